@@ -1,0 +1,12 @@
+from .data.read import read_responses as read_responses
+from .data.responses import Responses as Responses
+from .errors import ConvergenceWarning as ConvergenceWarning
+from .errors import InputError as InputError
+from .inference.build import build as build
+from .inference.mml import mml as mml
+from .inference.nuts import sample as sample
+from .results.fit import Fit as Fit
+from .results.store import load as load
+from .spec.files import read_model as read_model
+from .spec.models import GMFML as GMFML
+from .spec.models import LongitudinalGPCM as LongitudinalGPCM

@@ -1,0 +1,1 @@
+"""Files and DataFrames in, one validated set of responses out."""

@@ -1,0 +1,130 @@
+"""What a cell means, however it was typed. Works on a column's distinct values, for speed."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.settings import plain
+from lirt_bayes.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+# The last pattern is SAS's and Stata's: a dot, alone or with a letter.
+_BLANK = re.compile(r"|na|n/a|#n/a|nan|<na>|null|#null!|\.[a-z_]?")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def fold(name: object) -> str:
+    """A name without regard to letter case and spacing."""
+    return " ".join(str(name).split()).casefold()
+
+
+def meaning(value: object) -> float | str:
+    """Equal for all spellings of a value: 2, '2.0' and ' 2,0', or 'Mild' and 'mild'."""
+    if isinstance(value, int | float | np.number | np.bool_):
+        return float(value)
+    text = fold(plain(value)).replace("\N{MINUS SIGN}", "-")
+    if text in ("false", "true"):
+        return float(text == "true")
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+
+
+def is_blank(value: object) -> bool:
+    """Whether a value is one of the usual ways to write 'missing'."""
+    return _BLANK.fullmatch(fold(value)) is not None
+
+
+def tidy_number(number: float) -> int | float:
+    return int(number) if float(number).is_integer() else float(number)
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Each row's position among the column's distinct values (-1 if empty), and those values."""
+    codes, values = pd.factorize(column)
+    return codes, values.tolist()
+
+
+def recode(codes: np.ndarray, new: Iterable[Any], empty: float = -1) -> np.ndarray:
+    """`new[codes]`, with `empty` where a code is -1."""
+    table = np.append(new if isinstance(new, np.ndarray) else list(new), empty)
+    return table.astype(np.int32 if isinstance(empty, int) else float)[codes]
+
+
+def natural_order(label: object) -> tuple[int, Any]:
+    """Sort key: numbers by value, then text with 'r2' before 'r10'."""
+    value = meaning(label)
+    if isinstance(value, float):
+        return 0, value
+    return 1, [int(part) if i % 2 else part for i, part in enumerate(re.split(r"(\d+)", value))]
+
+
+def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    """Codes and sorted labels of a grouping column, with respellings of a label merged."""
+    codes, values = distinct(column)
+    keys = [meaning(value) for value in values]
+    commonest_first = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)))
+    spelling: dict[float | str, Any] = {}
+    for i in commonest_first:
+        if keys[i] != "":
+            spelling.setdefault(keys[i], _as_label(values[i]))
+    declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+    order = map(meaning, column.cat.categories) if declared else sorted(spelling, key=natural_order)
+    position = {key: i for i, key in enumerate(key for key in order if key in spelling)}
+    return recode(codes, (position.get(key, -1) for key in keys)), [spelling[k] for k in position]
+
+
+def identifiers(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Codes and sorted labels of an id column. Ids such as 007 and NA stay as typed."""
+    codes, values = pd.factorize(column)
+    text = pd.Series(values).astype(str).str.strip()
+    text = text.mask(text == "")
+    whole = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    if not whole.str.fullmatch(r"-?\d+[.,]\d+").any():
+        text = whole
+    if text.dropna().str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
+        text = text.astype("Int64")
+    merged, labels = pd.factorize(text, sort=True)
+    if labels.dtype == "Int64":
+        return recode(codes, merged), labels.astype("int64")
+    twins = labels[labels.str.lower().duplicated(keep=False)]
+    if len(twins):
+        first, second = twins[twins.str.lower() == twins[0].lower()][:2]
+        raise InputError(
+            f"Column '{column.name}' has both '{first}' and '{second}'. If they are one id, spell "
+            "it one way; if two, make them differ by more than letter case."
+        )
+    return recode(codes, merged), labels
+
+
+def numbers(column: pd.Series) -> np.ndarray:
+    """A column as floats, NaN where it is blank."""
+    codes, values = distinct(column)
+    with_comma = [value for value in values if "," in str(value)]
+    if with_comma and all(_THOUSANDS.fullmatch(str(value).strip()) for value in with_comma):
+        raise InputError(
+            f"Column '{column.name}' has '{with_comma[0]}', whose comma may mark decimals or "
+            "thousands. Save the column with decimal points and no thousands separator."
+        )
+    parsed = [np.nan if is_blank(value) else meaning(value) for value in values]
+    for value, number in zip(values, parsed, strict=True):
+        if isinstance(number, str) or np.isinf(number):
+            raise InputError(
+                f"Column '{column.name}' holds numbers, but also '{value}'. "
+                "Correct that value or leave its cell empty."
+            )
+    return recode(codes, parsed, np.nan)
+
+
+def is_numeric(values: list[Any]) -> bool:
+    """Whether most of the values are numbers, so that any others are slips."""
+    kinds = [isinstance(meaning(value), float) for value in values if not is_blank(value)]
+    return 2 * sum(kinds) > len(kinds)
+
+
+def _as_label(value: Any) -> Any:
+    key, text = meaning(value), " ".join(str(plain(value)).split())
+    if isinstance(key, str) or re.match(r"0\d|true|false", text.casefold()):
+        return text
+    return tidy_number(key)

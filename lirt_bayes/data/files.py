@@ -1,0 +1,153 @@
+"""Files to tables. Cells stay as typed, and rows are numbered as an editor would show them."""
+
+import csv
+import io
+import zipfile
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from lirt_bayes.data.cells import fold
+from lirt_bayes.data.limits import require_within
+from lirt_bayes.errors import InputError, suggestion
+
+SEPARATORS = ",;\t| "
+HEADER_WITHIN = 50
+type IsWanted = Callable[[str], bool]
+
+
+def read_table(
+    path: str | Path, is_wanted: IsWanted = lambda name: False, sheet: str | None = None
+) -> pd.DataFrame:
+    """The table in a file. `is_wanted` recognises column names, which locate the header row."""
+    path = existing_file(path)
+    suffix = path.suffix.casefold()
+    try:
+        if suffix in (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"):
+            return _workbook(path, is_wanted, sheet)
+        if suffix in (".sas7bdat", ".xpt", ".sav", ".zsav", ".dta"):
+            return _numbered(_statistical(path, suffix))
+        if suffix in (".parquet", ".pq"):
+            return _numbered(_parquet(path))
+        return _delimited(read_text(path), is_wanted)
+    except InputError:
+        raise
+    except Exception as error:  # Each reader has exception types of its own.
+        raise InputError(
+            f"Cannot read {path}: {str(error).strip()}. Check that the file is whole and that "
+            "its name ends as its format requires."
+        ) from error
+
+
+def existing_file(path: str | Path) -> Path:
+    path = Path(path).expanduser()
+    if not path.is_file():
+        raise InputError(f"There is no file {path}. Check its name and folder.")
+    return path
+
+
+def read_text(path: Path) -> str:
+    _require_size(path, path.stat().st_size)
+    # Unrestricted, the guess for a few accented letters often lands on an exotic code page.
+    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if match is None:
+        raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
+    return str(match)
+
+
+def _require_size(path: Path, size: int) -> None:
+    require_within("bytes", size, str(path), "Keep only the columns that the model needs.")
+
+
+def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tuple[int, int], int]:
+    """The row that looks most like a header: its merit and its position."""
+    names = [[str(cell) for cell in row if str(cell).strip()] for row in rows]
+    widths = [len(row) for row in names if row]
+    if not widths:
+        return (0, 0), 0
+    usual = max(widths, key=widths.count)
+    # A header may lack one name (R's row names), so one cell short counts as full width.
+    merits = [(sum(map(is_wanted, row)), min(len(row), max(usual - 1, 2))) for row in names]
+    return max(merits), merits.index(max(merits))
+
+
+def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
+    def opening(separator: str) -> list[list[str]]:
+        lines = io.StringIO(text[:1_000_000], newline="")
+        return list(islice(csv.reader(lines, delimiter=separator), HEADER_WITHIN))
+
+    found = {separator: _header(opening(separator), is_wanted) for separator in SEPARATORS}
+    if max(found[separator][0][1] for separator in SEPARATORS[:-1]) > 1:
+        del found[" "]
+    separator = max(found, key=lambda separator: found[separator][0])
+    (_, width), row = found[separator]
+    if width == 0:
+        raise InputError("The file is empty. It needs a header row and at least one row of data.")
+    names = opening(separator)[row]
+    require_within("items", len(names) // 100, "The header", "Keep only the columns needed.")
+    table = pd.read_csv(
+        io.BytesIO(text.encode()),
+        sep=separator,
+        skiprows=row,
+        dtype="category",
+        na_filter=False,
+        skip_blank_lines=False,
+        skipinitialspace=separator != "\t",
+        index_col=False,
+    )
+    # pandas renames a repeated name, which would hide the repeat from the column look-up.
+    if len(names) == table.shape[1]:
+        table.columns = names
+    return _numbered(table, row + 2)
+
+
+def _workbook(path: Path, is_wanted: IsWanted, sheet: str | None) -> pd.DataFrame:
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            _require_size(path, sum(member.file_size for member in archive.infolist()))
+    sheets = pd.read_excel(
+        path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
+    )
+    found = {
+        name: _header(cells.head(HEADER_WITHIN).to_numpy(), is_wanted)
+        for name, cells in sheets.items()
+        if sheet is None or fold(name) == fold(sheet)
+    }
+    if not found:
+        raise InputError(f"{path} has no sheet '{sheet}'. {suggestion(sheet, sheets)}")
+    best = max((merit[0], merit[1] > 0) for merit, _ in found.values())
+    name, *rivals = [name for name, (merit, _) in found.items() if (merit[0], merit[1] > 0) == best]
+    if rivals:
+        raise InputError(
+            f"Sheets '{name}' and '{rivals[0]}' of {path} could both hold the data. "
+            "Name one in 'sheet'."
+        )
+    cells, row = sheets[name], found[name][1]
+    return _numbered(cells.iloc[row + 1 :].set_axis(cells.iloc[row].map(str), axis=1), row + 2)
+
+
+def _statistical(path: Path, suffix: str) -> pd.DataFrame:
+    import pyreadstat
+
+    _require_size(path, path.stat().st_size)
+    kind = {".xpt": "xport", ".zsav": "sav"}.get(suffix, suffix[1:])
+    # By default pyreadstat turns SAS's and Stata's dots and SPSS's user-missing codes into NaN.
+    return getattr(pyreadstat, f"read_{kind}")(path)[0]
+
+
+def _parquet(path: Path) -> pd.DataFrame:
+    from pyarrow import parquet
+
+    shape = parquet.read_metadata(path)
+    # Compression can hide any number of cells in a small file; as text each takes two bytes.
+    _require_size(path, max(path.stat().st_size, 2 * shape.num_rows * shape.num_columns))
+    return pd.read_parquet(path)
+
+
+def _numbered(table: pd.DataFrame, first: int = 1) -> pd.DataFrame:
+    if any(table.index.names):
+        table = table.reset_index()
+    return table.set_axis(pd.RangeIndex(first, first + len(table)))

@@ -1,0 +1,61 @@
+"""Where a table keeps its responses: the `[data]` section of a model file."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
+
+
+class Layout(Settings):
+    """The keywords of `read_responses`, which documents them."""
+
+    person: Names = ()
+    time: str | None = None
+    times: Annotated[Labels | dict[str, float] | None, BeforeValidator(as_tuple)] = None
+    time_bins: Labels = ()
+    age: str | None = None
+    rater: str | None = None
+    facets: Names = ()
+    items: Names = ()
+    columns: str | None = None
+    item: str | None = None
+    score: str | None = None
+    categories: Labels | dict[str, Labels] | None = None
+    missing: Labels = ()
+    reverse: Names = ()
+    covariates: Names = ()
+    where: dict[str, Labels] = {}
+    unidentified: Literal["error", "drop"] = "error"
+    duplicates: Literal["error", "first", "last", "drop"] = "error"
+    sheet: str | None = None
+
+    @model_validator(mode="after")
+    def _describes_one_shape(self) -> Self:
+        if (self.item is None) != (self.score is None):
+            raise ValueError("A long table needs both 'item' and 'score'. Name the other column.")
+        if self.columns is not None:
+            if self.columns.count("{item}") != 1 or self.columns.count("{time}") != 1:
+                raise ValueError(
+                    f"columns = '{self.columns}' must hold {{item}} and {{time}} once each, "
+                    "as in '{item}_{time}'."
+                )
+            if not self.items:
+                raise ValueError("'columns' needs the item names. List them in 'items'.")
+            if self.time or self.item or self.age:
+                raise ValueError(
+                    "'columns' is for wide tables, and 'time', 'age' and 'item' for longer ones. "
+                    "Keep one kind."
+                )
+        if not self.person and (self.time or self.item or self.rater or self.facets or self.age):
+            raise ValueError("A person spans several rows here. Name the id column in 'person'.")
+        if self.times is not None and not (self.time or self.columns):
+            raise ValueError("'times' picks occasions. Say where they are in 'time' or 'columns'.")
+        if self.time_bins and (not self.time or self.times is not None):
+            raise ValueError("'time_bins' cuts the 'time' column. Give 'time' and no 'times'.")
+        return self
+
+    def key_columns(self) -> list[str]:
+        """The named columns that hold something other than scores."""
+        single = [name for name in (self.time, self.age, self.rater, self.item) if name]
+        return [*self.person, *single, *self.facets, *self.covariates, *self.where]

@@ -1,0 +1,16 @@
+"""The largest inputs that the package takes."""
+
+from lirt_bayes.errors import InputError
+
+LIMITS = {
+    "bytes": 1_000_000_000,
+    "categories": 101,
+    "items": 2_000,
+    "raters": 50_000,
+    "occasions": 100,
+}
+
+
+def require_within(kind: str, count: int, where: str, remedy: str) -> None:
+    if count > LIMITS[kind]:
+        raise InputError(f"{where} has {count:,} {kind}; the limit is {LIMITS[kind]:,}. {remedy}")

@@ -1,0 +1,187 @@
+"""The one long table of responses that every model works on."""
+
+import hashlib
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.columns import squeeze
+from lirt_bayes.errors import InputError, listing
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Responses:
+    """Validated responses, one entry per answer given, sorted by person, occasion, rater and item.
+
+    Attributes
+    ----------
+    person, time, item, rater : integer arrays
+        Each response's position in `persons`, `times`, `items` and `raters`.
+    facet : integer array, responses x facets
+        Its position in each list of `facets`.
+    score : integer array
+        Its position in the item's `categories`, which run from the lowest trait to the highest.
+    persons : DataFrame
+        The id columns, one row per person, including those who answered nothing.
+    time_values : array
+        The time of each occasion.
+    ages : array, persons x occasions, or None
+        Each person's own times, NaN at a missed occasion.
+    covariates : DataFrame
+        Person-level columns, aligned with `persons`.
+    notes : tuple of str
+        What was inferred, or left out on request, in reading.
+    """
+
+    person: np.ndarray
+    time: np.ndarray
+    item: np.ndarray
+    rater: np.ndarray
+    facet: np.ndarray
+    score: np.ndarray
+    persons: pd.DataFrame
+    times: list[Any]
+    time_values: np.ndarray
+    items: list[str]
+    categories: list[tuple[Any, ...]]
+    raters: list[Any]
+    facets: dict[str, list[Any]]
+    covariates: pd.DataFrame
+    ages: np.ndarray | None = None
+    notes: tuple[str, ...] = field(default=())
+
+    def __len__(self) -> int:
+        return len(self.score)
+
+    def __repr__(self) -> str:
+        counts = {
+            "response": len(self),
+            "person": self.n_persons,
+            "item": len(self.items),
+            "occasion": self.n_times,
+            "rater": len(self.raters),
+        }
+        sizes = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n)
+        return "\n".join([sizes, *self.notes])
+
+    @property
+    def n_persons(self) -> int:
+        return len(self.persons)
+
+    @property
+    def n_times(self) -> int:
+        return len(self.times)
+
+    @cached_property
+    def top(self) -> np.ndarray:
+        """Each item's highest score."""
+        return np.array([len(scale) - 1 for scale in self.categories])
+
+    @cached_property
+    def visit(self) -> np.ndarray:
+        """Each response's position in a flattened persons x occasions array."""
+        return self.person.astype(np.int64) * self.n_times + self.time
+
+    @cached_property
+    def seen(self) -> np.ndarray:
+        """Whether each person gave any response at each occasion."""
+        counts = np.bincount(self.visit, minlength=self.n_persons * self.n_times)
+        return counts.reshape(self.n_persons, self.n_times) > 0
+
+    @cached_property
+    def rating(self) -> np.ndarray:
+        """Numbers the ratings: the responses that share a person, occasion, rater and facets."""
+        changed = np.zeros(len(self), bool)
+        for key in (self.visit, self.rater, *self.facet.T):
+            changed[1:] |= key[1:] != key[:-1]
+        return np.cumsum(changed)
+
+    @cached_property
+    def rating_start(self) -> np.ndarray:
+        """The first response of each rating."""
+        return np.flatnonzero(np.diff(self.rating, prepend=-1))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two sets of the same responses, whatever the order of items and covariates."""
+        by_name = np.argsort(np.argsort(self.items))[self.item]
+        order = np.lexsort((by_name, self.rating))
+        digest = hashlib.sha256(f"{self.n_persons} {sorted(self.items)}".encode())
+        for key in (self.person, self.time, by_name, self.score):
+            digest.update(key[order].astype(np.int64).tobytes())
+        return digest.hexdigest()
+
+    def person_name(self, person: int) -> str:
+        return " ".join(map(str, self.persons.iloc[person]))
+
+    def covariate(self, name: str) -> pd.Series:
+        """A person-level column that a model uses, which must be complete."""
+        found = [kept for kept in self.covariates if squeeze(kept) == squeeze(name)]
+        if not found:
+            raise InputError(
+                f"The model uses the column '{name}', which was not kept when the data were read "
+                f"(kept: {listing(self.covariates) or 'none'}). Add it to 'covariates'."
+            )
+        values = self.covariates[name if name in found else found[0]]
+        absent = np.flatnonzero(values.isna())
+        if len(absent):
+            raise InputError(
+                f"Column '{name}' is missing for {len(absent):,} persons "
+                f"({listing(map(self.person_name, absent[:4]))}). Fill it in, or select the "
+                "persons who have it with 'where'."
+            )
+        return values
+
+    def select(self, keep: np.ndarray) -> Self:
+        """Only some of the responses. Persons, occasions, items and raters stay as they are."""
+        keys = ("person", "time", "item", "rater", "facet", "score")
+        return replace(self, **{key: getattr(self, key)[keep] for key in keys})
+
+    def select_persons(self, keep: np.ndarray) -> Self:
+        """Only the persons where `keep` is true."""
+        part = self.select(keep[self.person])
+        return replace(
+            part,
+            person=(np.cumsum(keep) - 1)[part.person].astype(np.int32),
+            persons=self.persons[keep].reset_index(drop=True),
+            covariates=self.covariates[keep].reset_index(drop=True),
+            ages=None if self.ages is None else self.ages[keep],
+        )
+
+    def to_frame(self) -> pd.DataFrame:
+        """The responses as a long table, with the user's own labels and codes."""
+        columns = {name: ids.array.take(self.person) for name, ids in self.persons.items()}
+        columns |= {name: v.array.take(self.person) for name, v in self.covariates.items()}
+        columns["time"] = pd.Index(self.times)[self.time]
+        if self.ages is not None:
+            columns["age"] = self.ages[self.person, self.time]
+        if self.raters:
+            columns["rater"] = pd.Index(self.raters)[self.rater]
+        for (name, levels), codes in zip(self.facets.items(), self.facet.T, strict=True):
+            columns[name] = pd.Index(levels)[codes]
+        columns["item"] = pd.Index(self.items)[self.item]
+        codes = pd.Index([code for scale in self.categories for code in scale])
+        columns["score"] = codes[(np.cumsum(self.top + 1) - self.top - 1)[self.item] + self.score]
+        return pd.DataFrame(columns)
+
+
+def combine(*keys: np.ndarray) -> np.ndarray:
+    """One integer per entry that sorts and compares as the non-negative keys do together."""
+    combined = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        size = int(key.max(initial=0)) + 1
+        if (int(combined.max(initial=0)) + 1) * size >= 2**62:
+            combined = np.unique(combined, return_inverse=True)[1]
+        combined = combined * size + key
+    return combined
+
+
+def distinct_rows(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Numbers the distinct combinations in sorted order: each entry's number, and a first entry."""
+    number, found = pd.factorize(combine(*keys), sort=True)
+    first = np.empty(len(found), np.int64)
+    first[number[::-1]] = np.arange(len(number) - 1, -1, -1)
+    return number, first

@@ -1,0 +1,185 @@
+"""What each row of a table says besides its scores: who, when, rated by whom, and covariates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data import cells
+from lirt_bayes.data.columns import column
+from lirt_bayes.data.layout import Layout
+from lirt_bayes.data.limits import require_within
+from lirt_bayes.data.occasions import NOT_USED, Occasions, read_occasions, visits_by_age
+from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.errors import InputError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Codes for each row, which mean something where `usable`, and the labels they point to."""
+
+    usable: np.ndarray
+    person: np.ndarray
+    occasions: Occasions
+    rater: np.ndarray
+    facet: np.ndarray
+    persons: pd.DataFrame
+    raters: list[Any]
+    facets: dict[str, list[Any]]
+    covariates: pd.DataFrame
+    ages: np.ndarray | None
+
+
+def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.DataFrame:
+    """The rows that are not empty, and that `where` and `times` select."""
+    empty = np.arange(len(table))
+    for i in range(table.shape[1]):
+        if len(empty):
+            codes, values = pd.factorize(table.iloc[empty, i])
+            blank = pd.Series(values).astype(str).str.strip() == ""
+            empty = empty[np.append(blank, True)[codes]]
+    keep = np.ones(len(table), bool)
+    keep[empty] = False
+    for name, wanted in layout.where.items():
+        codes, values = cells.distinct(column(table, name))
+        keys, chosen = list(map(cells.meaning, values)), list(map(cells.meaning, wanted))
+        for value, key in zip(wanted, chosen, strict=True):
+            if key not in keys:
+                raise InputError(f"Column '{name}' has no '{value}'. {suggestion(value, values)}")
+        keep &= np.append([key in chosen for key in keys], False)[codes]
+        notes.append(f"Only rows whose '{name}' is {listing(wanted)} were used.")
+    if layout.time and layout.times is not None:
+        values = column(table, layout.time)[keep]
+        other = read_occasions(values, layout, []).codes == NOT_USED
+        if other.any():
+            labels = listing(values[other].unique())
+            notes.append(f"{other.sum():,} rows at times not listed ({labels}) were left out.")
+            keep[keep] = ~other
+    return table if keep.all() else table[keep]
+
+
+def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:
+    nothing = np.zeros(len(table), np.int32)
+    ids = {name: cells.identifiers(column(table, name)) for name in layout.person}
+    ids = ids or {"person": (np.arange(len(table)), pd.RangeIndex(1, len(table) + 1))}
+    known = np.all([codes >= 0 for codes, _ in ids.values()], axis=0)
+    person = np.full(len(table), -1, np.int32)
+    person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
+    persons = pd.DataFrame({name: found[codes[known][first]] for name, (codes, found) in ids.items()})
+
+    keys = {name: codes for name, (codes, _) in ids.items()}
+    occasions = Occasions(nothing, [1], np.zeros(1))
+    if layout.age:
+        age = cells.numbers(column(table, layout.age))
+        keys[layout.age] = np.where(np.isnan(age), -1, 0)
+    if layout.time:
+        occasions = read_occasions(column(table, layout.time), layout, notes)
+        keys[layout.time] = occasions.codes
+    elif layout.age:
+        occasions = visits_by_age(person, np.where(answered & known, age, np.nan))
+    conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
+    if layout.rater:
+        codes, found = cells.identifiers(column(table, layout.rater))
+        require_within("raters", len(found), f"Column '{layout.rater}'", "Is it the right column?")
+        conditions[layout.rater] = codes, found.tolist()
+    keys |= {name: codes for name, (codes, _) in conditions.items()}
+
+    usable = _identified(keys, answered, table.index, layout, notes)
+    conditions = {name: _in_use(*found, usable) for name, found in conditions.items()}
+    rater, raters = conditions[layout.rater] if layout.rater else (nothing, [])
+    facet = np.array([conditions[name][0] for name in layout.facets], np.int32)
+    ages = None
+    if layout.age:
+        times = len(occasions.labels)
+        visit = np.where(usable, person * times + occasions.codes, -1)
+        ages = _constant(layout.age, age, None, visit, persons, times).reshape(-1, times)
+    covariates = {
+        name: _covariate(column(table, name), person, persons) for name in layout.covariates
+    }
+    return Rows(
+        usable=usable,
+        person=person,
+        occasions=occasions,
+        rater=rater,
+        facet=facet.reshape(-1, len(table)).T,
+        persons=persons,
+        raters=raters,
+        facets={name: conditions[name][1] for name in layout.facets},
+        covariates=pd.DataFrame(covariates, index=persons.index),
+        ages=ages,
+    )
+
+
+def _identified(
+    keys: dict[str, np.ndarray],
+    answered: np.ndarray,
+    numbers: pd.Index,
+    layout: Layout,
+    notes: list[str],
+) -> np.ndarray:
+    """The rows that have responses and everything needed to place them."""
+    usable = answered.copy()
+    for name, codes in keys.items():
+        lost = usable & (codes < 0)
+        if lost.any() and layout.unidentified == "error":
+            raise InputError(
+                f"Column '{name}' is empty in {lost.sum():,} rows that have responses (rows "
+                f'{listing(numbers[lost][:100], 6)}). Fill it in, or set unidentified = "drop" to '
+                "leave those rows out."
+            )
+        if lost.any():
+            notes.append(f"{lost.sum():,} rows without '{name}' were left out.")
+        usable &= ~lost
+    return usable
+
+
+def _in_use(codes: np.ndarray, labels: list[Any], usable: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Without the labels that no response has."""
+    used = np.bincount(codes[usable], minlength=len(labels)) > 0
+    return cells.recode(codes, np.cumsum(used) - 1), [labels[i] for i in np.flatnonzero(used)]
+
+
+def _covariate(
+    values: pd.Series, person: np.ndarray, persons: pd.DataFrame
+) -> pd.Series:
+    """One value per person: numbers as floats, anything else as ordered labels."""
+    codes, labels = cells.levels(values)
+    declared = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
+    if cells.is_numeric(labels) and not declared and not any(_is_code(label) for label in labels):
+        return pd.Series(_constant(values.name, cells.numbers(values), None, person, persons))
+    by_row = cells.recode(codes, [np.nan if cells.is_blank(v) else i for i, v in enumerate(labels)], np.nan)
+    by_person = np.nan_to_num(_constant(values.name, by_row, labels, person, persons), nan=-1)
+    found = pd.Categorical.from_codes(by_person.astype(int), pd.Index(labels), ordered=True)
+    return pd.Series(found.remove_unused_categories())
+
+
+def _is_code(label: object) -> bool:
+    """Whether a label reads as a number but was kept as text, as 01 and TRUE are."""
+    return isinstance(label, str) and isinstance(cells.meaning(label), float)
+
+
+def _constant(
+    name: object,
+    values: np.ndarray,
+    labels: list[Any] | None,
+    unit: np.ndarray,
+    persons: pd.DataFrame,
+    times: int = 1,
+) -> np.ndarray:
+    """The one value of each unit, which is a person or a person's visit. Blanks do not count."""
+    filled = (unit >= 0) & ~np.isnan(values)
+    values, unit = values[filled], unit[filled]
+    by_unit = np.full(len(persons) * times, np.nan)
+    by_unit[unit] = values
+    differs = np.flatnonzero(by_unit[unit] != values)
+    if len(differs):
+        pair = values[differs[0]], by_unit[unit[differs[0]]]
+        shown = [labels[int(value)] if labels else cells.tidy_number(value) for value in pair]
+        who = " ".join(map(str, persons.iloc[unit[differs[0]] // times]))
+        scope = "person" if times == 1 else "person and occasion"
+        raise InputError(
+            f"Column '{name}' varies within person {who} ({shown[0]} and {shown[1]}), but must "
+            f"have one value per {scope}. Correct it, or make a column with the first value."
+        )
+    return by_unit

@@ -1,0 +1,1 @@
+"""A specification meets its data: item versions, constraints and identification checks."""

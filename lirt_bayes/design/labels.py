@@ -1,0 +1,41 @@
+"""The label columns that name parameters."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.cells import meaning
+from lirt_bayes.errors import InputError, suggestion
+
+LABELS = ("item", "time", "given", "group", "dif_group", "rater", "step", "between", "term")
+
+
+def label_table(rows: int = 1, **columns: Any) -> pd.DataFrame:
+    """Labels as the user's own objects, with None where a column does not apply."""
+    table = {name: pd.Series(list(values), dtype=object) for name, values in columns.items()}
+    return pd.DataFrame(table) if table else pd.DataFrame(index=range(rows))
+
+
+def pick(labels: Sequence[Any], codes: np.ndarray) -> list[Any]:
+    return [labels[code] if code >= 0 else None for code in codes]
+
+
+def describe(labels: pd.DataFrame) -> list[str]:
+    """Each row in words, such as 'awake, time 2, step 1'."""
+    columns = [name for name in LABELS if name in labels and name != "between"]
+    prefixes = ["" if name in ("item", "term") else f"{name.removeprefix('dif_')} " for name in columns]
+    return [
+        ", ".join(f"{p}{v}" for p, v in zip(prefixes, row, strict=True) if not pd.isna(v))
+        for row in labels[columns].to_numpy(object)
+    ]
+
+
+def position(label: Any, labels: Sequence[Any], what: str) -> int:
+    """Where a label that the user gave stands among an occasion's, group's or rater's labels."""
+    for spelling in (str, meaning):
+        spelled = [spelling(known) for known in labels]
+        if spelling(label) in spelled:
+            return spelled.index(spelling(label))
+    raise InputError(f"The data have no {what} '{label}'. {suggestion(label, labels)}")

@@ -1,0 +1,207 @@
+"""The trait's mean: a curve over time for each group, shifted by covariates."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.design.labels import label_table
+from lirt_bayes.design.linear import first_dependent
+from lirt_bayes.design.versions import groups_of
+from lirt_bayes.errors import InputError
+from lirt_bayes.spec.formula import formula_columns
+from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM, Spec
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Time since the first occasion, with one row for all persons or one for each."""
+
+    elapsed: np.ndarray
+    origin: float
+    # The usual gap between occasions. Priors refer to it, so that they suit days and years alike.
+    unit: float
+
+
+@dataclass(frozen=True)
+class Means:
+    """mean[person, occasion] = basis[population[person], occasion] @ coefficients
+
+    A population is the persons who share their groups, covariates and times. Coefficients are on
+    the user's scale, and `free_map` gives them from free coordinates that are centred and scaled.
+    Adding `level` to them raises every mean by 1.
+    """
+
+    group: np.ndarray
+    groups: list[Any]
+    population: np.ndarray
+    member: np.ndarray
+    stratum: np.ndarray
+    basis: np.ndarray
+    labels: pd.DataFrame
+    free_map: np.ndarray
+    free_labels: pd.DataFrame
+    level: np.ndarray
+    clock: Clock
+
+
+def grouping_columns(spec: Spec) -> list[str | None]:
+    """The column that means are reported by, then any other DIF columns."""
+    return list(dict.fromkeys(filter(None, [spec.group, *spec.dif.values()]))) or [None]
+
+
+def read_clock(data: Responses) -> Clock:
+    if data.ages is None:
+        gaps = np.diff(data.time_values)
+        origin = float(data.time_values[0])
+        return Clock(data.time_values[None] - origin, origin, float(np.median(gaps)) if len(gaps) else 1)
+    gaps = np.diff(pd.DataFrame(data.ages).ffill(axis=1).to_numpy(), axis=1)
+    gaps[np.isnan(data.ages[:, 1:])] = np.nan
+    if (gaps <= 0).any():
+        who = data.person_name(np.argmax((gaps <= 0).any(1)))
+        raise InputError(f"The ages of person {who} do not rise from visit to visit. Correct them.")
+    unit = float(np.nanmedian(gaps)) if (gaps > 0).any() else 1.0
+    # A missed visit needs some age between its neighbours'; which one changes no likelihood.
+    inside = pd.DataFrame(data.ages).interpolate(axis=1, limit_area="inside")
+    steady = unit * np.arange(data.n_times)
+    origin = float(np.nanmin(data.ages))
+    filled = (inside - steady).ffill(axis=1).bfill(axis=1).fillna(origin) + steady
+    return Clock(filled.to_numpy() - origin, origin, unit)
+
+
+def person_columns(spec: Spec, data: Responses, fitted: Responses) -> tuple[np.ndarray, list[str]]:
+    """An indicator for each group, then the covariate terms, coded as for the `fitted` data."""
+    blocks, terms = [], []
+    for i, column in enumerate(grouping_columns(spec)):
+        labels = groups_of(fitted, column)[1]
+        codes, own = groups_of(data, column)
+        if unknown := [label for label in own if label not in labels]:
+            raise InputError(f"Column '{column}' has '{unknown[0]}', a group that was not fitted.")
+        dummies = np.eye(len(labels))[[labels.index(label) for label in own]][codes]
+        blocks.append(dummies[:, min(i, 1) :])
+        terms += [f"{column}[{label}]" for label in labels[1:] if i]
+    if spec.regression:
+        table = _regressors(spec.regression, data, fitted)
+        blocks.append(table.to_numpy(float))
+        terms += list(table.columns)
+    return np.hstack(blocks), terms
+
+
+def time_columns(spec: Spec, elapsed: np.ndarray) -> np.ndarray:
+    """Powers of time for a growth curve, or else an indicator for each occasion."""
+    if isinstance(spec, GMFML):
+        return elapsed[..., None] ** np.arange((spec.growth or 0) + 1)
+    return np.eye(elapsed.shape[1])[None]
+
+
+def mean_design(spec: Spec, data: Responses, location_is_known: bool) -> Means:
+    group, groups = groups_of(data, grouping_columns(spec)[0])
+    columns, terms = person_columns(spec, data, data)
+    clock = read_clock(data)
+    own_times = isinstance(spec, GMFML) and data.ages is not None
+    distinguishing = [pd.factorize(values, sort=True)[0] for values in columns.T]
+    population, member = distinct_rows(*[np.arange(data.n_persons)] * own_times, *distinguishing)
+    stratum = distinct_rows(*(groups_of(data, name)[0][member] for name in grouping_columns(spec)))[0]
+    over_time = time_columns(spec, clock.elapsed)
+    basis = np.einsum("pta,pb->ptab", over_time, columns[member])
+    degrees, width = basis.shape[2:]
+
+    if isinstance(spec, GMFML):
+        time_map = np.diag(clock.unit ** -np.arange(degrees, dtype=float))
+        raises = np.arange(degrees) == 0
+    else:
+        # Free coordinates are changes from one occasion to the next, which a prior can bound.
+        time_map, raises = np.tri(degrees), np.ones(degrees, bool)
+    free = np.ones((degrees, width), bool)
+    free[0, 0] = location_is_known
+    if isinstance(spec, LongitudinalGPCM) and spec.shared_baseline:
+        free[0, 1 : len(groups)] = False
+    labels = _labels(spec, data, groups, terms, degrees)
+    means = Means(
+        group=group,
+        groups=groups,
+        population=population,
+        member=member,
+        stratum=stratum,
+        basis=basis.reshape(len(member), data.n_times, -1),
+        labels=labels,
+        free_map=np.kron(time_map, _person_map(columns, len(groups)))[:, free.ravel()],
+        free_labels=labels[free.ravel()],
+        level=np.outer(raises, np.arange(width) < len(groups)).ravel().astype(float),
+        clock=clock,
+    )
+    _require_estimable(means, data, location_is_known)
+    return means
+
+
+def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:
+    from formulaic import model_matrix
+    from formulaic.errors import FormulaicError
+
+    old, new = (
+        pd.DataFrame({name: part.covariate(name) for name in formula_columns(formula)}, part.persons.index)
+        for part in (fitted, data)
+    )
+    for name in old.select_dtypes("category"):
+        if unknown := set(new[name]) - set(old[name]):
+            raise InputError(f"Column '{name}' has '{unknown.pop()}', which was not fitted.")
+        new[name] = new[name].astype(object).astype(old[name].dtype)
+    try:
+        with np.errstate(all="ignore"):
+            coding = model_matrix(formula, old, context={}, na_action="ignore").model_spec
+            table = pd.DataFrame(coding.get_model_matrix(new, context={})).drop(columns="Intercept")
+    except FormulaicError as error:
+        raise InputError(f"Cannot use the formula '{formula}'. {error}") from None
+    broken = np.argwhere(~np.isfinite(table.to_numpy(float)))
+    if len(broken):
+        raise InputError(
+            f"The term '{table.columns[broken[0, 1]]}' is not a finite number for person "
+            f"{data.person_name(broken[0, 0])}. Correct the covariate or change the formula."
+        )
+    return table.rename(columns=lambda name: name.replace("[T.", "["))
+
+
+def _person_map(columns: np.ndarray, n_groups: int) -> np.ndarray:
+    """Group means and covariate effects from a baseline, contrasts and standardised effects."""
+    covariates = columns[:, n_groups:]
+    binary = np.isin(covariates, (0, 1)).all(0)
+    spread = np.where(binary | (covariates.std(0) == 0), 1, covariates.std(0))
+    mapping = np.diag(np.append(np.ones(n_groups), 1 / spread))
+    mapping[:n_groups, 0] = 1
+    mapping[:n_groups, n_groups:] = -covariates.mean(0) / spread
+    return mapping
+
+
+def _labels(
+    spec: Spec, data: Responses, groups: list[Any], terms: list[str], degrees: int
+) -> pd.DataFrame:
+    rows: list[tuple[Any, ...]] = []
+    for a in range(degrees):
+        if isinstance(spec, GMFML):
+            power = GROWTH_TERMS[a]
+            rows += [("growth", None, group, power) for group in groups]
+            rows += [("regression", None, None, f"{power}:{term}") for term in terms]
+        else:
+            rows += [("mean", data.times[a], group, None) for group in groups]
+            rows += [("regression", data.times[a], None, term) for term in terms]
+    names = ("parameter", "time", "group", "term")
+    return label_table(**dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _require_estimable(means: Means, data: Responses, location_is_known: bool) -> None:
+    observed = np.zeros(means.basis.shape[:2], bool)
+    person, time = np.nonzero(data.seen)
+    observed[means.population[person], time] = True
+    columns = means.basis[observed] @ means.free_map
+    constant = np.ones((len(columns), int(not location_is_known)))
+    if first_dependent(np.hstack([constant, columns])) is None:
+        return
+    culprit = means.labels.iloc[first_dependent(means.basis[observed]) or 0].dropna()
+    what = ", ".join(f"{name} {value}" for name, value in culprit.iloc[1:].items())
+    raise InputError(
+        f"The data cannot identify the {culprit.parameter} coefficient for {what}: it has no "
+        "responses, too few occasions, or repeats other terms. Lower 'growth', drop the term from "
+        "'regression', merge groups, or leave the occasion out with 'times'."
+    )

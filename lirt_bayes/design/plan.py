@@ -1,0 +1,255 @@
+"""A design as the flat blocks of free parameters, and the arrays, that a graph consumes.
+
+Sizes, indices and prior arguments are all data here. Models differ only in these arrays, so one
+compiled graph serves every data set and specification that takes the same route.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from lirt_bayes.design.covariance import pair_index
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import describe
+from lirt_bayes.design.linear import indicator
+from lirt_bayes.design.patterns import Grouped, group_patterns, guide_arrays, rating_arrays
+from lirt_bayes.design.start import rough_logits
+from lirt_bayes.spec.models import GMFML
+from lirt_bayes.spec.priors import Prior
+
+LATENT = ("trait", "deviation")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Free parameters that share a prior. `start` is on the unconstrained scale.
+
+    `name` is the block's name to users. Without a `prior`, the graph supplies the density.
+    """
+
+    name: str
+    start: np.ndarray
+    prior: Prior | None = None
+    labels: Sequence[str] | None = None
+
+
+@dataclass
+class Plan:
+    design: Design
+    integrated: bool
+    blocks: dict[str, Block] = field(default_factory=dict)
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    patterns: Grouped | None = None
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        """Where each block lies in the vector of all free values. Latent variables come last."""
+        ends = np.cumsum([len(block.start) for block in self.blocks.values()])
+        sizes = zip(self.blocks, ends, np.diff(ends, prepend=0), strict=True)
+        return {key: slice(int(end - size), int(end)) for key, end, size in sizes}
+
+    @property
+    def route(self) -> str:
+        return "integrated" if self.integrated else "sampled"
+
+    @property
+    def start(self) -> np.ndarray:
+        return np.concatenate([block.start for block in self.blocks.values()])
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(len(block.start) for key, block in self.blocks.items() if key not in LATENT)
+
+    def updated(self, **arrays: Any) -> Self:
+        return replace(self, arrays=self.arrays | flat(arrays))
+
+    def add(self, **arrays: Any) -> None:
+        self.arrays |= flat(arrays)
+
+    def add_map(self, name: str, matrix: Any, offset: np.ndarray | float = 0.0) -> None:
+        """Store x -> matrix @ x + offset."""
+        entries = sparse.coo_array(matrix)
+        parts = {"row": entries.row, "column": entries.col, "value": entries.data.astype(float)}
+        parts["offset"] = np.zeros(entries.shape[0]) + offset
+        self.add(**{f"{name}_{part}": values for part, values in parts.items()})
+
+    def add_choice(self, name: str, index: np.ndarray, otherwise: float = 0.0) -> None:
+        """Store x -> x[index], with a fixed value where the index is -1."""
+        index = index.ravel()
+        self.add_map(name, indicator(index, index.max(initial=0) + 1), otherwise * (index < 0))
+
+    def add_block(self, key: str, name: str, start: np.ndarray, labels: Sequence[str] | None = None) -> None:
+        spec = self.design.spec
+        # A family that lacks this prior has an empty block, kept so that graphs can be shared.
+        prior = (spec if name in spec.default_priors else GMFML()).prior(name)
+        self.blocks[key] = Block(name, start, prior, labels)
+        self.arrays |= {f"{key}_{k}": np.array(value) for k, value in prior.keywords.items()}
+
+
+def flat(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
+    """Arrays as the kernels take them: one-dimensional, and either float64 or uint32."""
+    kinds = {name: float if np.asarray(v).dtype.kind == "f" else np.uint32 for name, v in arrays.items()}
+    return {name: np.ascontiguousarray(v, kinds[name]).ravel() for name, v in arrays.items()}
+
+
+def make_plan(design: Design, integrated: bool) -> Plan:
+    """The plan that integrates the trait out on a grid, or the one that samples it."""
+    plan = Plan(design, integrated)
+    growth = isinstance(design.spec, GMFML)
+    spread, thresholds = rough_logits(design)
+    slope = 1.0 if growth else spread
+    known = design.items.known_log_slope[design.items.slope_map.count_nonzero(axis=1) == 0]
+    if design.scale_is_known and len(known):
+        slope = float(np.exp(known.mean()))
+    _add_items(plan, slope, thresholds / slope)
+    _add_means(plan)
+    covariance = design.covariance
+    sds, partials = describe(covariance.sd_labels), describe(covariance.partial_labels)
+    plan.add_block("sd", "sd", np.full(len(sds), np.log(spread / slope)), None if growth else sds)
+    lag_one = np.isin(np.arange(len(partials)), covariance.partial[..., :1])
+    plan.add_block("correlation", "ar" if growth else "correlation", lag_one * 1.0, partials)
+    if integrated:
+        _add_grid(plan)
+    else:
+        _add_covariance(plan)
+        _add_raters(plan, spread / slope)
+    return plan
+
+
+def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
+    spec, items = plan.design.spec, plan.design.items
+    default = "threshold" not in spec.priors
+    breadth = np.maximum(1, items.top / 6) if default else np.ones(len(items.top))
+    plan.add(first=items.first, breadth=breadth)
+    plan.arrays["widening"] = np.array(float(default))
+    plan.add_map("slope", items.slope_map, items.known_log_slope)
+    plan.add_map("threshold", items.threshold_map, items.known_threshold)
+    plan.add_map("step", items.step_map)
+    wide_steps = float("step" not in spec.priors)
+    plan.add_map("step_width", np.full((items.step_map.shape[1], len(breadth)), wide_steps / len(breadth)), 1 - wide_steps)
+    plan.add_choice("owner", items.threshold_owner)
+
+    def nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
+        return (matrix.T @ target) / matrix.power(2).sum(0)
+
+    scaled = thresholds / (breadth * np.sqrt(1 + default / slope**2))[items.threshold_version]
+    log_slopes = np.full(len(breadth), np.log(slope))
+    plan.add_block("slope", "discrimination", nearest(items.slope_map, log_slopes))
+    plan.add_block("threshold", "threshold", nearest(items.threshold_map, scaled))
+    plan.add_block("step", "step", nearest(items.step_map, scaled if wide_steps else thresholds))
+
+
+def _padded(plan: Plan, matrix: Any) -> Any:
+    """A map from the mean's free coordinates, widened to the whole `coefficient` block."""
+    extra = len(plan.blocks["coefficient"].start) - matrix.shape[1]
+    return sparse.hstack([sparse.coo_array(matrix), sparse.coo_array((matrix.shape[0], extra))])
+
+
+def _add_means(plan: Plan) -> None:
+    design = plan.design
+    spec, data, means, items, raters = design.spec, design.data, design.means, design.items, design.raters
+    growth = isinstance(spec, GMFML)
+    # On a grid, fixed severities and facets are no more than further coefficients.
+    effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
+    labels = None if effects else describe(means.free_labels)
+    size = means.free_map.shape[1] + effects
+    plan.add_block("coefficient", "growth" if growth else "mean", np.zeros(size), labels)
+    plan.add_map("coefficient", _padded(plan, means.free_map))
+
+    # The default prior centres a version's thresholds on the mean trait of those who answered it.
+    version, place = items.versions.of_response, means.population[data.person] * data.n_times + data.time
+    shape = len(items.top), len(means.basis) * data.n_times
+    shares = sparse.coo_array((1 / np.bincount(version)[version], (version, place)), shape)
+    centre = (shares @ means.basis.reshape(shape[1], -1)) @ means.free_map
+    centre = centre[items.threshold_owner] * ("threshold" not in spec.priors)
+    plan.add_map("centre", _padded(plan, np.where(np.abs(centre) > 1e-12, centre, 0)))
+
+    # Sampling puts 0 near the persons; results put it where the model's definition does.
+    moved, baseline = not items.held.any(), items.versions.baseline
+    plan.add_map("item_origin", (moved * growth * baseline / baseline.sum())[None] @ items.difficulty_map)
+    plan.add_choice("mean_origin", np.array([0 if moved and not growth else -1]))
+    plan.add(level=means.level)
+
+
+def _add_grid(plan: Plan) -> None:
+    design = plan.design
+    means, raters, covariance = design.means, design.raters, design.covariance
+    plan.patterns = cells = group_patterns(design)
+    plan.add(**cells.arrays, grid=np.linspace(-6.0, 6.0, 32))
+
+    by_population = means.basis @ means.free_map
+    members = indicator(means.stratum, means.stratum.max() + 1).T * np.bincount(means.population)
+    by_stratum = np.einsum("sp,ptk->stk", members.toarray() / members.sum(1)[:, None], by_population)
+    apart = (by_population - by_stratum[means.stratum]).reshape(len(means.basis) * design.data.n_times, -1)
+    plan.add_map("shift", _padded(plan, np.where(np.abs(apart) > 1e-12, apart, 0)))
+
+    effects = sparse.block_diag([raters.main_map, raters.facet_map])
+    effects = sparse.hstack([sparse.coo_array((effects.shape[0], means.free_map.shape[1])), effects])
+    known = np.append(raters.known, np.zeros(raters.facet_map.shape[0]))
+    plan.add_map("effect", effects, known)
+    offsets = raters.condition_map[cells.cell_condition]
+    centres = _padded(plan, by_stratum[cells.cell_stratum, cells.cell_time])
+    plan.add_map("location", centres - offsets @ effects, -(offsets @ known))
+
+    sd = covariance.sd[covariance.kind[means.member]]
+    example = np.unique(means.stratum, return_index=True)[1]
+    plan.add_choice("shift_sd", sd, 1)
+    plan.add_choice("cell_sd", sd[example[cells.cell_stratum], cells.cell_time], 1)
+
+
+def _add_covariance(plan: Plan) -> None:
+    means, covariance = plan.design.means, plan.design.covariance
+    _, times, terms = covariance.loading.shape
+    plan.add_map("mean", means.basis.reshape(len(means.basis) * times, -1) @ means.free_map)
+    sds, pairs = describe(covariance.effect_labels), describe(covariance.effect_pair_labels)
+    plan.add_block("effect_sd", "random_sd", -1.0 - np.arange(len(sds)) % max(terms, 1), sds)
+    plan.add_block("effect_correlation", "random_correlation", np.zeros(len(pairs)), pairs)
+    within = pair_index(terms, terms)
+    earlier = np.arange(len(sds) // max(terms, 1))[:, None, None] * (terms * (terms - 1) // 2)
+    plan.add_choice("residual_sd", covariance.sd, 1)
+    plan.add_choice("partial", covariance.partial)
+    plan.add_choice("effect_partial", np.where(within >= 0, within + earlier, -1))
+    plan.add(
+        gap=np.where(covariance.partial >= 0, covariance.gap, 1.0),
+        shape=[times, covariance.partial.shape[2], terms],
+        loading=covariance.loading.astype(float),
+        effect_set=covariance.effect_set,
+    )
+
+
+def _add_raters(plan: Plan, trait_sd: float) -> None:
+    design = plan.design
+    data, raters = design.data, design.raters
+    seats, ratings = len(raters.known), len(data.rating_start)
+    per_seat = np.bincount(raters.seat[raters.condition], minlength=seats)[:seats].astype(float)
+    # Roughly what a rating says about its location, to choose how far to centre pooled effects.
+    information = 0.25 * data.top[data.item].sum() ** 0.85 / ratings**0.85
+    noise = 1 / information + 0.5 * raters.random
+    plan.add_block("facet", "facet", np.zeros(raters.facet_map.shape[1]))
+    plan.add_block("log_sd_mean", "log_sd_mean", np.full(int(raters.random), np.log(trait_sd / 3)))
+    pooled = {
+        "severity": raters.main_map.power(2).T @ per_seat / noise,
+        "severity_drift": raters.drift_map.power(2).T @ per_seat / noise,
+        "log_sd": 1.5 * per_seat[: seats * raters.random],
+    }
+    for name, weight in pooled.items():
+        plan.add_block(f"{name}_spread", f"{name}_spread", np.full(min(len(weight), 1), -1.0))
+        plan.add(**{f"{name}_information": weight})
+    for name, weight in pooled.items():
+        plan.blocks[name] = Block(name, np.zeros(len(weight)))
+    plan.arrays["rating_information"] = np.array(information)
+
+    # Effects are the seats' severities, then the facets' levels.
+    rows = sparse.eye_array(raters.condition_map.shape[1], format="csr")
+    plan.add_map("main", rows[:, :seats] @ raters.main_map, rows[:, :seats] @ raters.known)
+    plan.add_map("drift", rows[:, :seats] @ raters.drift_map)
+    plan.add_map("facet", rows[:, seats:] @ raters.facet_map)
+    plan.add_map("offset", raters.condition_map)
+    plan.add_choice("spread", np.where(raters.random, raters.seat, -1))
+    plan.add(**rating_arrays(design), **guide_arrays(design, np.zeros(ratings), 2 * trait_sd))
+    plan.blocks["trait"] = Block("trait", np.zeros(data.seen.size))
+    plan.blocks["deviation"] = Block("deviation", np.zeros(ratings * raters.random))

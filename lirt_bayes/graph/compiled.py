@@ -1,0 +1,248 @@
+"""A model's log density as one C-callable function, cached on disk.
+
+The function finds its data through a table of addresses, so it depends only on the plan's route
+and prior families. Once it is in the cache, a fit imports no PyMC and builds no graph. It runs
+without the interpreter lock, and nutpie can call it directly.
+"""
+
+import ctypes
+import hashlib
+import logging
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, overload
+
+from lirt_bayes.design.plan import Plan
+from lirt_bayes.graph.linking import KERNELS, Kernel
+from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, source_hash
+
+# Each list starts with the parameter arguments of its route's kernel.
+_BOTH = ("origin", "threshold", "coefficient", "sd", "effect")
+INTEGRATED_OUTPUTS = ("alpha", "beta", "location", "scale", "shift", "correlation", *_BOTH)
+SAMPLED_OUTPUTS = (
+    *("alpha", "beta", "mean", "residual_sd", "partial", "effect_sd", "effect_partial"),
+    *("offset", "spread", "correlation", *_BOTH, "severity_sd"),
+    *("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread"),
+)
+_KERNEL_ONLY = ("beta", "location", "scale", "shift", "mean", "residual_sd", "partial", "offset", "spread")
+# The first rows of the table; the plan's arrays follow.
+_BOUNDS, _WEIGHT, _CENTRE, _BASIS, _SIZES, _ARRAYS = range(6)
+_DOUBLES = types.CPointer(types.float64)
+_SIGNATURE = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
+_CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
+
+_functions: dict[str, Any] = {}
+_lock = threading.Lock()
+_log = logging.getLogger(__name__)
+
+
+class Density:
+    """A plan's log density over its free values.
+
+    With `centre` and `basis`, the leading values are `centre + basis @ z` and the density is a
+    function of z. Without `prior` it is the log-likelihood.
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        prior: bool = True,
+        centre: np.ndarray | None = None,
+        basis: np.ndarray | None = None,
+    ) -> None:
+        self.plan, self.size = plan, len(plan.start)
+        self.names = _output_names(plan)
+        self.address = _function(plan).address
+        self._call = _CALLABLE(self.address)
+        self._arrays = [
+            np.array([0, *(part.stop for part in plan.slices.values())], np.int64),
+            np.array(float(prior)),
+            np.zeros(0) if centre is None else np.ascontiguousarray(centre),
+            np.zeros(0) if basis is None else np.ascontiguousarray(basis),
+            np.zeros(0, np.int64),
+            *(plan.arrays[name] for name in sorted(plan.arrays)),
+        ]
+        self.table = np.array([(array.ctypes.data, array.size) for array in self._arrays], np.int64)
+        self._sizes = np.zeros(len(self.names), np.int64)
+        self._output_table = self.table.copy()
+        self._output_table[_SIZES] = self._sizes.ctypes.data, len(self._sizes)
+        self._point = plan.start
+        self._run(self._point, np.zeros(0), self._output_table)
+        self._ends = [0, *np.cumsum(self._sizes).tolist()]
+
+    def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
+        """The density and its gradient. Where either is not finite, the density is -inf."""
+        gradient = np.empty(self.size)
+        return self._run(x, gradient, self.table), gradient
+
+    def outputs(self, x: np.ndarray) -> dict[str, np.ndarray]:
+        """The graph's named quantities at one point. Latent variables may be left off its end."""
+        self._point[: len(x)] = x
+        values = np.empty(self._ends[-1])
+        self._run(self._point, values, self._output_table)
+        return {name: values[a:b] for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)}
+
+    def reported(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The quantities that results need, at points that lie on the last axis."""
+        spans = {name: (a, b) for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)}
+        spans = {name: span for name, span in spans.items() if name not in _KERNEL_ONLY}
+        wanted = np.concatenate([np.arange(*span) for span in spans.values()])
+        values, kept = np.empty(self._ends[-1]), np.empty((*points.shape[:-1], len(wanted)))
+        addresses = self._point.ctypes.data, values.ctypes.data, ctypes.byref(ctypes.c_double()), self._output_table.ctypes.data
+        for point, row in zip(points.reshape(-1, points.shape[-1]), kept.reshape(-1, len(wanted)), strict=True):
+            self._point[: len(point)] = point
+            self._call(len(values), *addresses)
+            row[:] = values[wanted]
+        ends = np.cumsum([b - a for a, b in spans.values()])
+        return dict(zip(spans, np.split(kept, ends[:-1], axis=-1), strict=True))
+
+    def _run(self, x: np.ndarray, out: np.ndarray, table: np.ndarray) -> float:
+        x, value = np.ascontiguousarray(x, float), ctypes.c_double()
+        assert len(x) == self.size
+        status = self._call(len(out), x.ctypes.data, out.ctypes.data, ctypes.byref(value), table.ctypes.data)
+        return value.value if status == 0 and np.isfinite(value.value) else -np.inf
+
+
+def compile_seconds(plan: Plan) -> float:
+    """Compile the plan's function, or load it from the cache, and say how long that took."""
+    start = time.perf_counter()
+    _function(plan)
+    return time.perf_counter() - start
+
+
+def _output_names(plan: Plan) -> tuple[str, ...]:
+    return INTEGRATED_OUTPUTS if plan.integrated else SAMPLED_OUTPUTS
+
+
+@cache
+def _code_version() -> list[str]:
+    return [KERNEL_VERSION, source_hash(Path(__file__).parent), *map(version, ("pymc", "pytensor"))]
+
+
+def _function(plan: Plan) -> Any:
+    blocks = [(key, block.prior and block.prior.family) for key, block in plan.blocks.items()]
+    arrays = [(name, array.dtype.name, array.ndim) for name, array in sorted(plan.arrays.items())]
+    key = hashlib.sha256(repr((blocks, arrays, _code_version())).encode()).hexdigest()[:24]
+    with _lock:
+        if key not in _functions:
+            _functions[key] = _compile(plan, key)
+    return _functions[key]
+
+
+def _compile(plan: Plan, key: str) -> Any:
+    helpers: list[subprocess.Popen] = []
+
+    @cache
+    def graph() -> tuple[Any, Any]:
+        # The kernel can compile on another core meanwhile, and reach this process by the cache.
+        script = f"from {Kernel.__module__} import KERNELS; KERNELS['{plan.route}'].load()"
+        helpers.append(subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL))
+        _log.info("Compiling. This happens once, and takes about half a minute.")
+        from lirt_bayes.graph.model import jitted_functions
+
+        return jitted_functions(plan, _output_names(plan))
+
+    scope = {"__name__": __name__, "np": np, "carray": numba.carray, "pointer": _pointer}
+    scope |= {"put": _put, "transform": _transform, "pull_back": _pull_back}
+    scope |= {"density": _on_demand(lambda: graph()[0]), "report": _on_demand(lambda: graph()[1])}
+    # Named by key, and filed under this module, so that numba caches each in a file of its own.
+    exec(compile(_source(plan, f"density_{key}"), __file__, "exec"), scope)
+    function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(scope[f"density_{key}"])
+    for helper in helpers:
+        helper.wait()
+    KERNELS[plan.route].load()
+    return function
+
+
+def _on_demand(build: Callable[[], Any]) -> Any:
+    """A function for compiled code to call, which is built only if that code is not cached."""
+
+    def stand_in(*arguments: Any) -> None:
+        raise NotImplementedError("Only compiled code calls this.")
+
+    overload(stand_in, strict=False, jit_options=OPTIONS)(lambda *arguments: build())
+    return stand_in
+
+
+def _source(plan: Plan, name: str) -> str:
+    """A function that unpacks the table, calls the graph, and lays its results end to end."""
+
+    def array(row: int, dtype: str = "float64", ndim: int = 1) -> str:
+        shape = f"rows[{row}, 1]" if ndim else "()"
+        return f"carray(pointer(rows[{row}, 0]), {shape}, np.{dtype})"
+
+    blocks, outputs = range(len(plan.blocks)), range(len(_output_names(plan)))
+    arrays = enumerate((plan.arrays[name] for name in sorted(plan.arrays)), _ARRAYS)
+    arguments = [f"carray(pointer(x.ctypes.data + 8 * bounds[{i}]), bounds[{i + 1}] - bounds[{i}], np.float64)" for i in blocks]
+    arguments += [array(row, a.dtype.name, a.ndim) for row, a in arrays] + [array(_WEIGHT, ndim=0)]
+    names = ", ".join(f"a{i}" for i in range(len(arguments)))
+    return f"""
+def {name}(room, z, target, value, table):
+    rows, out = carray(table, ({_ARRAYS + len(plan.arrays)}, 2), np.int64), carray(target, room)
+    bounds, sizes = {array(_BOUNDS, "int64")}, {array(_SIZES, "int64")}
+    centre, basis = {array(_CENTRE)}, {array(_BASIS)}
+    x, at, value[0] = np.empty(bounds[-1]), np.int64(0), np.nan
+    transform(centre, basis, carray(z, len(x)), x)
+    {"; ".join(f"a{i} = {argument}" for i, argument in enumerate(arguments))}
+    if len(sizes):
+        found = report({names})
+        {"; ".join(f"sizes[{i}] = len(found[{i}]); at = put(found[{i}], out, at)" for i in outputs)}
+    else:
+        result = density({names})
+        {"; ".join(f"at = put(result[{i + 1}], out, at)" for i in blocks)}
+        value[0] = result[0].item()
+    return pull_back(len(centre) * (len(sizes) == 0), basis, value[0], out, x)
+"""
+
+
+@intrinsic
+def _pointer(context: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], cgutils.voidptr_t)
+
+    return types.voidptr(address), generate
+
+
+@loop
+def _put(values: np.ndarray, out: np.ndarray, at: int) -> int:
+    room = out[at : at + len(values)]
+    for i in range(len(room)):
+        room[i] = values[i]
+    return at + len(values)
+
+
+@loop
+def _transform(centre: np.ndarray, basis: np.ndarray, z: np.ndarray, x: np.ndarray) -> None:
+    size = len(centre)
+    _put(z, x, np.int64(0))
+    for i in range(size):
+        row, total = basis[i * size : (i + 1) * size], centre[i]
+        for j in range(size):
+            total += row[j] * z[j]
+        x[i] = total
+
+
+@loop
+def _pull_back(size: int, basis: np.ndarray, value: float, gradient: np.ndarray, spare: np.ndarray) -> int:
+    """Turn the gradient by x into that by z, and say whether all is finite."""
+    for j in range(size):
+        spare[j], gradient[j] = gradient[j], 0.0
+    for i in range(size):
+        row, weight = basis[i * size : (i + 1) * size], spare[i]
+        for j in range(size):
+            gradient[j] += weight * row[j]
+    for j in range(len(gradient)):
+        value += abs(gradient[j])
+    return 0 if np.isfinite(value) else 3

@@ -1,0 +1,79 @@
+"""A plan as a `pm.Model`, and as the PyTensor functions that inference compiles."""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+from pytensor.graph import graph_replace
+from pytensor.link.numba.dispatch import numba_funcify
+
+from lirt_bayes.design.labels import describe
+from lirt_bayes.design.plan import Plan
+from lirt_bayes.graph import builders
+from lirt_bayes.graph.parts import Parts, Tensor
+from lirt_bayes.spec.models import GMFML
+
+
+def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
+    """The model with its parameters under the user's labels, starting at the free values `start`."""
+    model, parts, outputs = _assemble(plan, keep_empty=False)
+    design, growth = plan.design, isinstance(plan.design.spec, GMFML)
+    covariance, raters, seats = design.covariance, design.raters, len(design.raters.known)
+    shown = {
+        "discrimination": (outputs["alpha"], design.items.versions.labels),
+        "threshold": (outputs["threshold"], design.items.threshold_labels),
+        "growth" if growth else "mean": (outputs["coefficient"], design.means.labels),
+        "sd": (outputs["sd"], covariance.sd_labels),
+        "correlation" if plan.integrated else "partial_correlation": (
+            outputs["correlation"],
+            covariance.partial_labels,
+        ),
+        "severity": (outputs["effect"][:seats], raters.labels),
+        "facet": (outputs["effect"][seats:], raters.facet_labels),
+    }
+    if raters.random:
+        shown["severity_sd"] = outputs["severity_sd"], raters.labels
+    with model:
+        for name, (value, labels) in shown.items():
+            if len(labels):
+                model.add_coord(f"{name}_dim", [text or name for text in describe(labels)])
+                pm.Deterministic(name, value, dims=f"{name}_dim")
+    for key, variable in parts.variables.items():
+        value, transform = pt.as_tensor(start[plan.slices[key]]), model.rvs_to_transforms[variable]
+        value = transform.backward(value, *variable.owner.inputs) if transform else value
+        model.set_initval(variable, value.eval(mode="FAST_COMPILE"))
+    return model
+
+
+def jitted_functions(plan: Plan, names: tuple[str, ...]) -> tuple[Any, Any]:
+    """Two numba functions of every block, every array by name, and a weight for the prior.
+
+    The first gives the model's log density and its gradient by block, and the second the
+    quantities in `names`. A weight of 0 leaves the likelihood, with no prior and no Jacobian.
+    """
+    model, parts, outputs = _assemble(plan, keep_empty=True)
+    weight = pt.dscalar("weight")
+    values = [model.rvs_to_values[parts.variables[key]] for key in plan.blocks]
+    density = model.potentiallogp + weight * model.varlogp
+    reported = model.replace_rvs_by_values([outputs[name] for name in names])
+    arrays = {parts[name]: parts[name].type(name) for name in sorted(plan.arrays)}
+    density, *reported = graph_replace([density, *reported], arrays, strict=False)
+    density = pytensor.graph.rewrite_graph(
+        density, include=["canonicalize", "stabilize", "local_remove_check_parameter"]
+    )
+
+    def jitted(results: list[Tensor]) -> Any:
+        inputs = [*values, *arrays.values(), weight]
+        function = pytensor.function(inputs, results, mode="NUMBA", on_unused_input="ignore")
+        return numba_funcify(function.maker.fgraph, load=False).py_func
+
+    return jitted([density, *pt.grad(density, values)]), jitted(reported)
+
+
+def _assemble(plan: Plan, keep_empty: bool) -> tuple[pm.Model, Parts, dict[str, Tensor]]:
+    with pm.Model(model=None, check_bounds=False) as model:
+        parts = Parts(plan, keep_empty)
+        outputs = (builders.integrated if plan.integrated else builders.sampled)(parts)
+    return model, parts, outputs

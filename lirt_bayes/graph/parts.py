@@ -1,0 +1,63 @@
+"""A plan's arrays and blocks as PyMC variables."""
+
+from typing import Any
+
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+
+from lirt_bayes.design.plan import Plan
+from lirt_bayes.graph.ops import Affine, LogDensity
+
+type Tensor = Any
+
+
+class Parts:
+    """What the builders draw on, inside a model's context.
+
+    With `keep_empty`, blocks without parameters still become variables, so that the graph is the
+    same for every specification.
+    """
+
+    def __init__(self, plan: Plan, keep_empty: bool) -> None:
+        self.plan, self.keep_empty = plan, keep_empty
+        self.data = {name: pytensor.shared(array, name) for name, array in plan.arrays.items()}
+        self.variables: dict[str, Tensor] = {}
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self.data[name]
+
+    def linear(self, name: str, x: Tensor) -> Tensor:
+        """The plan's sparse affine map of this name, applied to x."""
+        return Affine()(x, *(self[f"{name}_{part}"] for part in ("row", "column", "value", "offset")))
+
+    def free(self, key: str) -> Tensor:
+        """A block, under its prior."""
+        prior = self.plan.blocks[key].prior
+        assert prior is not None
+        distribution = getattr(pm, _DISTRIBUTIONS.get(prior.family, prior.family.title()))
+        value = self.variable(key, distribution, **{k: self[f"{key}_{k}"] for k in prior.keywords})
+        return 2 * value - 1 if prior.family == "beta" else value
+
+    def variable(self, key: str, distribution: Any, **arguments: Tensor) -> Tensor:
+        block, model = self.plan.blocks[key], pm.modelcontext(None)
+        if not len(block.start) and not self.keep_empty:
+            return pt.zeros(0)
+        name = f"{key if self.keep_empty else block.name}_raw"
+        model.add_coord(f"{name}_dim", block.labels or range(len(block.start)))
+        self.variables[key] = distribution(name, **arguments, dims=f"{name}_dim")
+        return self.variables[key]
+
+    def log_density(self, *parameters: Tensor) -> Tensor:
+        """The kernel of the plan's route, applied to its data."""
+        op = LogDensity(self.plan.route)
+        return op(*parameters, *(self[name] for name in op.kernel.data_names))
+
+
+_DISTRIBUTIONS = {
+    "student_t": "StudentT",
+    "lognormal": "LogNormal",
+    "half_normal": "HalfNormal",
+    "half_student_t": "HalfStudentT",
+    "half_cauchy": "HalfCauchy",
+}

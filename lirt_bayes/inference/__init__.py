@@ -1,0 +1,1 @@
+"""NUTS, marginal maximum likelihood, and the checks on both."""

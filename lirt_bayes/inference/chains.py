@@ -1,0 +1,135 @@
+"""Running nutpie on a compiled density."""
+
+import ctypes
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import nutpie
+from nutpie import _lib
+from nutpie.sample import CompiledModel
+
+from lirt_bayes.graph.compiled import Density
+from lirt_bayes.inference.machine import Advance, cores
+
+_DOUBLES = ctypes.POINTER(ctypes.c_double)
+_EXPAND = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p)
+# nutpie's names for its statistics, and ArviZ's.
+_STATISTICS = {
+    "diverging": "diverging",
+    "maxdepth_reached": "reached_max_treedepth",
+    "depth": "tree_depth",
+    "n_steps": "n_steps",
+    "step_size": "step_size",
+    "energy": "energy",
+    "logp": "lp",
+    "mean_tree_accept": "acceptance_rate",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    tune: int
+    chains: int
+    target_accept: float
+    max_treedepth: int
+
+
+@dataclass(frozen=True)
+class _Chain(CompiledModel):
+    """One chain's model. Each draw goes to `on_draw`, and nutpie itself stores none."""
+
+    density: Density
+    on_draw: Callable[[np.ndarray], None]
+    start: np.ndarray
+
+    @property
+    def n_dim(self) -> int:
+        return self.density.size
+
+    def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *options: Any) -> Any:
+        @_EXPAND
+        def expand(size: int, stored: int, draw: Any, out: Any, unused: Any) -> int:
+            self.on_draw(np.array(np.frombuffer(ctypes.string_at(draw, 8 * size))))
+            out[0] = 0.0
+            return 0
+
+        address = ctypes.cast(expand, ctypes.c_void_p).value
+        model = _lib.PyMcModel(
+            _lib.LogpFunc(self.density.address, self.density.table.ctypes.data, self),
+            _lib.ExpandFunc(self.n_dim, 1, address, 0, expand),
+            _lib.PyVariable.new_variables(["nothing"], ["float64"], [()], {}, {}),
+            self.n_dim,
+            {},
+            {},
+            lambda seed: self.start,
+            None,
+        )
+        return _lib.PySampler.from_pymc(settings, cores, model, *options)
+
+
+def run_chains(
+    density: Density,
+    recorders: Sequence[Callable[[np.ndarray], None]],
+    settings: Settings,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> dict[str, np.ndarray]:
+    """Give each recorder its chain's draws after warm-up, and return the sampler's statistics.
+
+    An interrupt cancels all chains and is raised again, so partial chains are never returned.
+    """
+    done, failures = [0] * len(recorders), []
+
+    def launch(chain: int) -> Any:
+        def on_draw(z: np.ndarray) -> None:
+            done[chain] += 1
+            try:
+                if done[chain] > settings.tune:
+                    recorders[chain](z)
+            except Exception as error:  # ctypes would print this and carry on.
+                failures.append(error)
+
+        # Twice as dispersed as the posterior, so that R-hat can tell if chains disagree.
+        start = rng.standard_normal(density.size)
+        start[: density.plan.n_parameters] *= 2
+        while not np.isfinite(density(start)[0]) and start.any():
+            start = np.trunc(start * 512) / 1024
+        return nutpie.sample(
+            _Chain({}, density, on_draw, start),
+            draws=settings.draws,
+            tune=settings.tune,
+            chains=1,
+            cores=1,
+            seed=int(rng.integers(2**31)),
+            target_accept=settings.target_accept,
+            maxdepth=settings.max_treedepth,
+            progress_bar=False,
+            blocking=False,
+            return_raw_trace=True,
+        )
+
+    waiting, running, traces = list(range(len(done))), {}, {}
+    try:
+        while (waiting or running) and not failures:
+            while waiting and len(running) < cores():
+                chain = waiting.pop(0)
+                running[chain] = launch(chain)
+            for chain, sampler in list(running.items()):
+                with suppress(TimeoutError):
+                    traces[chain] = sampler.wait(timeout=0.05)
+                    del running[chain]
+            advance(sum(done) / len(done) / (settings.tune + settings.draws))
+    finally:
+        for sampler in running.values():
+            sampler.cancel()
+    if failures or set(done) != {settings.tune + settings.draws}:
+        raise RuntimeError("The sampler stopped before its chains were complete.") from next(iter(failures), None)
+    batches = [traces[chain].get_arrow_trace()[1][0] for chain in sorted(traces)]
+    return {
+        name: np.array([np.asarray(batch.column(own).to_numpy())[settings.tune :] for batch in batches])
+        for own, name in _STATISTICS.items()
+    }

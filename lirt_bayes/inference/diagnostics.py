@@ -1,0 +1,89 @@
+"""The convergence verdict on a set of chains."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from arviz_stats.base import array_stats
+
+from lirt_bayes.design.labels import describe
+from lirt_bayes.results.verdict import Verdict
+
+# The limits of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021).
+MOST_R_HAT, LEAST_ESS = 1.01, 400
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """`table` has ess, ess_tail and r_hat for each parameter, NaN for one that is held fixed."""
+
+    table: pd.DataFrame
+    divergences: int
+    deep_share: float
+
+    @property
+    def least_ess(self) -> float:
+        return float(self.table[["ess", "ess_tail"]].min().min())
+
+    @property
+    def mixed(self) -> bool:
+        return bool(self.least_ess >= LEAST_ESS and self.table.r_hat.max() <= MOST_R_HAT)
+
+    def figures(self) -> dict[str, float]:
+        return {
+            "min_ess_bulk": float(self.table.ess.min()),
+            "min_ess_tail": float(self.table.ess_tail.min()),
+            "max_r_hat": float(self.table.r_hat.max()),
+            "divergences": self.divergences,
+        }
+
+
+def diagnose(draws: np.ndarray, statistics: dict[str, np.ndarray]) -> Diagnostics:
+    """Diagnose an array of chain x draw x parameter."""
+    moving = np.ptp(draws, axis=(0, 1)) > 1e-10
+    varying, axes = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0)), {"chain_axis": 1, "draw_axis": 2}
+    # A single chain is compared with itself, by halves.
+    halves = varying if len(draws) > 1 else varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
+    table = pd.DataFrame(np.nan, range(len(moving)), ["ess", "ess_tail", "r_hat"])
+    if moving.any():
+        table.loc[moving, "ess"] = array_stats.ess(varying, method="bulk", **axes)
+        table.loc[moving, "ess_tail"] = array_stats.ess(varying, method="tail", prob=(0.05, 0.95), **axes)
+        table.loc[moving, "r_hat"] = array_stats.rhat(halves, **axes)
+    return Diagnostics(table, int(statistics["diverging"].sum()), float(statistics["reached_max_treedepth"].mean()))
+
+
+def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
+    table, problems = found.table, []
+
+    def named(row: int) -> str:
+        text = describe(labels.iloc[[row]])[0]
+        return labels.parameter[row] + (f" ({text})" if text else "")
+
+    if table.r_hat.isna().all():
+        return Verdict("", ("The chains did not move. Take more draws.",))
+    if table.r_hat.max() > MOST_R_HAT:
+        problems.append(
+            f"The chains disagree: R-hat is {table.r_hat.max():.3f} for {named(table.r_hat.idxmax())}, "
+            f"above {MOST_R_HAT}. Take more draws."
+        )
+    for column, part in (("ess", "centre"), ("ess_tail", "tails")):
+        if table[column].min() < LEAST_ESS:
+            problems.append(
+                f"The {part} of {named(table[column].idxmin())} rests on {table[column].min():.0f} "
+                f"effective draws, fewer than {LEAST_ESS}. Take more draws."
+            )
+    if found.divergences:
+        problems.append(
+            f"{found.divergences} draws diverged, so part of the posterior may have been missed. "
+            "Raise target_accept, tighten the priors or simplify the model."
+        )
+    if found.deep_share > 0.01:
+        problems.append(
+            f"{found.deep_share:.0%} of the draws hit the limit on tree depth. Raise max_treedepth."
+        )
+    evidence = (
+        f"The chains agree (R-hat at most {table.r_hat.max():.3f}), and every parameter has at least "
+        f"{table.ess.min():,.0f} effective draws in the centre and {table.ess_tail.min():,.0f} in the "
+        f"tails. No draw diverged, and {found.deep_share:.0%} hit the limit on tree depth."
+    )
+    return Verdict(evidence, tuple(problems))

@@ -1,0 +1,80 @@
+"""Choosing the quadrature grid: as coarse as a comparison with finer and wider ones allows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from lirt_bayes.design.plan import Plan
+from lirt_bayes.graph.compiled import Density
+from lirt_bayes.likelihood.marginal import BLOCK, Patterns, marginal_log_likelihood
+from lirt_bayes.results.values import Values
+
+# With several occasions the cost has a part that is quadratic in the nodes.
+MOST_NODES = {False: 4096, True: 1024}
+WIDEST = 16.0
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Evenly spaced nodes from -reach to reach standard deviations.
+
+    The trapezoid rule converges exponentially for these smooth integrands, so agreement with a
+    finer grid bounds the error.
+    """
+
+    nodes: int = 24
+    reach: float = 5.0
+
+    @property
+    def step(self) -> float:
+        return 2 * self.reach / (self.nodes - 1)
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.linspace(-self.reach, self.reach, self.nodes)
+
+    def finer(self, factor: float) -> Self:
+        return replace(self, nodes=BLOCK * int(np.ceil(self.nodes * factor / BLOCK)))
+
+    def wider(self, margin: float) -> Self:
+        """At the same step, so that the comparison shows the effect of reach alone."""
+        added = BLOCK * int(np.ceil(2 * margin / self.step / BLOCK))
+        return replace(self, nodes=self.nodes + added, reach=self.reach + added * self.step / 2)
+
+
+def pattern_log_likelihood(plan: Plan, outputs: Values, grid: Grid) -> np.ndarray:
+    """Each pattern's marginal log-likelihood, given the kernel's arguments by name."""
+    data = Patterns(*(plan.arrays[name] for name in Patterns._fields))._replace(grid=grid.points)
+    names = ("alpha", "beta", "location", "scale", "shift", "correlation")
+    pointwise = np.zeros(len(data.pattern_count))
+    marginal_log_likelihood(*(np.ascontiguousarray(outputs[name]) for name in names), data, pointwise)
+    return pointwise
+
+
+def refine(plan: Plan, grid: Grid, points: Sequence[np.ndarray], tolerance: float) -> tuple[Grid, float]:
+    """The first grid from `grid` on that is accurate at all these free values, and its error."""
+    density, worst = Density(plan), 0.0
+    for point in points:
+        grid, error = refine_at(plan, grid, density.outputs(point), tolerance)
+        worst = max(worst, error)
+    return grid, worst
+
+
+def refine_at(plan: Plan, grid: Grid, outputs: Values, tolerance: float) -> tuple[Grid, float]:
+    """The error is the sum over persons of the absolute error in their log-likelihood."""
+    most = MOST_NODES[plan.design.data.n_times > 1]
+    while True:
+        here = pattern_log_likelihood(plan, outputs, grid)
+        coarse, narrow = (
+            float(plan.arrays["pattern_count"] @ np.abs(pattern_log_likelihood(plan, outputs, other) - here))
+            for other in (grid.finer(1.4), grid.wider(1.5))
+        )
+        error = coarse + narrow
+        if error <= tolerance or not np.isfinite(error) or grid.nodes >= most:
+            return grid, error
+        if narrow > coarse and grid.reach < WIDEST:
+            grid = grid.wider(0.3 if error < 100 * tolerance else 1.0)
+        else:
+            grid = grid.finer(1.05 if error < 30 * tolerance else 1.3)

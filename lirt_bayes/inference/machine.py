@@ -1,0 +1,51 @@
+"""The cores to work on, and progress on the screen."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from threadpoolctl import ThreadpoolController
+
+type Advance = Callable[[float], None]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_threads[T, R](function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
+    """Map over all cores. The kernels release the interpreter lock, so threads are enough."""
+    pool = ThreadPoolExecutor(cores())
+    try:
+        return list(pool.map(function, tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def single_blas_thread() -> Any:
+    """The matrices here are small, and BLAS threads that spin would take cores from the kernels."""
+    return _thread_pools().limit(limits=1)
+
+
+@contextmanager
+def progress_bar(title: str, shown: bool) -> Iterator[Advance]:
+    """Yields a function that sets the share done. The bar shows in a terminal or notebook only."""
+    from rich.console import Console
+    from rich.progress import Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    hidden = not (shown and (console.is_terminal or console.is_jupyter))
+    columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
+    with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (It brings a BLAS of its own, which must be found too.)
+
+    return ThreadpoolController()

@@ -1,0 +1,212 @@
+"""Marginal maximum likelihood: the mode of the integrated graph, without priors."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.labels import describe
+from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.errors import InputError, listing
+from lirt_bayes.graph.compiled import Density, compile_seconds
+from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways, search_limits
+from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
+from lirt_bayes.inference.machine import Advance, cores, progress_bar, single_blas_thread
+from lirt_bayes.inference.optimise import Objective, climb, information
+from lirt_bayes.inference.packing import announced, common_info, labels_for, with_design
+from lirt_bayes.results.fit import Fit, posterior_dataset
+from lirt_bayes.results.values import Values, report
+from lirt_bayes.results.verdict import Verdict
+from lirt_bayes.spec.models import GMFML, Spec
+
+# In log-likelihood units, for the quadrature error and for the distance to the maximum.
+TOLERANCE = 1e-3
+# From this many patterns on, an evaluation outweighs handing it to threads.
+_LARGE = 3000
+
+
+@dataclass(frozen=True)
+class Maximum:
+    plan: Plan
+    x: np.ndarray
+    log_likelihood: float
+    grid: Grid
+    grid_error: float
+    causes: Causes
+
+
+def mml(spec: Spec, data: Responses, *, progress: bool = True) -> Fit:
+    """Fit by marginal maximum likelihood. Priors play no part.
+
+    Covers the longitudinal GPCM with one or two occasions or Markov correlation, and the GMFM-L
+    with fixed severity at one occasion. Standard errors come from the full observed information.
+
+    Where no finite maximum exists, the fit is returned with `converged` false, a verdict that
+    names the cause, NaN for the estimates concerned, and a `ConvergenceWarning`.
+    """
+    return announced(fit_mml(mml_design(spec, data), progress))
+
+
+def mml_design(spec: Spec, data: Responses) -> Design:
+    design = make_design(spec, data)
+    if design.can_integrate:
+        return make_design(spec.replace(priors={}), data) if spec.priors else design
+    if not isinstance(spec, GMFML):
+        raise InputError(
+            'MML covers more than two occasions only with correlation = "markov". Use that, pick '
+            "two occasions with 'times', or sample with NUTS."
+        )
+    lacking = ["growth over several occasions"] * (data.n_times > 1) + ["random severity"] * design.raters.random
+    raise InputError(
+        f"MML covers the GMFM-L with fixed severity at one occasion, not {' or '.join(lacking)}. "
+        "Sample with NUTS, or set severity = \"fixed\" and pick one occasion with 'times'."
+    )
+
+
+def fit_mml(design: Design, progress: bool = False) -> Fit:
+    began = time.perf_counter()
+    plan = make_plan(design, integrated=True)
+    compiling = compile_seconds(plan)
+    with single_blas_thread(), progress_bar("Maximising", progress) as advance:
+        found = maximise(plan, advance)
+        plan, density = found.plan, Density(found.plan, prior=False)
+        x, factor, problems = _polish(found, density)
+        values = report(design, density.outputs(x))
+        # The delta method: how each reported parameter moves along each column of the factor.
+        ahead, behind = (report(design, density.reported(x + 1e-4 * sign * factor.T)) for sign in (1, -1))
+        errors = (_side_by_side(ahead) - _side_by_side(behind)).T / 2e-4
+
+    labels, unbounded = labels_for(design, values), _unbounded(design, values, found.causes)
+    if found.causes.texts:
+        problems = [
+            "The likelihood has no finite maximum.",
+            *found.causes.texts,
+            "Simplify the model, or sample with NUTS, whose priors keep the estimates finite.",
+        ]
+    elif problems == ["flat"]:
+        loose = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]]
+        names = (f"{name} ({text})" for name, text in zip(loose.parameter, describe(loose), strict=True))
+        problems = [
+            f"The data do not identify the model: the likelihood is flat along {listing(names)}. "
+            'Use more items or discrimination = "common", or sample with NUTS.'
+        ]
+    evidence = (
+        f"The log-likelihood is at its maximum, and its {found.grid.nodes}-point grid agrees with "
+        f"finer and wider ones to {max(found.grid_error, 1e-9):.0e}."
+    )
+    groups = {
+        "posterior": posterior_dataset(labels, {name: v[None, None] for name, v in values.items()}),
+        "errors": xr.Dataset({"factor": (("row", "column"), errors), "unbounded": ("row", unbounded)}),
+    }
+    info = {"log_likelihood": density(x)[0], "grid": {"nodes": found.grid.nodes, "reach": found.grid.reach}}
+    info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
+    verdict = Verdict(evidence, tuple(problems))
+    return with_design(Fit(design.spec, design.data, "mml", labels, xr.DataTree.from_dict(groups), verdict, info), design)
+
+
+def maximise(plan: Plan, advance: Advance = lambda share: None) -> Maximum:
+    """Climb and refine the grid in turn, until the grid is accurate at the maximum."""
+    limits, persons = search_limits(plan), plan.design.data.n_persons
+    x, causes = np.clip(plan.start, *limits), empty_cells(plan.design)
+    grid = refine(plan, Grid(reach=6.0), [x], 1e-4 * persons)[0]
+    with ThreadPoolExecutor(cores()) as pool:
+        for attempt in range(12):
+            plan = plan.updated(grid=grid.points)
+            objective = _likelihood(plan, pool)
+            x = climb(objective, x, _rough_errors(plan), limits, tolerance=1e-3 if attempt else 0.05)
+            advance(1 - 0.7 ** (attempt + 1))
+            finer, error = refine(plan, grid, [x], TOLERANCE)
+            # A grid that cannot resolve the step between occasions reads any high correlation as 1.
+            rho = np.abs(Density(plan).outputs(x)["correlation"]).max(initial=0)
+            if finer.step > 1.2 * np.sqrt(1 - rho**2) and finer.nodes < MOST_NODES[True]:
+                finer = finer.finer(1.5)
+            if attempt and finer == grid:
+                break
+            grid = finer
+        runaways(plan.design, Density(plan).outputs(x), causes)
+        return Maximum(plan, x, objective(x)[0], grid, error, causes)
+
+
+def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
+    """The log-likelihood, with large data shared out among the cores."""
+    if len(plan.arrays["pattern_count"]) < _LARGE:
+        return Density(plan, prior=False)
+    starts, parts = plan.arrays["family_start"], []
+    cuts = np.searchsorted(starts, np.linspace(0, starts[-1], cores() + 1))
+    for a, b in zip(cuts, cuts[1:], strict=False):
+        own = {name: plan.arrays[name][a:b] for name in ("family_depth", "family_population")}
+        parts.append(Density(plan.updated(family_start=starts[a : b + 1], **own), prior=False))
+
+    def total(x: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = zip(*pool.map(lambda part: part(x), parts), strict=True)
+        return sum(values), np.sum(gradients, axis=0)
+
+    return total
+
+
+def _rough_errors(plan: Plan) -> np.ndarray:
+    """Standard errors as far as counts suggest them, which spares the search many steps."""
+    items = plan.design.items
+    per_version = np.bincount(items.versions.of_response)
+    category = np.arange(len(items.threshold_version)) + items.threshold_version
+    rarer = np.minimum(items.counts[category], items.counts[category + 1]) + 2
+    counts = np.full(len(plan.start), float(plan.design.data.n_persons))
+    counts[plan.slices["slope"]] = items.slope_map.power(2).T @ per_version / 2
+    counts[plan.slices["threshold"]] = 4 * items.threshold_map.power(2).T @ rarer
+    counts[plan.slices["step"]] = 2 * items.step_map.power(2).T @ rarer
+    counts[plan.slices["correlation"]] /= 10
+    return counts**-0.5
+
+
+def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Newton steps to the exact maximum. Returns it, its covariance factor and any problems.
+
+    The factor's first column is the least certain direction.
+    """
+    x, (lower, upper) = found.x, search_limits(found.plan)
+    inside = (x > lower + 1e-6) & (x < upper - 1e-6)
+    large = len(found.plan.arrays["pattern_count"]) >= _LARGE
+    values, vectors = np.linalg.eigh(information(density, x, threads=large)[np.ix_(inside, inside)])
+    # A free value with a standard error above 100 is, on these scales, not determined at all.
+    flat = values < 1e-4
+    factor = np.zeros((len(x), len(values)))
+    factor[inside] = vectors / np.sqrt(np.maximum(values, 1e-4))
+    if found.causes.texts:
+        return x, factor[:, ~flat], []
+    if flat.any() or not inside.all():
+        return x, factor, ["flat"]
+    value, gradient = density(x)
+    for _ in range(5):
+        moved = x + factor @ (factor.T @ gradient)
+        trial = density(moved)
+        if not trial[0] > value:
+            break
+        x, (value, gradient) = moved, trial
+    problems = []
+    if np.sum((factor.T @ gradient) ** 2) / 2 > TOLERANCE:
+        problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")
+    if not found.grid_error < 10 * TOLERANCE:
+        problems.append(f"The finest grid still errs by {found.grid_error:.2g}. Sample with NUTS.")
+    return x, factor, problems
+
+
+def _side_by_side(values: Values) -> np.ndarray:
+    return np.concatenate(list(values.values()), axis=-1)
+
+
+def _unbounded(design: Design, values: Values, causes: Causes) -> np.ndarray:
+    marks = {name: np.zeros(len(value), bool) for name, value in values.items()}
+    for name, positions in causes.unbounded.items():
+        marks[name][positions] = True
+    if isinstance(design.spec, GMFML) and any(mark.any() for mark in marks.values()):
+        # Origin and unit are averages over items and raters here, so one runaway takes all along.
+        return np.ones(sum(map(len, marks.values())), bool)
+    if "difficulty" in marks:
+        marks["difficulty"] = design.items.difficulty_map @ marks["threshold"] > 0
+    if "step" in marks:
+        marks["step"][:] = marks["difficulty"].all()
+    return _side_by_side(marks)

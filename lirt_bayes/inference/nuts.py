@@ -1,0 +1,228 @@
+"""Sampling the posterior with NUTS."""
+
+import logging
+import secrets
+import time
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.patterns import response_order
+from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.errors import InputError
+from lirt_bayes.graph.compiled import Density, compile_seconds
+from lirt_bayes.inference.boundaries import empty_cells
+from lirt_bayes.inference.chains import Settings, run_chains
+from lirt_bayes.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose, judge
+from lirt_bayes.inference.grid import refine
+from lirt_bayes.inference.latents import Recorder
+from lirt_bayes.inference.machine import cores, progress_bar, single_blas_thread
+from lirt_bayes.inference.optimise import whitening
+from lirt_bayes.inference.packing import announced, common_info, labels_for, with_design
+from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
+from lirt_bayes.results.fit import Fit, posterior_dataset
+from lirt_bayes.results.values import Values, report, reporting_scale
+from lirt_bayes.spec.models import Spec
+
+ATTEMPTS = 4
+MOST_DRAWS = 8000
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One set of chains. Arrays are chain x draw x ..., and `free` leaves out latent variables."""
+
+    prepared: Prepared
+    settings: Settings
+    recorders: list[Recorder]
+    statistics: dict[str, np.ndarray]
+    free: np.ndarray
+    values: Values
+    factor: np.ndarray
+    diagnostics: Diagnostics
+
+
+def sample(
+    spec: Spec,
+    data: Responses,
+    *,
+    draws: int | None = None,
+    tune: int | None = None,
+    chains: int = 2,
+    seed: int | None = None,
+    target_accept: float | None = None,
+    max_treedepth: int = 10,
+    integrate: bool | None = None,
+    keep_deviations: bool = False,
+    progress: bool = True,
+) -> Fit:
+    """Sample the posterior with NUTS.
+
+    Settings left as None are chosen, and raised if a run does not converge, for up to four runs.
+    Only the last run is kept. A fit that still has not converged comes with a warning.
+
+    Parameters
+    ----------
+    draws, tune, chains : int
+        Draws kept and warm-up draws in each chain, and the number of chains.
+    seed : int
+        Makes the draws reproducible. Without one, a seed is drawn and recorded in `fit.info`.
+    target_accept, max_treedepth
+        As in nutpie.
+    integrate : bool
+        Whether to integrate the trait out on a grid. By default, wherever that is possible.
+    keep_deviations : bool
+        Keep the draws of each rating's total offset from the trait, which can be large.
+    progress : bool
+        Show a progress bar in a terminal or notebook.
+    """
+    limits = {"draws": (draws, 20), "tune": (tune, 20), "chains": (chains, 1), "seed": (seed, 0)}
+    for name, (value, least) in (limits | {"max_treedepth": (max_treedepth, 1)}).items():
+        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
+            raise InputError(f"'{name}' cannot be {value!r}. Use a whole number from {least} up.")
+    if target_accept is not None and not 0 < target_accept < 1:
+        raise InputError(f"'target_accept' cannot be {target_accept}. Use a value between 0 and 1.")
+    began = time.perf_counter()
+    seed = secrets.randbelow(2**31) if seed is None else int(seed)
+    plan = choose_plan(make_design(spec, data), integrate)
+    compiling = compile_seconds(plan)
+    settings = Settings(
+        draws=int(draws or (1000 if plan.integrated else 1500)),
+        tune=int(tune or (150 if plan.integrated else 250)),
+        chains=int(chains),
+        target_accept=target_accept or 0.8,
+        max_treedepth=int(max_treedepth),
+    )
+    chosen = {"draws": draws, "tune": tune, "target_accept": target_accept}
+    fixed = {name: value for name, value in chosen.items() if value is not None}
+    rng = np.random.default_rng(seed)
+    with single_blas_thread():
+        with progress_bar("Preparing", progress) as advance:
+            prepared = prepare(plan, advance)
+        for attempt in range(1, ATTEMPTS + 1):
+            run = _run(prepared, settings, rng, keep_deviations, progress)
+            prepared, grid_error = _regridded(run)
+            stronger = replace(_stronger(run), **fixed)
+            if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
+                break
+            _log.info("Run %d was not good enough; sampling again with more care.", attempt)
+            prepared, settings = _refitted(prepared, run.free), stronger
+            del run
+    fit = _pack(run, grid_error if prepared is not run.prepared or grid_error > 1 else 0.0)
+    fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
+    fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
+    return announced(fit)
+
+
+def _run(prepared: Prepared, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool) -> Run:
+    plan, dense = prepared.plan, len(prepared.basis)
+    densities = [Density(plan, centre=prepared.mode[:dense], basis=prepared.basis) for _ in range(settings.chains)]
+    recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
+    with progress_bar("Sampling", progress) as advance:
+        statistics = run_chains(densities[0], recorders, settings, rng, advance)
+    free = np.array([recorder.parameters for recorder in recorders])
+    free[..., :dense] = prepared.mode[:dense] + free[..., :dense] @ prepared.basis.T
+    outputs = Density(plan).reported(free)
+    values = report(plan.design, outputs)
+    diagnostics = diagnose(np.concatenate(list(values.values()), -1), statistics)
+    factor = reporting_scale(plan.design, outputs).factor
+    return Run(prepared, settings, recorders, statistics, free, values, factor, diagnostics)
+
+
+def _regridded(run: Run) -> tuple[Prepared, float]:
+    """Check the grid at the draws that strain it most, and refine it if it fails there."""
+    plan, grid = run.prepared.plan, run.prepared.grid
+    if grid is None:
+        return run.prepared, 0.0
+    free = run.free.reshape(-1, run.free.shape[-1])
+    strains = [np.abs(free[:, plan.slices[key]]).max(1, initial=0) for key in ("slope", "sd", "correlation")]
+    rows = [np.argsort(strain)[int(0.99 * len(free))] for strain in strains] + [0, len(free) // 2]
+    if (checked := refine(plan, grid, free[rows], 5 * GRID_TOLERANCE))[0] == grid:
+        return run.prepared, checked[1]
+    finer = refine(plan, checked[0], free[rows], GRID_TOLERANCE)[0]
+    return replace(run.prepared, plan=plan.updated(grid=finer.points), grid=finer), np.inf
+
+
+def _stronger(run: Run) -> Settings:
+    settings, found = run.settings, run.diagnostics
+    if found.divergences:
+        settings = replace(settings, target_accept=1 - (1 - settings.target_accept) / 3, tune=max(settings.tune, 400))
+    if not found.mixed:
+        growth = np.clip(2 * LEAST_ESS / np.nan_to_num(found.least_ess, nan=1), 2, 4)
+        draws = min(int(settings.draws * growth) // 100 * 100, MOST_DRAWS)
+        settings = replace(settings, draws=max(draws, settings.draws))
+    return settings
+
+
+def _refitted(prepared: Prepared, free: np.ndarray) -> Prepared:
+    """The posterior's shape from a run's draws, which is better than that from its mode."""
+    dense = len(prepared.basis)
+    draws = free[..., :dense].reshape(-1, dense)
+    weight = len(draws) / (len(draws) + 20 * dense)
+    covariance = weight * np.cov(draws.T) + (1 - weight) * prepared.basis @ prepared.basis.T
+    mode = np.append(draws.mean(0), prepared.mode[dense:])
+    return replace(prepared, mode=mode, basis=whitening(np.linalg.inv(covariance), least=1e-3))
+
+
+def _pack(run: Run, grid_error: float) -> Fit:
+    plan, grid = run.prepared.plan, run.prepared.grid
+    design = plan.design
+    labels = labels_for(design, run.values)
+    verdict = judge(run.diagnostics, labels)
+    if grid_error:
+        problem = "No grid was accurate over the whole posterior. Sample with integrate=False."
+        verdict = replace(verdict, problems=(*verdict.problems, problem))
+    posterior, by_draw = posterior_dataset(labels, run.values), ("chain", "draw")
+    coords = {name: posterior[name] for name in by_draw}
+    groups = {
+        "posterior": posterior,
+        "sample_stats": xr.Dataset({k: (by_draw, v) for k, v in run.statistics.items()}, coords),
+        "diagnostics": xr.Dataset({k: ("row", v.to_numpy()) for k, v in run.diagnostics.table.items()}),
+    }
+    if not plan.integrated:
+        groups |= _latent_groups(run)
+    info: dict[str, Any] = run.diagnostics.figures() | {"priors": _priors(plan)}
+    info["remarks"] = [f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts]
+    if grid:
+        info["grid"] = asdict(grid)
+    fit = Fit(design.spec, design.data, "nuts", labels, xr.DataTree.from_dict(groups), verdict, info)
+    return with_design(fit, design)
+
+
+def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
+    """Trait draws, and what conditional DIC and CPO need of the deviations."""
+    design, recorders = run.prepared.plan.design, run.recorders
+    shape, count = run.factor.shape[:2], run.factor.size
+
+    def stacked(name: str) -> np.ndarray:
+        draws = np.array([recorder.__dict__.pop(name) for recorder in recorders])
+        return np.multiply(draws, run.factor, out=draws, casting="same_kind")
+
+    trait = stacked("trait").reshape(*shape, *design.data.seen.shape)
+    latent = xr.Dataset({"trait": (("chain", "draw", "person", "time"), trait)})
+    if recorders[0].deviation.size:
+        latent["deviation"] = ("chain", "draw", "rating"), stacked("deviation")
+    log_cpo = np.empty(len(design.data))
+    log_cpo[response_order(design)] = -np.log(sum(r.inverse_likelihood_sum for r in recorders) / count)
+    conditional = {
+        "deviance": (("chain", "draw"), np.array([recorder.deviance for recorder in recorders])),
+        "log_cpo": ("response", log_cpo),
+        "location": ("rating", sum(r.location_sum for r in recorders) / count),
+    }
+    return {"latent": latent, "conditional": xr.Dataset(conditional)}
+
+
+def _priors(plan: Plan) -> dict[str, str]:
+    priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
+    widened = " x sqrt(1 + 1/slope^2)" + " x max(1, steps/6)" * bool(plan.design.items.top.max() > 6)
+    if "threshold" not in plan.design.spec.priors:
+        priors |= {name: priors[name] + widened for name in ("threshold", "step") if name in priors and name not in plan.design.spec.priors}
+        if "threshold" in priors:
+            priors["threshold"] += ", about the respondents' mean"
+    return priors

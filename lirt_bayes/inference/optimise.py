@@ -1,0 +1,61 @@
+"""Finding a density's mode and its curvature there."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+
+from lirt_bayes.inference.machine import in_threads
+
+type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
+
+
+def climb(
+    objective: Objective,
+    start: np.ndarray,
+    scale: np.ndarray | float = 1.0,
+    limits: tuple[np.ndarray, np.ndarray] | None = None,
+    tolerance: float = 1e-3,
+    iterations: int = 3000,
+) -> np.ndarray:
+    """Maximise by L-BFGS, until the gradient per `scale` is below `tolerance`.
+
+    `scale` is a rough standard error for each coordinate.
+    """
+    level = objective(start)[0]
+
+    def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(start + scale * z)
+        # A finite wall, unlike infinity, makes the line search step back.
+        return (level - value, -scale * gradient) if np.isfinite(value) else (1e3 + abs(level), 0 * z)
+
+    bounds = limits and Bounds(*((limit - start) / scale for limit in limits))
+    options = {"gtol": tolerance, "ftol": 1e-13, "maxiter": iterations, "maxcor": 20}
+    found = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return start + scale * found.x
+
+
+def information(objective: Objective, x: np.ndarray, size: int | None = None, threads: bool = False) -> np.ndarray:
+    """Minus the Hessian in the first `size` coordinates, from differences of the exact gradient."""
+    size, step, gradient = size or len(x), 2e-6, objective(x)[1]
+
+    def column(i: int) -> np.ndarray:
+        moved = x.copy()
+        moved[i] += step
+        return (gradient - objective(moved)[1])[:size] / step
+
+    columns = np.array(in_threads(column, range(size)) if threads else list(map(column, range(size))))
+    return (columns + columns.T) / 2
+
+
+def whitening(precision: np.ndarray, least: float) -> np.ndarray:
+    """The symmetric root of the covariance, taking no direction's precision as below `least`.
+
+    Being symmetric in standardised units, it keeps each coordinate close to its own parameter,
+    so the sampler's own diagonal adaptation can still correct them one by one.
+    """
+    values, vectors = np.linalg.eigh(precision)
+    covariance = (vectors / np.maximum(np.abs(values), least)) @ vectors.T
+    sd = np.sqrt(np.diag(covariance))
+    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
+    return sd[:, None] * (vectors * np.sqrt(np.maximum(values, 1e-12))) @ vectors.T

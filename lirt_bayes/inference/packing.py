@@ -1,0 +1,47 @@
+"""What every fit records besides its estimates."""
+
+import warnings
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import pandas as pd
+
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import label_table
+from lirt_bayes.design.plan import Plan
+from lirt_bayes.errors import ConvergenceWarning
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.values import Values, parameter_labels, stack_labels
+
+_LIBRARIES = ("lirt-bayes", "pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
+
+
+def labels_for(design: Design, values: Values) -> pd.DataFrame:
+    labels = parameter_labels(design)
+    return stack_labels({name: labels.get(name, label_table()) for name in values})
+
+
+def common_info(plan: Plan, compile_seconds: float, fit_seconds: float) -> dict[str, Any]:
+    clock = plan.design.means.clock
+    return {
+        "n_parameters": plan.n_parameters,
+        "seconds": {"compile": round(compile_seconds, 3), "fit": round(fit_seconds, 3)},
+        "traits": plan.route,
+        "time_origin": clock.origin,
+        "time_unit": clock.unit,
+        "versions": {name: version(name) for name in _LIBRARIES},
+    }
+
+
+def with_design(fit: Fit, design: Design) -> Fit:
+    """The fit, spared from working its design out again."""
+    fit = replace(fit)
+    fit.__dict__["design"] = design
+    return fit
+
+
+def announced(fit: Fit) -> Fit:
+    if not fit.converged:
+        warnings.warn(str(fit.verdict), ConvergenceWarning, stacklevel=3)
+    return fit

@@ -1,0 +1,128 @@
+"""Tuning a graph to its data before sampling: the grid or the guide, and the posterior's shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lirt_bayes.design.patterns import guide_arrays
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.errors import InputError
+from lirt_bayes.inference.machine import Advance
+from lirt_bayes.graph.compiled import Density
+from lirt_bayes.inference.grid import Grid, refine
+from lirt_bayes.inference.latents import place_latents
+from lirt_bayes.inference.optimise import Objective, climb, information, whitening
+from lirt_bayes.results.values import Values
+
+# The summed absolute error in persons' log-likelihoods that is allowed well out in the posterior.
+GRID_TOLERANCE = 0.03
+# A dense metric costs the square of this per gradient; any further parameters get a diagonal one.
+MOST_WHITENED = 1000
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A tuned plan. Its leading free values are roughly `mode + basis @ standard normals`."""
+
+    plan: Plan
+    mode: np.ndarray
+    basis: np.ndarray
+    grid: Grid | None = None
+
+
+def choose_plan(design: Design, integrate: bool | None) -> Plan:
+    """The plan for sampling. Raters take the sampled route, whose priors pool their severities."""
+    possible = design.can_integrate and not (design.data.raters or design.data.facets)
+    if integrate and not possible:
+        raise InputError(
+            "NUTS can integrate the trait out only without raters, and with Markov correlation or "
+            "at most two occasions (one in the GMFM-L). Leave 'integrate' unset."
+        )
+    return make_plan(design, possible if integrate is None else integrate)
+
+
+def prepare(plan: Plan, advance: Advance = lambda share: None) -> Prepared:
+    """The same data and model always give the same result, whatever the sampler's seed."""
+    rng = np.random.default_rng(0)
+    return _with_grid(plan, rng) if plan.integrated else _with_guide(plan, rng, advance)
+
+
+def _with_grid(plan: Plan, rng: np.random.Generator) -> Prepared:
+    x, scale = plan.start, plan.design.data.n_persons**-0.5
+    grid = refine(plan, Grid(), [x], 10 * GRID_TOLERANCE)[0]
+    for _ in range(10):
+        density = Density(plan.updated(grid=grid.points))
+        x = climb(density, x, scale, tolerance=0.01)
+        used, grid = grid, refine(plan, grid, [x], GRID_TOLERANCE)[0]
+        if grid.nodes < 1.2 * used.nodes:
+            break
+    basis = whitening(information(density, x, min(len(x), MOST_WHITENED)), least=0.25)
+    around = np.tile(x, (5, 1))
+    around[:, : len(basis)] += 1.2 * rng.standard_normal((len(around), len(basis))) @ basis.T
+    # Steep items and high correlations need the finest grids, so look at those tails on purpose.
+    for point, key in zip(around, ("slope", "correlation"), strict=False):
+        covariance = basis[plan.slices[key]].sum(0) @ basis.T
+        point[: len(basis)] = x[: len(basis)] + 2.5 * covariance / max(np.linalg.norm(basis[plan.slices[key]].sum(0)), 1e-9)
+    grid = refine(plan, grid, list(around), GRID_TOLERANCE)[0]
+    return Prepared(plan.updated(grid=grid.points), x, basis, grid)
+
+
+def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepared:
+    """Move the parameters and the guide's anchors in turn.
+
+    The raw latent variables are held at one standard normal draw. The density there estimates a
+    variational bound on the marginal posterior, which a joint mode does not: that collapses SDs.
+    """
+    size, dense = plan.n_parameters, min(plan.n_parameters, MOST_WHITENED)
+    x = plan.start
+    x[size:] = rng.standard_normal(len(x) - size)
+    centre, basis = x[:dense], np.eye(dense) * len(plan.design.data) ** -0.5 * 3
+    for attempt in range(12):
+        plan = anchored(plan, Density(plan).outputs(x), rng, steps=3 if attempt else 8)
+        density = Density(plan, centre=centre, basis=basis)
+        z = np.append(np.zeros(dense), x[dense:])
+        before = density(z)[0]
+        z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
+        x = np.append(centre + basis @ z[:dense], z[dense:])
+        precision = information(Density(plan), x, dense, threads=len(plan.design.data) > 20_000)
+        centre, basis = x[:dense], whitening(precision, least=1.0)
+        advance(1 - 0.6 ** (attempt + 1))
+        if attempt and density(z)[0] - before < 0.02 * size + 1:
+            break
+    x[size:] = 0
+    return Prepared(plan, x, basis)
+
+
+def anchored(plan: Plan, outputs: Values, rng: np.random.Generator, steps: int) -> Plan:
+    """The plan with each rating's anchor moved, by Newton steps, to its conditional mean."""
+    traits, deviations = (len(plan.blocks[key].start) for key in ("trait", "deviation"))
+    noise = rng.standard_normal(traits + deviations)
+    for _ in range(steps):
+        centre, spread = (
+            place_latents(plan, outputs, raw, pointwise=False).location for raw in (0 * noise, noise)
+        )
+        anchor, width = current_anchors(plan)
+        # Far from its anchor a guide means little, and an unlimited step can oscillate.
+        anchor = anchor + np.clip(centre - anchor, -3 * width, 3 * width)
+        # Three-point Gauss-Hermite nodes, whose differences average A'' over the posterior.
+        width = float(np.sqrt(3 * np.mean((spread - centre) ** 2)))
+        plan = plan.updated(**guide_arrays(plan.design, anchor, width))
+    return plan
+
+
+def current_anchors(plan: Plan) -> tuple[np.ndarray, float]:
+    """Each rating's anchor, and how far its other probes lie to either side."""
+    arrays, probes = plan.arrays, plan.arrays["probe"].reshape(-1, 3)
+    probe = arrays["site_probe"][arrays["site_start"][arrays["rating_site"]]]
+    return probes[probe, 1], probes[0, 2] - probes[0, 1]
+
+
+def _leading(objective: Objective, point: np.ndarray, size: int) -> Objective:
+    """The objective as a function of its first `size` coordinates."""
+
+    def restricted(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(np.append(values, point[size:]))
+        return value, gradient[:size]
+
+    return restricted

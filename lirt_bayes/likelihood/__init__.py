@@ -1,0 +1,1 @@
+"""GPCM probabilities, quadrature and compiled kernels: arrays in, arrays out."""

@@ -1,0 +1,397 @@
+"""The likelihood with the trait integrated out on a grid, for a Markov chain of occasions.
+
+The grid is in standard units z. A *curve* is a version in one *cell* (an occasion, group and
+rater), where L = location + scale * z. A *row* is the answers that someone gave at one occasion,
+and its *form* is the curves answered. By sufficiency its log-likelihood is
+
+    constant + statistic * z - A_form(z),
+
+which is concave, so only a window around its peak matters. A *pattern* is a person's rows, up to
+the last occasion attended. Patterns that differ only in that last row form a *family*, and share
+the work of the earlier occasions.
+
+Covariates move a person's mean by `shift` standard units. That multiplies the normal density by
+an exponential in z, so it only adds a *tilt* to each row's statistic.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lirt_bayes.likelihood.gpcm import dot, intercepts, normalise, pull_intercepts, workspace
+from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, kernel, loop, routine, span
+
+# Grid sizes and windows are multiples of this, which fills vector registers.
+BLOCK = 4
+
+
+class Patterns(NamedTuple):
+    grid: Floats
+    first: Indices
+    curve_version: Indices
+    curve_cell: Indices
+    curve_answer: Indices
+    form_start: Indices
+    form_curve: Indices
+    row_start: Indices
+    row_answer: Indices
+    row_form: Indices
+    pattern_row: Indices
+    pattern_count: Floats
+    family_start: Indices
+    family_depth: Indices
+    family_population: Indices
+
+
+class Tables(NamedTuple):
+    """What all patterns share. `forward` has a third index for the occasion that it leads to."""
+
+    constant: np.ndarray
+    statistic: np.ndarray
+    normaliser: np.ndarray
+    forward: np.ndarray
+    backward: np.ndarray
+    by_rho: np.ndarray
+    prior: np.ndarray
+
+
+class Chain(NamedTuple):
+    """One family's rows: first the earlier occasions, then each pattern's last."""
+
+    row: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    log_peak: np.ndarray
+    likelihood: np.ndarray
+    predicted: np.ndarray
+    filtered: np.ndarray
+    norm: np.ndarray
+    tilt: np.ndarray
+
+
+@kernel
+def marginal_log_likelihood(
+    alpha: np.ndarray,
+    beta: np.ndarray,
+    location: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    rho: np.ndarray,
+    data: Patterns,
+    pointwise: np.ndarray,
+) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The log-likelihood, and its gradient by each parameter argument.
+
+    If `pointwise` has a place for each pattern, it is filled in and the gradient is not.
+    """
+    times, nodes = len(rho) + 1, len(data.grid)
+    eta = intercepts(alpha, beta, data.first)
+    tables = tabulate(alpha, eta, location, scale, rho, data)
+    chain = new_chain(data, times)
+    d_alpha, d_eta, d_rho = np.zeros(len(alpha)), np.zeros(len(eta)), np.zeros(len(rho))
+    d_location, d_scale = np.zeros(len(location)), np.zeros(len(scale))
+    d_shift = np.zeros(len(shift))
+    occupancy = np.zeros((len(tables.normaliser), nodes))
+    moments = np.zeros((len(data.row_form), 2))
+    d_tilt, work = np.zeros(times), np.zeros((3, nodes))
+
+    total = 0.0
+    for family in range(len(data.family_start) - 1):
+        first, depth = np.int64(data.family_start[family]), np.int64(data.family_depth[family])
+        at = data.family_population[family] * times
+        counts = data.pattern_count[first : data.family_start[family + 1]]
+        shared = run_forward(family, shift[at : at + depth], rho, tables, data, chain)
+        for i in range(len(counts)):
+            value = shared + chain.log_peak[depth - 1 + i] + np.log(chain.norm[depth - 1 + i])
+            total += counts[i] * value
+            if len(pointwise):
+                pointwise[first + i] = value
+        if not len(pointwise):
+            _run_backward(depth, counts, tables, data, chain, work, occupancy, moments, d_tilt, d_rho)
+            _pull_tilt(shift[at : at + depth], rho, counts, d_tilt, d_shift[at : at + depth], d_rho)
+    if not len(pointwise):
+        _pull_tables(
+            alpha, eta, location, scale, data, occupancy, moments, d_alpha, d_eta, d_location, d_scale
+        )
+    d_beta = pull_intercepts(alpha, beta, data.first, d_eta, d_alpha)
+    return total, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
+
+
+@routine
+def new_chain(data: Patterns, times: int) -> Chain:
+    rows, nodes = times, len(data.grid)
+    for family in range(len(data.family_start) - 1):
+        rows = max(rows, times + np.int64(data.family_start[family + 1] - data.family_start[family]))
+    index, value = np.zeros((3, rows), np.int64), np.zeros((3, rows))
+    return Chain(
+        index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
+        np.zeros((times, nodes)), np.zeros((times, nodes)), value[1], value[2],
+    )  # fmt: skip
+
+
+@routine
+def tabulate(
+    alpha: np.ndarray,
+    eta: np.ndarray,
+    location: np.ndarray,
+    scale: np.ndarray,
+    rho: np.ndarray,
+    data: Patterns,
+) -> Tables:
+    grid, nodes, curves = data.grid, len(data.grid), len(data.curve_version)
+    by_answer = np.zeros((2, np.int64(data.curve_answer[curves])))
+    by_curve, line, work = np.zeros((curves, nodes)), np.zeros((2, nodes)), workspace(len(eta))
+    for c in range(curves):
+        v, cell = np.int64(data.curve_version[c]), data.curve_cell[c]
+        own = eta[data.first[v] + v : data.first[v + 1] + v + 1]
+        for k in range(len(own)):
+            by_answer[0, data.curve_answer[c] + k] = alpha[v] * k * location[cell] + own[k]
+            by_answer[1, data.curve_answer[c] + k] = alpha[v] * k * scale[cell]
+        for q in range(nodes):
+            line[0, q] = location[cell] + scale[cell] * grid[q]
+        normalise(alpha[v], own, line[0], by_curve[c], line[1], own[:0], own[:0], work)
+    by_form = np.zeros((len(data.form_start) - 1, nodes))
+    for form in range(len(by_form)):
+        for entry in span(data.form_start[form], data.form_start[form + 1]):
+            _add(by_form[form], by_curve[data.form_curve[entry]])
+    steps = np.zeros((3 * len(rho) + 1, nodes, nodes if len(rho) else 1))
+    forward, backward, by_rho = steps[: len(rho)], steps[len(rho) :], steps[2 * len(rho) :]
+    for t in range(len(rho)):
+        for i in range(nodes):
+            _conditional(grid, grid[i], rho[t], forward[t, i], by_rho[t, i])
+            for j in range(nodes):
+                backward[t, j, i] = forward[t, i, j]
+    _conditional(grid, 0.0, 0.0, line[0], line[1])
+    return Tables(by_answer[0], by_answer[1], by_form, forward, backward, by_rho, line[0])
+
+
+@loop
+def _add(total: np.ndarray, part: np.ndarray) -> None:
+    for q in range(len(total)):
+        total[q] += part[q]
+
+
+@loop
+def _conditional(
+    grid: np.ndarray, given: float, rho: float, weight: np.ndarray, by_rho: np.ndarray
+) -> None:
+    """Weights of the nodes given the previous occasion's z, and their derivative by rho.
+
+    They are made to sum to 1, so that a grid too coarse for a correlation near 1 gives the
+    likelihood of a correlation of 1 and not a spurious peak.
+    """
+    precision, total, drift = 1 / max(1 - rho * rho, 1e-12), 0.0, 0.0
+    for j in range(len(grid)):
+        pull = (grid[j] - rho * given) * precision
+        weight[j] = exp(max(-0.5 * pull * (grid[j] - rho * given), -300.0))
+        by_rho[j] = pull * (given - rho * pull)
+        total += weight[j]
+        drift += weight[j] * by_rho[j]
+    for j in range(len(grid)):
+        weight[j] /= total
+        by_rho[j] = weight[j] * (by_rho[j] - drift / total)
+
+
+@loop
+def _propagate(
+    source: np.ndarray, low: int, high: int, matrix: np.ndarray, out: np.ndarray, start: int, stop: int
+) -> None:
+    """out[start:stop] = source[low:high] @ matrix[low:high, start:stop]"""
+    for j in span(start, stop):
+        out[j] = 0.0
+    for i in range(low, high, BLOCK):
+        a, b, c, d = source[i], source[i + 1], source[i + 2], source[i + 3]
+        p, q, r, s = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
+        for j in span(start, stop):
+            out[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j]
+
+
+@inline
+def _height(pull: float, grid: np.ndarray, normaliser: np.ndarray, node: int) -> float:
+    q = np.uintp(node)
+    return (pull - 0.5 * grid[q]) * grid[q] - normaliser[q]
+
+
+@inline
+def _weigh_row(slot: int, shift: float, tilt: float, tables: Tables, data: Patterns, chain: Chain) -> None:
+    """A row's likelihood relative to its peak, on the window where its own posterior matters."""
+    row, grid, nodes = chain.row[slot], data.grid, len(data.grid)
+    constant, statistic = 0.0, 0.0
+    for entry in span(data.row_start[row], data.row_start[row + 1]):
+        constant += tables.constant[data.row_answer[entry]]
+        statistic += tables.statistic[data.row_answer[entry]]
+    normaliser, pull = tables.normaliser[data.row_form[row]], statistic + shift
+    peak, size = 0, nodes - 1
+    while size > 1:
+        half = size // 2
+        rising = _height(pull, grid, normaliser, peak + half) > _height(pull, grid, normaliser, peak + half - 1)
+        peak, size = peak + half * rising, size - half
+    floor = _height(pull, grid, normaliser, peak) - 0.5 * grid[0] ** 2
+    low = peak - peak % BLOCK
+    high = low + BLOCK
+    while low > 0 and _height(pull, grid, normaliser, low - 1) > floor:
+        low -= BLOCK
+    while high < nodes and _height(pull, grid, normaliser, high) > floor:
+        high += BLOCK
+    top, likelihood = (statistic + tilt) * grid[peak] - normaliser[peak], chain.likelihood[slot]
+    for q in span(low, high):
+        likelihood[q] = exp((statistic + tilt) * grid[q] - normaliser[q] - top)
+    chain.low[slot], chain.high[slot], chain.log_peak[slot] = low, high, constant + top
+
+
+@inline
+def run_forward(
+    family: int, shift: np.ndarray, rho: np.ndarray, tables: Tables, data: Patterns, chain: Chain
+) -> float:
+    """Filter one family into `chain`. Returns the log-likelihood that its patterns share."""
+    first, last = np.int64(data.family_start[family]), len(shift) - 1
+    slots, shared = last + np.int64(data.family_start[family + 1]) - first, 0.0
+    chain.tilt[0] = shift[0]
+    for t in range(last):
+        chain.tilt[t + 1] = (shift[t + 1] - rho[t] * shift[t]) / max(1 - rho[t] ** 2, 1e-12)
+        chain.tilt[t] -= rho[t] * chain.tilt[t + 1]
+    start, stop = len(data.grid), 0
+    for slot in range(slots):
+        t = min(slot, last)
+        chain.row[slot] = data.pattern_row[(first + slot - t) * (len(rho) + 1) + t]
+        _weigh_row(slot, shift[t], chain.tilt[t], tables, data, chain)
+        if slot >= last:
+            start, stop = min(start, chain.low[slot]), max(stop, chain.high[slot])
+    chain.low[slots], chain.high[slots] = start, stop
+
+    for slot in range(slots):
+        t, low, high = min(slot, last), chain.low[slot], chain.high[slot]
+        predicted, likelihood = chain.predicted[t] if t else tables.prior, chain.likelihood[slot]
+        if 0 < slot <= last:
+            wide = slots if slot == last else slot
+            _propagate(
+                chain.filtered[t - 1], chain.low[t - 1], chain.high[t - 1], tables.forward[t - 1],
+                predicted, chain.low[wide], chain.high[wide],
+            )  # fmt: skip
+        norm = 0.0
+        for q in span(low, high):
+            norm += predicted[q] * likelihood[q]
+        chain.norm[slot] = norm
+        if slot < last:
+            shared += chain.log_peak[slot] + np.log(norm)
+            for q in span(low, high):
+                chain.filtered[t, q] = predicted[q] * likelihood[q] / norm
+    return shared - 0.5 * dot(shift, chain.tilt)
+
+
+@inline
+def _run_backward(
+    depth: int,
+    counts: np.ndarray,
+    tables: Tables,
+    data: Patterns,
+    chain: Chain,
+    work: np.ndarray,
+    occupancy: np.ndarray,
+    moments: np.ndarray,
+    d_tilt: np.ndarray,
+    d_rho: np.ndarray,
+) -> None:
+    """Add a family's posterior to each form's `occupancy` and each row's mass and mean z."""
+    last, slots = depth - 1, depth - 1 + len(counts)
+    evidence, future, change = work[0], work[1], work[2]
+    start, stop = chain.low[slots], chain.high[slots]
+    for t in range(depth):
+        d_tilt[t] = 0.0
+    for q in span(start, stop):
+        evidence[q] = 0.0
+    for slot in range(slots - 1, -1, -1):
+        t, low, high, row = min(slot, last), chain.low[slot], chain.high[slot], chain.row[slot]
+        predicted, likelihood = chain.predicted[t] if t else tables.prior, chain.likelihood[slot]
+        if slot >= last:
+            weight = counts[slot - last] / chain.norm[slot]
+            for q in span(low, high):
+                likelihood[q] *= weight
+                evidence[q] += likelihood[q]
+        else:
+            _propagate(chain.filtered[t], low, high, tables.by_rho[t], change, start, stop)
+            d_rho[t] += dot(change[start:stop], evidence[start:stop])
+            _propagate(evidence, start, stop, tables.backward[t], future, low, high)
+            start, stop, weight = low, high, 1 / chain.norm[slot]
+            for q in span(low, high):
+                likelihood[q] *= future[q] * weight
+                evidence[q] = likelihood[q]
+        held, mass, moment = occupancy[data.row_form[row]], 0.0, 0.0
+        for q in span(low, high):
+            posterior = predicted[q] * likelihood[q]
+            held[q] += posterior
+            mass += posterior
+            moment += posterior * data.grid[q]
+        moments[row, 0] += mass
+        moments[row, 1] += moment
+        d_tilt[t] += moment
+
+
+@loop
+def _pull_tilt(
+    shift: np.ndarray,
+    rho: np.ndarray,
+    counts: np.ndarray,
+    d_tilt: np.ndarray,
+    d_shift: np.ndarray,
+    d_rho: np.ndarray,
+) -> None:
+    """Differentiate (d_tilt - persons * shift / 2) @ inverse(R) @ shift, innovation by innovation."""
+    persons = 0.0
+    for count in counts:
+        persons += count
+    d_shift[0] += d_tilt[0] - persons * shift[0]
+    for t in range(len(shift) - 1):
+        precision = 1 / max(1 - rho[t] ** 2, 1e-12)
+        step, moved = shift[t + 1] - rho[t] * shift[t], d_tilt[t + 1] - rho[t] * d_tilt[t]
+        d_step = precision * (moved - persons * step)
+        d_shift[t + 1] += d_step
+        d_shift[t] -= rho[t] * d_step
+        d_rho[t] += rho[t] * precision**2 * step * (2 * moved - persons * step)
+        d_rho[t] -= shift[t] * d_step + precision * step * d_tilt[t]
+
+
+@routine
+def _pull_tables(
+    alpha: np.ndarray,
+    eta: np.ndarray,
+    location: np.ndarray,
+    scale: np.ndarray,
+    data: Patterns,
+    occupancy: np.ndarray,
+    moments: np.ndarray,
+    d_alpha: np.ndarray,
+    d_eta: np.ndarray,
+    d_location: np.ndarray,
+    d_scale: np.ndarray,
+) -> None:
+    """The gradient: for every curve, its observed answers less those its posterior expects."""
+    grid, nodes, curves = data.grid, len(data.grid), len(data.curve_version)
+    observed = np.zeros((np.int64(data.curve_answer[curves]), 2))
+    for row in range(len(moments)):
+        mass, moment = moments[row, 0], moments[row, 1]
+        if mass > 0:
+            for entry in span(data.row_start[row], data.row_start[row + 1]):
+                observed[data.row_answer[entry], 0] += mass
+                observed[data.row_answer[entry], 1] += moment
+    by_curve, line, work = np.zeros((curves, nodes)), np.zeros((3, nodes)), workspace(len(eta))
+    for form in range(len(occupancy)):
+        for entry in span(data.form_start[form], data.form_start[form + 1]):
+            _add(by_curve[data.form_curve[entry]], occupancy[form])
+    for c in range(curves):
+        v, cell, weight = np.int64(data.curve_version[c]), data.curve_cell[c], by_curve[c]
+        start, stop = data.first[v] + v, data.first[v + 1] + v + 1
+        for q in range(nodes):
+            line[0, q], weight[q] = location[cell] + scale[cell] * grid[q], -weight[q]
+        normalise(alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work)
+        surplus, moment = 0.0, 0.0
+        for q in range(nodes):
+            surplus += weight[q] * line[2, q]
+            moment += weight[q] * line[2, q] * grid[q]
+        for k in range(stop - start):
+            d_eta[start + k] += observed[data.curve_answer[c] + k, 0]
+            surplus += k * observed[data.curve_answer[c] + k, 0]
+            moment += k * observed[data.curve_answer[c] + k, 1]
+        d_alpha[v] += location[cell] * surplus + scale[cell] * moment
+        d_location[cell] += alpha[v] * surplus
+        d_scale[cell] += alpha[v] * moment

@@ -1,0 +1,1 @@
+"""A passive fit: estimates or draws, labels, tables and saving."""

@@ -1,0 +1,65 @@
+"""Functions of the parameters that have tables of their own."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.results.values import Values
+
+type Function = Callable[[Values], np.ndarray]
+
+POPULATION = (
+    *("mean", "growth", "regression", "sd", "innovation_sd", "correlation", "ar"),
+    *("random_sd", "random_correlation"),
+)
+
+
+def etas(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
+    """eta_k = -(beta_1 + ... + beta_k), the item parameters of the SAS macros."""
+    rows = labels[labels.parameter == "threshold"].reset_index(drop=True)
+    starts = np.flatnonzero(rows.step == 1)[1:]
+
+    def function(values: Values) -> np.ndarray:
+        return -np.hstack([part.cumsum(-1) for part in np.split(values["threshold"], starts, -1)])
+
+    return rows.assign(parameter="eta"), function
+
+
+def standardised(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
+    """Two separate rescalings: slopes over their geometric mean, and thresholds less their mean.
+
+    The means run over baseline versions. The rows `sd` and `mean` give the first occasion's SD on
+    the first scale, and its mean on the second.
+    """
+    slopes, thresholds = (labels[labels.parameter == name] for name in ("discrimination", "threshold"))
+    baseline = ~slopes["item"].duplicated().to_numpy()
+    in_baseline = baseline[np.cumsum(thresholds.step == 1) - 1]
+
+    def function(values: Values) -> np.ndarray:
+        unit = np.exp(np.log(values["discrimination"][:, baseline]).mean(1, keepdims=True))
+        origin = values["threshold"][:, in_baseline].mean(1, keepdims=True)
+        return np.hstack([values["discrimination"] / unit, values["threshold"] - origin, unit, -origin])[:, : len(rows)]
+
+    # These two rows presume that the first occasion is standard normal, as it is without growth.
+    population = [] if (labels.parameter == "growth").any() else ["sd", "mean"]
+    rows = pd.concat([slopes, thresholds, pd.DataFrame({"parameter": population}, dtype=object)], ignore_index=True)
+    return rows.where(rows.notna(), None), function
+
+
+TABLES = {"eta": etas, "standardised": standardised}
+
+
+def normal_draws(
+    labels: pd.DataFrame, estimate: np.ndarray, factor: np.ndarray, count: int, seed: int
+) -> np.ndarray:
+    """Draws around MML estimates, normal on a scale where slopes, SDs and correlations stay valid."""
+    noise = np.random.default_rng(seed).standard_normal(((count + 1) // 2, factor.shape[1]))
+    error = np.vstack([noise, -noise])[:count] @ factor.T
+    draws = estimate + error
+    positive = labels.parameter.isin(["discrimination", "sd", "innovation_sd"]).to_numpy()
+    draws[:, positive] = estimate[positive] * np.exp(error[:, positive] / estimate[positive])
+    bounded = (labels.parameter == "correlation").to_numpy()
+    rho = estimate[bounded]
+    draws[:, bounded] = np.tanh(np.arctanh(rho) + error[:, bounded] / (1 - rho**2)) * (1 - 1e-9)
+    return draws

@@ -1,0 +1,201 @@
+"""The result of `sample` or `mml`."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.labels import describe
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.results import derived, text
+from lirt_bayes.results.values import Values
+from lirt_bayes.results.verdict import Verdict
+from lirt_bayes.spec.models import Spec
+
+Z_95 = NormalDist().inv_cdf(0.975)
+
+
+@dataclass(eq=False, repr=False)
+class Fit:
+    """A fitted model, with the responses that it was fitted to.
+
+    Attributes
+    ----------
+    spec, data
+        The model, with defaults that depend on the data filled in, and the responses.
+    method : "nuts" or "mml"
+    labels : DataFrame
+        One row for each parameter.
+    idata : DataTree
+        For ArviZ. `posterior` holds the draws, or the MML estimates as a single draw.
+    verdict : Verdict
+        Whether the fit converged, and if not, why.
+    info : dict
+        Settings, priors, timings, versions and fit statistics.
+    """
+
+    spec: Spec
+    data: Responses
+    method: Literal["nuts", "mml"]
+    labels: pd.DataFrame
+    idata: xr.DataTree
+    verdict: Verdict
+    info: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def converged(self) -> bool:
+        return self.verdict.converged
+
+    @property
+    def n_parameters(self) -> int:
+        """The number of free parameters, not counting traits and rater deviations."""
+        return int(self.info["n_parameters"])
+
+    @property
+    def log_likelihood(self) -> float:
+        """The maximised marginal log-likelihood of an MML fit."""
+        if self.method != "mml":
+            raise InputError("Only an MML fit has a maximised log-likelihood. Use compare or loo.")
+        return float(self.info["log_likelihood"])
+
+    @property
+    def aic(self) -> float:
+        return 2 * self.n_parameters - 2 * self.log_likelihood
+
+    @property
+    def bic(self) -> float:
+        """BIC with the number of persons who gave any response as the sample size."""
+        persons = self.data.seen.any(1).sum()
+        return float(np.log(persons) * self.n_parameters - 2 * self.log_likelihood)
+
+    @cached_property
+    def design(self) -> Design:
+        return make_design(self.spec, self.data)
+
+    @cached_property
+    def matrix(self) -> np.ndarray:
+        """All parameters side by side, with a row for each draw or a single row of estimates."""
+        arrays = [self.idata["posterior"][name].to_numpy() for name in self.labels.parameter.unique()]
+        return np.hstack([array.reshape(array.shape[0] * array.shape[1], -1) for array in arrays])
+
+    def split(self, matrix: np.ndarray) -> Values:
+        """Columns that stand as in `labels`, by parameter name."""
+        return {name: matrix[..., rows[0] : rows[-1] + 1] for name, rows in self._rows.items()}
+
+    def draws(self, count: int | None = None, seed: int = 0) -> Values:
+        """Evenly thinned posterior draws. For MML, draws from the estimates' normal approximation."""
+        if self.method == "nuts":
+            kept = np.linspace(0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix)))
+            return self.split(self.matrix[kept.round().astype(int)])
+        return self.split(derived.normal_draws(self.labels, self.matrix[0], self.error_factor, count or 1000, seed))
+
+    def estimates(self) -> Values:
+        """Posterior means, or the MML estimates."""
+        return self.split(self.matrix.mean(0))
+
+    @property
+    def error_factor(self) -> np.ndarray:
+        """For MML: F such that F @ F.T is the covariance of the estimates."""
+        return self.idata["errors"]["factor"].to_numpy()
+
+    def parameters(self) -> pd.DataFrame:
+        """Every parameter with its labels, estimate, standard error and 95% interval.
+
+        For NUTS these are the posterior mean, SD and equal-tailed interval, with bulk and tail
+        effective sample sizes and R-hat. For MML the interval is Wald's. An MML estimate that has
+        no finite value is NaN.
+        """
+        table = self.summarise(self.labels, lambda values: np.hstack(list(values.values())))
+        if self.method == "nuts":
+            return table.join(self.idata["diagnostics"].to_dataset().to_dataframe().reset_index(drop=True))
+        return table
+
+    def table(self, name: str) -> pd.DataFrame:
+        """One parameter's rows, or "population", "eta" or "standardised"."""
+        if name in derived.TABLES:
+            return _without_empty(self.summarise(*derived.TABLES[name](self.labels)))
+        table = self.parameters()
+        wanted = table.parameter.isin(derived.POPULATION if name == "population" else [name])
+        if not wanted.any() and name != "population":
+            valid = [*self._rows, "population", *derived.TABLES]
+            raise InputError(f"This fit has no table '{name}'. {suggestion(name, valid)}")
+        return _without_empty(table[wanted].reset_index(drop=True))
+
+    def summarise(self, labels: pd.DataFrame, function: derived.Function) -> pd.DataFrame:
+        """Estimates and intervals of a function of the parameters, which gives a column per label."""
+        found = function(self.split(self.matrix))
+        if self.method == "nuts":
+            estimate, se = found.mean(0), found.std(0, ddof=1)
+            lower, upper = np.quantile(found, [0.025, 0.975], axis=0)
+        else:
+            # The delta method, by differences along the columns of the error factor.
+            step = 1e-4 * self.error_factor.T
+            ahead, behind = (function(self.split(self.matrix + sign * step)) for sign in (1, -1))
+            estimate, se = found[0], np.linalg.norm(ahead - behind, axis=0) / 2e-4
+            unbounded = self.idata["errors"]["unbounded"].to_numpy()
+            lost = np.isnan(function(self.split(np.where(unbounded, np.nan, self.matrix)))[0])
+            estimate, se = np.where(lost, np.nan, estimate), np.where(lost, np.nan, se)
+            lower, upper = estimate - Z_95 * se, estimate + Z_95 * se
+        return labels.assign(estimate=estimate, se=se, lower=lower, upper=upper)
+
+    def summary(self) -> dict[str, Any]:
+        """The contents of `summary.json`."""
+        counts = {"n_persons": self.data.n_persons, "n_responses": len(self.data)}
+        criteria = {"aic": self.aic, "bic": self.bic} if self.method == "mml" else {}
+        status = {"method": self.method, "converged": self.converged, "verdict": str(self.verdict)}
+        context = {"model": self.spec.to_dict(), "notes": list(self.data.notes)}
+        return status | counts | criteria | self.info | context
+
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        """Write the whole fit to a netCDF file, which `load` reads."""
+        from lirt_bayes.results.store import save
+
+        save(self, path, overwrite)
+
+    def __repr__(self) -> str:
+        return text.plain(self.heading(), self.parameters())
+
+    def _repr_html_(self) -> str:
+        return text.html(self.heading(), self.parameters())
+
+    def heading(self) -> list[str]:
+        """What was fitted to what, and how it went, as paragraphs."""
+        lines = [f"{self.spec!r} by {self.method.upper()}", *repr(self.data).splitlines(), str(self.verdict)]
+        if self.method == "mml":
+            lines.append(
+                f"Log-likelihood {self.log_likelihood:.3f} with {self.n_parameters} parameters; "
+                f"AIC {self.aic:.2f}, BIC {self.bic:.2f}."
+            )
+        else:
+            lines.append("Priors: " + "; ".join(f"{k} ~ {v}" for k, v in self.info["priors"].items()) + ".")
+        return lines + text.assumptions(self.spec, self.data, self.info)
+
+    @cached_property
+    def _rows(self) -> dict[str, np.ndarray]:
+        return {name: np.flatnonzero(self.labels.parameter == name) for name in self.labels.parameter.unique()}
+
+
+def posterior_dataset(labels: pd.DataFrame, values: Values) -> xr.Dataset:
+    """Arrays of chain x draw x label as ArviZ expects them. A parameter without labels is scalar."""
+    names, variables, coords = np.array(describe(labels)), {}, {}
+    for name, value in values.items():
+        own = names[labels.parameter == name]
+        if own.tolist() == [""]:
+            variables[name] = ("chain", "draw"), value[..., 0]
+        else:
+            variables[name] = ("chain", "draw", f"{name}_dim"), value
+            coords[f"{name}_dim"] = own
+    chains, draws = next(iter(values.values())).shape[:2]
+    return xr.Dataset(variables, coords | {"chain": np.arange(chains), "draw": np.arange(draws)})
+
+
+def _without_empty(table: pd.DataFrame) -> pd.DataFrame:
+    unused = [name for name in table.select_dtypes(object) if table[name].isna().all()]
+    return table.drop(columns=unused)

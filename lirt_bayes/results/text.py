@@ -1,0 +1,62 @@
+"""How a fit prints, in a terminal and in a notebook."""
+
+import textwrap
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.labels import describe
+from lirt_bayes.spec.models import GMFML, Spec
+
+MOST_ROWS = 24
+
+
+def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
+    """What a reader must know to interpret the numbers."""
+    lines = []
+    if data.raters:
+        lines.append("Higher severity means a harsher rater.")
+    if data.raters and data.n_times > 1:
+        lines.append("Growth is conditional on there being no drift in severity that all raters share.")
+    if isinstance(spec, GMFML) and spec.allow_disconnected:
+        lines.append("Groups of raters that share no person are taken to have rated similar persons.")
+    if data.ages is not None and isinstance(spec, GMFML):
+        lines.append(
+            f"Time counts from age {info['time_origin']:g}, and autocorrelation is over an age "
+            f"difference of {info['time_unit']:g}."
+        )
+    if len(data) < len(data.items) * data.seen.size and not data.raters:
+        lines.append("Responses that were not given are taken as missing at random.")
+    return lines + list(info.get("remarks", []))
+
+
+def number(value: float, column: str = "") -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:,.0f}" if column.startswith("ess") else f"{value:.3f}"
+
+
+def compact(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """A parameter table as text cells with one label column, and a note on any rows left out."""
+    shown = table.groupby("parameter", sort=False).head(MOST_ROWS)
+    numbers = shown.select_dtypes("number").drop(columns="ess_tail", errors="ignore")
+    cells = pd.DataFrame({"parameter": shown.parameter, "": describe(shown)})
+    cells = cells.assign(**{name: [number(v, name) for v in values] for name, values in numbers.items()})
+    hidden = len(table) - len(shown)
+    return cells, f"{hidden:,} more rows are in the parameter table." if hidden else ""
+
+
+def plain(heading: list[str], table: pd.DataFrame) -> str:
+    cells, note = compact(table)
+    for name in ("parameter", ""):
+        cells[name] = cells[name].str.ljust(max(cells[name].str.len().max(), len(name)))
+    paragraphs = [textwrap.fill(line, 100, subsequent_indent="  ") for line in heading]
+    return "\n".join([*paragraphs, "", cells.to_string(index=False), note]).rstrip()
+
+
+def html(heading: list[str], table: pd.DataFrame) -> str:
+    cells, note = compact(table)
+    paragraphs = "".join(f"<p>{escape(line)}</p>" for line in heading)
+    return f"{paragraphs}{cells.to_html(index=False, border=0)}<p>{note}</p>"

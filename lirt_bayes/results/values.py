@@ -1,0 +1,143 @@
+"""Named parameters on the reported scale, from the quantities that a graph computes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.scales import item_position
+from lirt_bayes.design.covariance import lagged_pairs, pair_index
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import LABELS, label_table
+from lirt_bayes.likelihood.factors import correlation_factors
+from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM
+
+# Parameters by name. Each array has its labels on the last axis, and any draws before it.
+type Values = dict[str, np.ndarray]
+
+HYPERPARAMETERS = ("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread")
+_UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
+
+
+@dataclass(frozen=True)
+class Scale:
+    """reported trait = factor * (sampled trait - origin)"""
+
+    origin: np.ndarray
+    factor: np.ndarray
+
+
+def reported_means(design: Design) -> np.ndarray:
+    """Marks the mean coefficients that are not 0 by definition."""
+    means, reported = design.means, np.ones(len(design.means.labels), bool)
+    if isinstance(design.spec, LongitudinalGPCM) and not design.items.held.any():
+        reported[: len(means.groups) if design.spec.shared_baseline else 1] = False
+    return reported
+
+
+def parameter_labels(design: Design) -> dict[str, pd.DataFrame]:
+    """The labels of every parameter that the design has, apart from hyperparameters."""
+    items, covariance, raters = design.items, design.covariance, design.raters
+    means = design.means.labels[reported_means(design)]
+    labels = {"discrimination": items.versions.labels, "threshold": items.threshold_labels}
+    if isinstance(design.spec, GMFML) or design.spec.steps == "shared":
+        labels |= {"difficulty": items.versions.labels, "step": _step_labels(design)}
+    labels |= {name: rows.drop(columns="parameter") for name, rows in means.groupby("parameter")}
+    labels["sd"] = covariance.sd_labels
+    if isinstance(design.spec, GMFML):
+        labels |= {"innovation_sd": label_table(), "ar": covariance.partial_labels}
+    else:
+        labels["correlation"] = covariance.partial_labels
+    labels |= {
+        "random_sd": covariance.effect_labels,
+        "random_correlation": covariance.effect_pair_labels,
+        "severity": raters.labels,
+        "severity_sd": raters.labels if raters.random else label_table(0),
+        "facet": raters.facet_labels,
+    }
+    return {name: rows.reset_index(drop=True) for name, rows in labels.items() if len(rows)}
+
+
+def stack_labels(labels: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """One table, with a `parameter` column and the label columns that apply."""
+    table = pd.concat([rows.assign(parameter=name) for name, rows in labels.items()], ignore_index=True)
+    used = [name for name in LABELS if name in table and table[name].notna().any()]
+    return table[["parameter", *used]].astype(object).where(table.notna(), None)
+
+
+def reporting_scale(design: Design, outputs: Values) -> Scale:
+    factor = np.ones_like(outputs["origin"])
+    if isinstance(design.spec, GMFML) and design.spec.reference_item:
+        item = item_position(design.spec.reference_item, design.data.items, "reference_item")
+        factor = outputs["alpha"][..., [np.argmax(design.items.versions.item == item)]]
+    return Scale(outputs["origin"], factor)
+
+
+def report(design: Design, outputs: Values) -> Values:
+    """Every parameter, with any hyperparameters last."""
+    items, seats = design.items, len(design.raters.known)
+    thresholds, kept = outputs["threshold"], reported_means(design)
+    difficulty = (items.difficulty_map @ thresholds.reshape(-1, thresholds.shape[-1]).T).T
+    difficulty = difficulty.reshape(outputs["alpha"].shape)
+    steps = thresholds - difficulty[..., items.threshold_version]
+    values = {
+        "discrimination": outputs["alpha"],
+        "threshold": thresholds,
+        "difficulty": difficulty,
+        "step": steps[..., _step_labels(design).index],
+        "sd": outputs["sd"],
+        "severity": outputs["effect"][..., :seats],
+        "facet": outputs["effect"][..., seats:],
+        "severity_sd": outputs.get("severity_sd", steps[..., :0]),
+    }
+    for name in ("mean", "growth", "regression"):
+        values[name] = outputs["coefficient"][..., kept & (design.means.labels.parameter == name)]
+    values |= _dependence_over_time(design, outputs)
+    values = {name: values[name] for name in parameter_labels(design)}
+    values |= {name: outputs[name] for name in HYPERPARAMETERS if np.size(outputs.get(name, []))}
+
+    factor = reporting_scale(design, outputs).factor
+    for name, value in values.items():
+        if name == "discrimination":
+            values[name] = value / factor
+        elif name == "log_sd_mean":
+            values[name] = value + np.log(factor)
+        elif name not in _UNITLESS:
+            values[name] = value * factor
+    return values
+
+
+def correlations(partial: np.ndarray, size: int, lags: int) -> np.ndarray:
+    """The correlation matrices whose partial correlations, as `lagged_pairs`, are on the last axis."""
+    padded = np.concatenate([partial, np.zeros((*partial.shape[:-1], 1))], -1)
+    by_lag = np.ascontiguousarray(padded.reshape(-1, padded.shape[-1])[:, pair_index(size, lags)])
+    factor = correlation_factors(by_lag).reshape(*partial.shape[:-1], size, size)
+    return factor @ factor.swapaxes(-1, -2)
+
+
+def _dependence_over_time(design: Design, outputs: Values) -> Values:
+    partial, (_, times, lags) = outputs["correlation"], design.covariance.partial.shape
+    if not isinstance(design.spec, GMFML):
+        if lags <= 1:
+            return {"correlation": partial}
+        later, earlier = np.transpose(lagged_pairs(times, lags))
+        return {"correlation": correlations(partial, times, lags)[..., later, earlier]}
+    ar = partial.copy()
+    if lags == 2:
+        ar[..., 0] *= 1 - partial[..., 1]
+    values = {"ar": ar, "innovation_sd": outputs["sd"] * np.sqrt((1 - partial**2).prod(-1, keepdims=True))}
+    if terms := design.covariance.loading.shape[2]:
+        powers = [GROWTH_TERMS.index(term) for term in design.covariance.effect_labels.term]
+        values["random_sd"] = outputs["effect_sd"] / design.means.clock.unit ** np.array(powers)
+        factor = correlation_factors(np.ascontiguousarray(outputs["effect_partial"]).reshape(-1, terms, terms))
+        later, earlier = np.array(lagged_pairs(terms, terms), int).reshape(-1, 2).T
+        pairs = (factor @ factor.swapaxes(1, 2))[:, later, earlier]
+        values["random_correlation"] = pairs.reshape(*partial.shape[:-1], len(design.covariance.effect_pair_labels))
+    return values
+
+
+def _step_labels(design: Design) -> pd.DataFrame:
+    """The rows of the threshold labels that have a step of their own."""
+    items = design.items
+    labels = items.threshold_labels[items.top[items.threshold_version] > 1]
+    return labels.iloc[: items.top[0]][["step", "between"]] if design.spec.steps == "shared" else labels

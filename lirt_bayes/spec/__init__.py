@@ -1,0 +1,1 @@
+"""Frozen descriptions of models and priors. No data and no PyMC."""

@@ -1,0 +1,74 @@
+"""Model files: a `[data]` and a `[model]` table in TOML."""
+
+import json
+import re
+import tomllib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lirt_bayes.data.columns import squeeze
+from lirt_bayes.data.files import existing_file, read_text
+from lirt_bayes.data.layout import Layout
+from lirt_bayes.data.read import read_layout
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.spec.models import Spec, spec_from_dict
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """A model, and the layout of the table that it is to be fitted to."""
+
+    spec: Spec
+    layout: Layout
+
+    def read(self, source: str | Path | pd.DataFrame) -> Responses:
+        """The responses in `source`, with every column that the model uses."""
+        kept = {squeeze(name): name for name in (*self.layout.covariates, *self.spec.columns())}
+        return read_layout(source, self.layout.replace(covariates=list(kept.values())))
+
+    def to_toml(self) -> str:
+        tables = {"data": self.layout.keywords(), "model": self.spec.to_dict()}
+        return "\n".join(
+            f"[{name}]\n" + "".join(f"{key} = {toml_value(v)}\n" for key, v in table.items())
+            for name, table in tables.items()
+        )
+
+
+def read_model(path: str | Path) -> ModelFile:
+    """Read a model file. It holds values only, and runs no code."""
+    text = read_text(existing_file(path))
+    try:
+        tables = _lower_keys(tomllib.loads(text))
+        for name, table in tables.items():
+            if name not in ("data", "model") or not isinstance(table, dict):
+                raise InputError(
+                    f"'{name}' belongs in no known table. {suggestion(name, ['[data]', '[model]'])}"
+                )
+        spec = spec_from_dict(_lower_keys(tables.get("model", {})))
+        return ModelFile(spec, Layout(**_lower_keys(tables.get("data", {}))))
+    except tomllib.TOMLDecodeError as error:
+        hint = 'Put text in plain quotes, as in person = "id", and lists in square brackets.'
+        raise InputError(f"{path} is not valid TOML: {error}. {hint}") from None
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def toml_value(value: Any) -> str:
+    if isinstance(value, dict):
+        keys = [key if re.fullmatch(r"[\w-]+", key, re.A) else toml_value(key) for key in value]
+        pairs = (f"{key} = {toml_value(v)}" for key, v in zip(keys, value.values(), strict=True))
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _lower_keys(table: dict[str, Any]) -> dict[str, Any]:
+    lowered = {key.casefold(): value for key, value in table.items()}
+    if len(lowered) < len(table):
+        raise InputError(f"A key is given twice among {', '.join(table)}. Keep one.")
+    return lowered

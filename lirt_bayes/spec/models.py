@@ -1,0 +1,199 @@
+"""The two model families."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+
+from lirt_bayes.data.settings import Label, Names, Settings, as_tuple
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.spec.formula import formula_columns
+from lirt_bayes.spec.priors import Prior, replacement
+
+GROWTH_TERMS = ("intercept", "linear", "quadratic", "cubic", "quartic")
+KNOWABLE = ("discrimination", "threshold", "severity")
+Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
+
+
+class Spec(Settings):
+    """What both families share: the measurement model, groups, covariates and priors.
+
+    Attributes
+    ----------
+    discrimination : "free", "common" or list of items
+        A slope per item, one for all, or one per listed item and one for the rest.
+    steps : "item" or "shared"
+        Partial credit, or rating scale.
+    drift : list of items, or dict of item to occasion
+        Items with parameters of their own at each occasion, or at each from the given one on.
+    dependence : list of items, or dict of item to item
+        Items whose parameters depend on the previous answer to themselves, or to the given item.
+    dif : dict of item to column
+        Items with parameters of their own in each group of that column.
+    group : column
+        Groups with means of their own.
+    regression : str
+        A formula on person covariates, such as "age + sex".
+    priors : dict of name to str
+        Replaced priors, such as {"threshold": "normal(0, 3)"}.
+    known : dict
+        Values to hold fixed: "discrimination" and "threshold" by item, "severity" by rater.
+    """
+
+    family: ClassVar[str]
+    default_priors: ClassVar[dict[str, str]]
+    # Priors on effects that sum to zero, which only a centred normal law treats alike.
+    centred_priors: ClassVar[tuple[str, ...]] = ("step",)
+
+    discrimination: Literal["free", "common"] | tuple[str, ...] = "free"
+    steps: Literal["item", "shared"] = "item"
+    drift: Names | dict[str, Label] = ()
+    dependence: Names | dict[str, str] = ()
+    dif: dict[str, str] = {}
+    group: str | None = None
+    regression: str | None = None
+    priors: dict[str, str] = {}
+    known: dict[str, dict[str, Numbers]] = {}
+
+    @model_validator(mode="after")
+    def _check_shared(self) -> Self:
+        for name, text in self.priors.items():
+            prior = replacement(name, text, self.default_priors)
+            default = Prior.parse(self.default_priors[name])
+            centred = prior.family == default.family and prior.arguments[0] == 0
+            if name in self.centred_priors and not centred:
+                raise InputError(
+                    f"'{name}' is constrained to balance, so its prior must be "
+                    f"{default.family}(0, width), not {prior}."
+                )
+        for name in self.known:
+            if name not in KNOWABLE:
+                raise InputError(f"'known' cannot hold '{name}'. {suggestion(name, KNOWABLE)}")
+        self.columns()
+        return self
+
+    def columns(self) -> list[str]:
+        """The person-level columns that the model uses."""
+        regressors = formula_columns(self.regression) if self.regression else []
+        names = [self.group, *self.dif.values(), *regressors]
+        return list(dict.fromkeys(name for name in names if name))
+
+    def prior(self, name: str) -> Prior:
+        return Prior.parse((self.default_priors | self.priors)[name])
+
+    def to_dict(self) -> dict[str, Any]:
+        """The `[model]` table of a model file."""
+        return {"family": self.family} | self.keywords()
+
+
+class LongitudinalGPCM(Spec):
+    """The generalised partial credit model with a multivariate normal trait over the occasions.
+
+    Takes the keywords of `Spec`, and these.
+
+    Attributes
+    ----------
+    correlation : "unstructured" or "markov"
+        Beyond two occasions: every pair's own, or each occasion's with the one before.
+    shared_baseline : bool
+        Give all groups one mean at the first occasion, as randomised arms have.
+    group_sd : bool
+        Give each group its own SDs.
+
+    References
+    ----------
+    Olsbjerg and Christensen (2018), SAS macros for longitudinal IRT models.
+    """
+
+    family = "longitudinal_gpcm"
+    default_priors = {
+        "discrimination": "lognormal(0.5, 1)",
+        "threshold": "normal(0, 3)",
+        "step": "normal(0, 3)",
+        "mean": "normal(0, 5)",
+        "sd": "lognormal(0, 0.7)",
+        "correlation": "uniform(-1, 1)",
+    }
+
+    correlation: Literal["unstructured", "markov"] = "unstructured"
+    shared_baseline: bool = False
+    group_sd: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.shared_baseline or self.group_sd) and not self.group:
+            raise InputError("'shared_baseline' and 'group_sd' concern groups. Name a 'group'.")
+        return self
+
+
+class GMFML(Spec):
+    """The generalised multilevel facets model for longitudinal data.
+
+    Takes the keywords of `Spec`, and these.
+
+    Attributes
+    ----------
+    growth, ar : int
+        The degree of the growth curve, and the order (0 to 2) of its autoregressive residuals.
+        Both default to 1, or to 0 at a single occasion.
+    severity : "random" or "fixed"
+        Whether a rater's severity varies between ratings. Random where the design identifies it.
+    severity_by_time : bool
+        Give each rater a severity, and an SD, at each occasion.
+    random_effects : list of "intercept", "linear", ...
+        The growth coefficients that vary between persons.
+    heteroskedastic : bool
+        Give each group its own covariance of those coefficients.
+    reference_item : item
+        Report on the scale where this item's slope is 1.
+    allow_disconnected : bool
+        Go on although some groups of raters share no person, taking their persons as alike.
+
+    References
+    ----------
+    Hung and Wang (2012), The generalized multilevel facets model for longitudinal data.
+    """
+
+    family = "gmfml"
+    default_priors = {
+        "discrimination": "lognormal(0, 1)",
+        "threshold": "normal(0, 3)",
+        "step": "normal(0, 3)",
+        "growth": "normal(0, 5)",
+        "sd": "lognormal(0, 1)",
+        "ar": "uniform(-1, 1)",
+        "random_sd": "half_normal(2)",
+        "random_correlation": "beta(2, 2)",
+        "severity_spread": "half_normal(1)",
+        "severity_drift_spread": "half_normal(1)",
+        "facet": "normal(0, 3)",
+        "log_sd_mean": "normal(-0.5, 1)",
+        "log_sd_spread": "half_normal(0.5)",
+    }
+    centred_priors = ("discrimination", "step", "facet")
+
+    growth: Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | None = None
+    ar: Literal[0, 1, 2] | None = None
+    severity: Literal["random", "fixed"] | None = None
+    severity_by_time: bool = False
+    random_effects: Names = ()
+    heteroskedastic: bool = False
+    reference_item: str | None = None
+    allow_disconnected: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for term in self.random_effects:
+            if term not in GROWTH_TERMS:
+                raise InputError(f"No growth term is '{term}'. {suggestion(term, GROWTH_TERMS)}")
+        if self.heteroskedastic and not (self.group and self.random_effects):
+            raise InputError("'heteroskedastic' needs a 'group' and 'random_effects'. Add them.")
+        return self
+
+
+def spec_from_dict(table: dict[str, Any]) -> Spec:
+    families = {kind.family: kind for kind in (LongitudinalGPCM, GMFML)}
+    keywords = dict(table)
+    family = str(keywords.pop("family", ""))
+    if family.casefold() not in families:
+        raise InputError(f"[model] needs a known 'family'. {suggestion(family, families)}")
+    return families[family.casefold()](**keywords)
