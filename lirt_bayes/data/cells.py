@@ -21,6 +21,11 @@ def fold(name: object) -> str:
     return " ".join(str(name).split()).casefold()
 
 
+def squeeze(name: object) -> str:
+    """A column name without regard to letter case, spaces and underscores."""
+    return re.sub(r"[\s_]", "", fold(name))
+
+
 def meaning(value: object) -> float | str:
     """Equal for all spellings of a value: 2, '2.0' and ' 2,0', or 'Mild' and 'mild'."""
     if isinstance(value, int | float | np.number | np.bool_):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lirt_bayes.data.cells import fold, is_blank, meaning
+from lirt_bayes.data.cells import is_blank, meaning, squeeze
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.errors import InputError, listing, suggestion
 
@@ -19,11 +19,6 @@ class ScoreColumn:
     time: str | None = None
 
 
-def squeeze(name: object) -> str:
-    """A column name without regard to letter case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", fold(name))
-
-
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The one column of this name, however it is capitalised and spaced."""
     headers = [str(header) for header in table.columns]
@@ -32,7 +27,9 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
         if len(found) == 1:
             return table.iloc[:, found[0]].rename(name)
         if found:
-            raise InputError(f"The table has {len(found)} columns named '{name}'. Rename or drop one.")
+            raise InputError(
+                f"The table has {len(found)} columns named '{name}'. Rename or drop one."
+            )
     raise InputError(f"The table has no column '{name}'. {suggestion(name, headers)}")
 
 
@@ -42,7 +39,8 @@ class Vocabulary:
     def __init__(self, layout: Layout) -> None:
         items = () if layout.item else layout.items
         self.names = {squeeze(name) for name in (*layout.key_columns(), *items, layout.score or "")}
-        self.patterns = list(_patterns(layout).values()) if layout.columns else []
+        self.patterns = list(_patterns(layout).values()) if isinstance(layout.columns, str) else []
+        self.names |= {squeeze(name) for name, _, _ in _listed(layout)}
 
     def __call__(self, name: str) -> bool:
         name = squeeze(name)
@@ -51,6 +49,13 @@ class Vocabulary:
 
 def score_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[ScoreColumn]:
     """The item columns of a table that is not long."""
+    if isinstance(layout.columns, dict):
+        used = {meaning(time) for time in layout.times or ()}
+        return [
+            ScoreColumn(column(table, name), item, time)
+            for name, item, time in _listed(layout)
+            if not used or meaning(time) in used
+        ]
     if layout.columns:
         return _by_pattern(table, layout, notes)
     items = list(layout.items)
@@ -59,6 +64,17 @@ def score_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list
         items = [" ".join(str(name).split()) for name in table if squeeze(name) not in taken]
         notes.append(f"Every other column was taken as an item: {listing(items)}.")
     return [ScoreColumn(column(table, item), item) for item in items]
+
+
+def _listed(layout: Layout) -> list[tuple[str, str, str]]:
+    """Column, item and occasion, where `columns` names every column."""
+    listed = layout.columns if isinstance(layout.columns, dict) else {}
+    return [
+        (name, item, time)
+        for item, times in listed.items()
+        for time, names in times.items()
+        for name in names
+    ]
 
 
 def _patterns(layout: Layout) -> dict[str, re.Pattern[str]]:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
 
 
@@ -18,7 +19,7 @@ class Layout(Settings):
     rater: str | None = None
     facets: Names = ()
     items: Names = ()
-    columns: str | None = None
+    columns: str | dict[str, dict[str, Names]] | None = None
     item: str | None = None
     score: str | None = None
     categories: Labels | dict[str, Labels] | None = None
@@ -34,7 +35,7 @@ class Layout(Settings):
     def _describes_one_shape(self) -> Self:
         if (self.item is None) != (self.score is None):
             raise ValueError("A long table needs both 'item' and 'score'. Name the other column.")
-        if self.columns is not None:
+        if isinstance(self.columns, str):
             if self.columns.count("{item}") != 1 or self.columns.count("{time}") != 1:
                 raise ValueError(
                     f"columns = '{self.columns}' must hold {{item}} and {{time}} once each, "
@@ -42,11 +43,10 @@ class Layout(Settings):
                 )
             if not self.items:
                 raise ValueError("'columns' needs the item names. List them in 'items'.")
-            if self.time or self.item or self.age:
-                raise ValueError(
-                    "'columns' is for wide tables, and 'time', 'age' and 'item' for longer ones. "
-                    "Keep one kind."
-                )
+        if self.columns and (self.time or self.item or self.age):
+            raise ValueError(
+                "'columns' is for wide tables, and 'time', 'age' and 'item' for longer ones. Keep one kind."
+            )
         if not self.person and (self.time or self.item or self.rater or self.facets or self.age):
             raise ValueError("A person spans several rows here. Name the id column in 'person'.")
         if self.times is not None and not (self.time or self.columns):
@@ -59,3 +59,29 @@ class Layout(Settings):
         """The named columns that hold something other than scores."""
         single = [name for name in (self.time, self.age, self.rater, self.item) if name]
         return [*self.person, *single, *self.facets, *self.covariates, *self.where]
+
+
+def long_layout(data: Responses) -> Layout:
+    """The layout of `data.to_frame()`."""
+    usual = (
+        all(isinstance(label, int | float) for label in data.times)
+        and data.times == data.time_values.tolist()
+    )
+    same = len(set(data.categories)) == 1
+    return Layout(
+        person=list(data.persons),
+        time="time",
+        times=None
+        if usual
+        else dict(zip(map(str, data.times), data.time_values.tolist(), strict=True)),
+        age=None if data.ages is None else "age",
+        rater="rater" if data.raters else None,
+        facets=list(data.facets),
+        item="item",
+        score="score",
+        items=data.items,
+        categories=data.categories[0]
+        if same
+        else dict(zip(data.items, data.categories, strict=True)),
+        covariates=list(data.covariates),
+    )

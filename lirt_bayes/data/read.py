@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data import cells, scales
-from lirt_bayes.data.columns import Vocabulary, column, score_columns, squeeze
+from lirt_bayes.data.cells import squeeze
+from lirt_bayes.data.columns import Vocabulary, column, score_columns
 from lirt_bayes.data.files import read_table
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
@@ -39,8 +40,8 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         Further conditions of a rating, such as the task.
     items : list
         The item columns; with `columns` or `item`, the item names.
-    columns : str
-        How a wide table names its columns, such as "{item}_{time}".
+    columns : str, or dict of item to dict of occasion to column
+        How a wide table names its columns, such as "{item}_{time}", or else every column by name.
     item, score : column
         For a long table, which has one response per row.
     categories : list, or dict of item to list
@@ -63,7 +64,10 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
     return read_layout(source, Layout(**layout))
 
 
-def read_layout(source: str | Path | pd.DataFrame, layout: Layout) -> Responses:
+def read_layout(
+    source: str | Path | pd.DataFrame, layout: Layout, known: dict[str, tuple] | None = None
+) -> Responses:
+    """`known` gives some items' categories, already reversed where they should be."""
     notes: list[str] = []
     if isinstance(source, pd.DataFrame):
         unlisted = [name for name in source.index.names if name and name not in source.columns]
@@ -77,7 +81,10 @@ def read_layout(source: str | Path | pd.DataFrame, layout: Layout) -> Responses:
         items, parts = _long_parts(table, layout, notes)
     else:
         items, parts, wide_times = _wide_parts(table, layout, notes)
-    declared = scales.declared_scales(layout, items)
+    given = {squeeze(item): scale for item, scale in (known or {}).items()}
+    settled = {i: given[squeeze(item)] for i, item in enumerate(items) if squeeze(item) in given}
+    declared = {} if len(settled) == len(items) else scales.declared_scales(layout, items)
+    declared |= settled
     found = [
         scales.answers(item, values, rows, declared.get(item, ()), layout)
         for item, values, rows in parts
@@ -89,7 +96,8 @@ def read_layout(source: str | Path | pd.DataFrame, layout: Layout) -> Responses:
     row = np.concatenate([part.rows for part in found])
     item = np.repeat(np.array([part.item for part in found], np.int32), sizes)
     score = np.concatenate([scales.scores(p, categories[p.item], table.index) for p in found])
-    for i in {scales.item_position(name, items, "reverse") for name in layout.reverse}:
+    to_reverse = () if len(settled) == len(items) else layout.reverse
+    for i in {scales.item_position(name, items, "reverse") for name in to_reverse} - set(settled):
         score[item == i] = len(categories[i]) - 1 - score[item == i]
         categories[i] = categories[i][::-1]
 
@@ -151,10 +159,11 @@ def _wide_parts(
     table: pd.DataFrame, layout: Layout, notes: list[str]
 ) -> tuple[list[str], list[Part], Occasions | None]:
     """As `_long_parts`, with each column's occasion where the column names give one."""
-    count = len(layout.items) or table.shape[1] - len(layout.key_columns())
+    count = len(layout.items or layout.columns or ()) or table.shape[1] - len(layout.key_columns())
     require_within("items", count, "The table", "List the ones to use in 'items'.")
     columns = score_columns(table, layout, notes)
-    items = list(layout.items) or [found.item for found in columns]
+    named = layout.columns if isinstance(layout.columns, dict) else layout.items
+    items = list(named) or [found.item for found in columns]
     spelled = pd.Index(map(squeeze, items))
     if spelled.has_duplicates:
         raise InputError(f"Item '{items[spelled.duplicated().argmax()]}' is named twice. Drop one.")
@@ -162,12 +171,17 @@ def _wide_parts(
     parts = [(position[found.item], found.values, every_row) for found in columns]
     if not layout.columns:
         return items, parts, None
-    named = pd.Series([found.time for found in columns], name=layout.columns)
-    return items, parts, read_occasions(named, layout, notes)
+    times = pd.Series([found.time for found in columns], name="columns")
+    return items, parts, read_occasions(times, layout, notes)
 
 
 def _each_once(
-    data: Responses, row: np.ndarray, rows: Rows, numbers: pd.Index, layout: Layout, notes: list[str]
+    data: Responses,
+    row: np.ndarray,
+    rows: Rows,
+    numbers: pd.Index,
+    layout: Layout,
+    notes: list[str],
 ) -> np.ndarray:
     """The positions of the responses to keep, in sorted order."""
     usable = np.flatnonzero(rows.usable[row])

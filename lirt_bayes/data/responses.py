@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.data.columns import squeeze
+from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.errors import InputError, listing
 
 
@@ -81,6 +81,20 @@ class Responses:
         return np.array([len(scale) - 1 for scale in self.categories])
 
     @cached_property
+    def points(self) -> np.ndarray:
+        """What each item's scores count in a sum score: its codes if numbers, or else 0, 1, 2, ...
+
+        A reversed item counts from low to high like any other. Rows are padded with their last value.
+        """
+        table = np.empty((len(self.items), self.top.max() + 1))
+        for row, scale in zip(table, self.categories, strict=True):
+            codes = [meaning(code) for code in scale]
+            numeric = all(isinstance(code, float) for code in codes)
+            values = sorted(codes) if numeric else list(range(len(scale)))
+            row[: len(values)], row[len(values) :] = values, values[-1]
+        return table
+
+    @cached_property
     def visit(self) -> np.ndarray:
         """Each response's position in a flattened persons x occasions array."""
         return self.person.astype(np.int64) * self.n_times + self.time
@@ -105,13 +119,21 @@ class Responses:
         return np.flatnonzero(np.diff(self.rating, prepend=-1))
 
     @cached_property
+    def by_item_name(self) -> np.ndarray:
+        """An order of the responses that does not depend on how the items were listed."""
+        return np.lexsort((np.argsort(np.argsort(self.items))[self.item], self.rating))
+
+    @cached_property
     def fingerprint(self) -> str:
         """Equal for two sets of the same responses, whatever the order of items and covariates."""
-        by_name = np.argsort(np.argsort(self.items))[self.item]
-        order = np.lexsort((by_name, self.rating))
-        digest = hashlib.sha256(f"{self.n_persons} {sorted(self.items)}".encode())
-        for key in (self.person, self.time, by_name, self.score):
-            digest.update(key[order].astype(np.int64).tobytes())
+        digest = hashlib.sha256(f"{self.persons.to_numpy().tolist()} {sorted(self.items)}".encode())
+        for key in (
+            self.person,
+            self.time,
+            np.argsort(np.argsort(self.items))[self.item],
+            self.score,
+        ):
+            digest.update(key[self.by_item_name].astype(np.int64).tobytes())
         return digest.hexdigest()
 
     def person_name(self, person: int) -> str:
@@ -139,6 +161,13 @@ class Responses:
         """Only some of the responses. Persons, occasions, items and raters stay as they are."""
         keys = ("person", "time", "item", "rater", "facet", "score")
         return replace(self, **{key: getattr(self, key)[keep] for key in keys})
+
+    def with_scores(self, score: np.ndarray) -> Self:
+        """The same design with other scores."""
+        other = replace(self, score=score)
+        shared = ("top", "visit", "seen", "rating", "rating_start")
+        other.__dict__.update({name: getattr(self, name) for name in shared})
+        return other
 
     def select_persons(self, keep: np.ndarray) -> Self:
         """Only the persons where `keep` is true."""

@@ -66,7 +66,9 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
     known = np.all([codes >= 0 for codes, _ in ids.values()], axis=0)
     person = np.full(len(table), -1, np.int32)
     person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
-    persons = pd.DataFrame({name: found[codes[known][first]] for name, (codes, found) in ids.items()})
+    persons = pd.DataFrame(
+        {name: found[codes[known][first]] for name, (codes, found) in ids.items()}
+    )
 
     keys = {name: codes for name, (codes, _) in ids.items()}
     occasions = Occasions(nothing, [1], np.zeros(1))
@@ -134,21 +136,23 @@ def _identified(
     return usable
 
 
-def _in_use(codes: np.ndarray, labels: list[Any], usable: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+def _in_use(
+    codes: np.ndarray, labels: list[Any], usable: np.ndarray
+) -> tuple[np.ndarray, list[Any]]:
     """Without the labels that no response has."""
     used = np.bincount(codes[usable], minlength=len(labels)) > 0
     return cells.recode(codes, np.cumsum(used) - 1), [labels[i] for i in np.flatnonzero(used)]
 
 
-def _covariate(
-    values: pd.Series, person: np.ndarray, persons: pd.DataFrame
-) -> pd.Series:
+def _covariate(values: pd.Series, person: np.ndarray, persons: pd.DataFrame) -> pd.Series:
     """One value per person: numbers as floats, anything else as ordered labels."""
     codes, labels = cells.levels(values)
     declared = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
     if cells.is_numeric(labels) and not declared and not any(_is_code(label) for label in labels):
         return pd.Series(_constant(values.name, cells.numbers(values), None, person, persons))
-    by_row = cells.recode(codes, [np.nan if cells.is_blank(v) else i for i, v in enumerate(labels)], np.nan)
+    by_row = cells.recode(
+        codes, [np.nan if cells.is_blank(v) else i for i, v in enumerate(labels)], np.nan
+    )
     by_person = np.nan_to_num(_constant(values.name, by_row, labels, person, persons), nan=-1)
     found = pd.Categorical.from_codes(by_person.astype(int), pd.Index(labels), ordered=True)
     return pd.Series(found.remove_unused_categories())

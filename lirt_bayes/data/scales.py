@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data import cells
-from lirt_bayes.data.columns import squeeze
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.errors import InputError, listing, suggestion
@@ -88,7 +88,9 @@ def complete_scales(
                 f"{int(lowest) if lowest in (0, 1) else '0 or 1'}. List its codes, lowest to highest, in "
                 "'categories', and any codes for no answer in 'missing'."
             )
-        require_within("categories", len(run), f"Item '{items[item]}'", "Merge neighbouring scores.")
+        require_within(
+            "categories", len(run), f"Item '{items[item]}'", "Merge neighbouring scores."
+        )
         inferred[item] = tuple(run)
     for scale in sorted(set(inferred.values())):
         names = [items[item] for item in inferred if inferred[item] == scale]

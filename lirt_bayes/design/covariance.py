@@ -57,15 +57,6 @@ def wave_covariance(
     free[0, 0] = scale_is_known
     lags = min(times - 1, 1 if spec.correlation == "markov" else times)
     pairs = lagged_pairs(times, lags)
-    together = data.seen.T.astype(float) @ data.seen
-    for later, earlier in pairs:
-        if not together[later, earlier]:
-            raise InputError(
-                f"No person answered at both time {data.times[earlier]} and time "
-                f"{data.times[later]}, so their correlation is unknown. Check that 'person' is the "
-                "same at every occasion, or leave an occasion out with 'times'"
-                + ('. Or use correlation = "markov".' if later - earlier > 1 else ".")
-            )
     partial = np.tile(pair_index(times, lags), (kinds, 1, 1))
     return Covariance(
         kind=means.group * spec.group_sd,
@@ -98,7 +89,6 @@ def growth_covariance(spec: GMFML, data: Responses, means: Means) -> Covariance:
         kind, effect_set = np.arange(data.n_persons), kind
         elapsed = means.clock.elapsed / means.clock.unit
         gap = np.diff(elapsed, prepend=elapsed[:, :1] - 1)[..., None].repeat(order, 2)
-    _require_identified(spec, data, powers)
     lag = np.where(np.arange(order) < np.arange(times)[:, None], np.arange(order), -1)
     pairs = [f"{terms[b]}:{terms[a]}" for a, b in lagged_pairs(len(terms), len(terms))]
     return Covariance(
@@ -110,16 +100,31 @@ def growth_covariance(spec: GMFML, data: Responses, means: Means) -> Covariance:
         partial_labels=label_table(term=(f"lag{k + 1}" for k in range(order))),
         loading=elapsed[..., None] ** np.array(powers),
         effect_set=effect_set,
-        effect_labels=label_table(group=(g for g in groups for _ in terms), term=terms * len(groups)),
+        effect_labels=label_table(
+            group=(g for g in groups for _ in terms), term=terms * len(groups)
+        ),
         effect_pair_labels=label_table(
             group=(g for g in groups for _ in pairs), term=pairs * len(groups)
         ),
     )
 
 
-def _require_identified(spec: GMFML, data: Responses, powers: list[int]) -> None:
+def require_seen_together(covariance: Covariance, data: Responses) -> None:
+    """Each free correlation needs persons who bear on it."""
+    together, lags = data.seen.T.astype(float) @ data.seen, covariance.partial.shape[2]
+    for later, earlier in lagged_pairs(data.n_times, lags):
+        if not together[later, earlier]:
+            raise InputError(
+                f"No person answered at both time {data.times[earlier]} and time "
+                f"{data.times[later]}, so their correlation is unknown. Check that 'person' is the "
+                "same at every occasion, or leave an occasion out with 'times'"
+                + ('. Or use correlation = "markov".' if later - earlier > 1 else ".")
+            )
+
+
+def require_separable(spec: GMFML, data: Responses) -> None:
     """The covariances between occasions that some person shows must separate every term."""
-    order = spec.ar or 0
+    order, powers = spec.ar or 0, sorted({GROWTH_TERMS.index(term) for term in spec.random_effects})
     if max(powers, default=0) > (spec.growth or 0):
         raise InputError(
             f"'random_effects' ({listing(spec.random_effects)}) goes beyond growth = {spec.growth}. "

@@ -6,11 +6,23 @@ import numpy as np
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.design.covariance import Covariance, growth_covariance, wave_covariance
-from lirt_bayes.design.items import Items, item_design
-from lirt_bayes.design.means import Means, grouping_columns, mean_design
-from lirt_bayes.design.raters import Raters, rater_design, raters_per_performance, require_linked
-from lirt_bayes.design.versions import find_versions, require_anchors
+from lirt_bayes.design.covariance import (
+    Covariance,
+    growth_covariance,
+    require_seen_together,
+    require_separable,
+    wave_covariance,
+)
+from lirt_bayes.design.items import Items, category_counts, item_design
+from lirt_bayes.design.means import Means, grouping_columns, mean_design, require_estimable
+from lirt_bayes.design.raters import (
+    Raters,
+    rater_design,
+    raters_per_performance,
+    require_linked,
+    with_ratings,
+)
+from lirt_bayes.design.versions import find_versions, require_anchors, with_responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.spec.models import GMFML, LongitudinalGPCM, Spec
 
@@ -40,6 +52,21 @@ class Design:
 
 def make_design(spec: Spec, data: Responses) -> Design:
     """Raises `InputError` unless the data identify the model."""
+    design = unchecked_design(spec, data)
+    spec, held = design.spec, design.items.held
+    _require_zero_used(data)
+    require_anchors(design.items.versions, data, grouping_columns(spec)[0], held)
+    if isinstance(spec, GMFML):
+        _require_occasions(spec, data)
+        require_separable(spec, data)
+        require_linked(spec, data, design.means)
+    require_estimable(design.means, data, location_is_known=bool(held.any()))
+    if not isinstance(spec, GMFML):
+        require_seen_together(design.covariance, data)
+    return design
+
+
+def unchecked_design(spec: Spec, data: Responses, every_answer: bool = False) -> Design:
     if not isinstance(spec, GMFML | LongitudinalGPCM) or not isinstance(data, Responses):
         raise InputError(
             "Pass a LongitudinalGPCM or GMFML first, and then the result of read_responses, "
@@ -47,19 +74,50 @@ def make_design(spec: Spec, data: Responses) -> Design:
         )
     if isinstance(spec, GMFML):
         spec = _with_defaults(spec, data)
-    elif data.raters or data.facets:
-        raise InputError('The longitudinal GPCM has no raters or facets. Use the family "gmfml".')
-    if data.ages is not None and not isinstance(spec, GMFML):
-        data = replace(data, ages=None)
-    items = item_design(spec, data, find_versions(spec, data))
-    require_anchors(items.versions, data, grouping_columns(spec)[0], items.held)
-    means = mean_design(spec, data, location_is_known=bool(items.held.any()))
-    if isinstance(spec, GMFML):
-        require_linked(spec, data, means)
-        covariance = growth_covariance(spec, data, means)
-    else:
-        covariance = wave_covariance(spec, data, means, bool(spec.known.get("discrimination")))
-    return Design(spec, data, items, means, covariance, rater_design(spec, data))
+    elif data.raters or data.facets or data.ages is not None:
+        raise InputError(
+            "The longitudinal GPCM takes no 'rater', 'facets' or 'age'. Use the family \"gmfml\"."
+        )
+    items = item_design(spec, data, find_versions(spec, data, every_answer))
+    return Design(spec, data, items, *_trait(spec, data, data, items), rater_design(spec, data))
+
+
+def for_persons(design: Design, data: Responses) -> Design:
+    """The design's parameters applied to other persons, whose items, times and raters are its own."""
+    versions = with_responses(design.items.versions, data, design.data)
+    items = replace(design.items, versions=versions, counts=category_counts(versions, data))
+    trait = _trait(design.spec, data, design.data, items)
+    return Design(design.spec, data, items, *trait, with_ratings(design.raters, data))
+
+
+def _trait(
+    spec: Spec, data: Responses, fitted: Responses, items: Items
+) -> tuple[Means, Covariance]:
+    means = mean_design(spec, data, fitted, location_is_known=bool(items.held.any()))
+    if isinstance(spec, LongitudinalGPCM):
+        return means, wave_covariance(spec, data, means, bool(spec.known.get("discrimination")))
+    assert isinstance(spec, GMFML)
+    return means, growth_covariance(spec, data, means)
+
+
+def _require_zero_used(data: Responses) -> None:
+    """Codes from 1 that are declared from 0 would give every item a threshold too many."""
+    if all(0 in (scale[0], scale[-1]) for scale in data.categories) and len(data) >= 100:
+        zero = np.array([scale.index(0) for scale in data.categories], np.int8)
+        if not (data.score == zero[data.item]).any():
+            raise InputError(
+                "The code 0 is declared but never occurs in any item. If the data are coded from 1, "
+                "or 0 is out of reach, start 'categories' at the lowest code in use."
+            )
+
+
+def _require_occasions(spec: GMFML, data: Responses) -> None:
+    occasions, degree = int(data.seen.any(0).sum()), spec.growth or 0
+    if degree >= occasions and data.ages is None:
+        raise InputError(
+            f"growth = {degree} needs {degree + 1} occasions, and the data have {occasions}. "
+            f"Use growth = {occasions - 1} or less."
+        )
 
 
 def _with_defaults(spec: GMFML, data: Responses) -> GMFML:
@@ -68,11 +126,6 @@ def _with_defaults(spec: GMFML, data: Responses) -> GMFML:
         if spec.known or not np.any(data.item == item):
             raise InputError("'reference_item' needs responses, and no 'known' values. Remove it.")
     occasions = int(data.seen.any(0).sum())
-    if (spec.growth or 0) >= occasions:
-        raise InputError(
-            f"growth = {spec.growth} needs {(spec.growth or 0) + 1} occasions, and the data have "
-            f"{occasions}. Use growth = {occasions - 1} or less."
-        )
     effects = len(set(spec.random_effects))
     spare = occasions * (occasions + 1) // 2 - effects * (effects + 1) // 2
     repeated = data.seen.sum(1).max() > 1

@@ -47,6 +47,12 @@ class Items:
         return np.repeat(np.arange(len(self.top)), self.top)
 
     @cached_property
+    def threshold_support(self) -> np.ndarray:
+        """The responses in the rarer of each threshold's two categories, plus one."""
+        below = np.arange(len(self.threshold_version)) + self.threshold_version
+        return np.minimum(self.counts[below], self.counts[below + 1]) + 1
+
+    @cached_property
     def threshold_owner(self) -> np.ndarray:
         """The version that each free coordinate of `threshold_map` belongs to."""
         members = self.threshold_map.tocsc()
@@ -77,14 +83,19 @@ def threshold_labels(versions: Versions, data: Responses) -> pd.DataFrame:
     return repeated.reset_index(drop=True).join(steps)
 
 
+def category_counts(versions: Versions, data: Responses) -> np.ndarray:
+    """How often each category of each version was used, version after version."""
+    first = starts(data.top[versions.item] + 1)
+    return np.bincount(first[versions.of_response] + data.score, minlength=first[-1])
+
+
 def item_design(spec: Spec, data: Responses, versions: Versions) -> Items:
     top = data.top[versions.item]
-    answer = starts(top + 1)[versions.of_response] + data.score
     known = _known(spec, "threshold", data, versions)
     return Items(
         versions,
         top,
-        np.bincount(answer, minlength=(top + 1).sum()),
+        category_counts(versions, data),
         *_slopes(spec, data, versions),
         *_thresholds(spec, data, versions, known),
         np.isin(np.arange(len(top)), list(known)),
@@ -143,6 +154,8 @@ def _thresholds(
 
 def _known(spec: Spec, name: str, data: Responses, versions: Versions) -> dict[int, np.ndarray]:
     """Known values by version. They hold an item's baseline version only."""
-    by_item = {item_position(k, data.items, "known"): v for k, v in spec.known.get(name, {}).items()}
+    by_item = {
+        item_position(k, data.items, "known"): v for k, v in spec.known.get(name, {}).items()
+    }
     baseline = {versions.item[v]: int(v) for v in np.flatnonzero(versions.baseline)}
     return {baseline[item]: np.array(v) for item, v in by_item.items() if item in baseline}

@@ -25,7 +25,9 @@ def pick(labels: Sequence[Any], codes: np.ndarray) -> list[Any]:
 def describe(labels: pd.DataFrame) -> list[str]:
     """Each row in words, such as 'awake, time 2, step 1'."""
     columns = [name for name in LABELS if name in labels and name != "between"]
-    prefixes = ["" if name in ("item", "term") else f"{name.removeprefix('dif_')} " for name in columns]
+    prefixes = [
+        "" if name in ("item", "term") else f"{name.removeprefix('dif_')} " for name in columns
+    ]
     return [
         ", ".join(f"{p}{v}" for p, v in zip(prefixes, row, strict=True) if not pd.isna(v))
         for row in labels[columns].to_numpy(object)

@@ -1,6 +1,8 @@
 """The trait's mean: a curve over time for each group, shifted by covariates."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,17 +48,32 @@ class Means:
     level: np.ndarray
     clock: Clock
 
+    def stratum_average(self, values: np.ndarray) -> np.ndarray:
+        """Averages over persons, within each combination of groups, of values by population."""
+        return np.tensordot(self._stratum_shares, values, 1)
+
+    @cached_property
+    def _stratum_shares(self) -> np.ndarray:
+        counts = np.eye(self.stratum.max() + 1)[self.stratum].T * np.bincount(self.population)
+        return counts / counts.sum(1, keepdims=True)
+
 
 def grouping_columns(spec: Spec) -> list[str | None]:
     """The column that means are reported by, then any other DIF columns."""
     return list(dict.fromkeys(filter(None, [spec.group, *spec.dif.values()]))) or [None]
 
 
-def read_clock(data: Responses) -> Clock:
+def read_clock(data: Responses, like: Clock | None = None) -> Clock:
+    """The data's times, counted from the origin and in the unit of `like` if that is given."""
+    if like is not None:
+        own = read_clock(data)
+        return Clock(own.elapsed + own.origin - like.origin, like.origin, like.unit)
     if data.ages is None:
         gaps = np.diff(data.time_values)
         origin = float(data.time_values[0])
-        return Clock(data.time_values[None] - origin, origin, float(np.median(gaps)) if len(gaps) else 1)
+        return Clock(
+            data.time_values[None] - origin, origin, float(np.median(gaps)) if len(gaps) else 1
+        )
     gaps = np.diff(pd.DataFrame(data.ages).ffill(axis=1).to_numpy(), axis=1)
     gaps[np.isnan(data.ages[:, 1:])] = np.nan
     if (gaps <= 0).any():
@@ -84,6 +101,10 @@ def person_columns(spec: Spec, data: Responses, fitted: Responses) -> tuple[np.n
         terms += [f"{column}[{label}]" for label in labels[1:] if i]
     if spec.regression:
         table = _regressors(spec.regression, data, fitted)
+        # Groups have their own means already, so only their interactions are new.
+        groupings = "|".join(re.escape(column) for column in grouping_columns(spec) if column)
+        repeated = table.columns.str.fullmatch(rf"(?i)(C\()?({groupings})\)?(\[[^:]*\])?")
+        table = table.loc[:, ~repeated]
         blocks.append(table.to_numpy(float))
         terms += list(table.columns)
     return np.hstack(blocks), terms
@@ -96,14 +117,17 @@ def time_columns(spec: Spec, elapsed: np.ndarray) -> np.ndarray:
     return np.eye(elapsed.shape[1])[None]
 
 
-def mean_design(spec: Spec, data: Responses, location_is_known: bool) -> Means:
-    group, groups = groups_of(data, grouping_columns(spec)[0])
-    columns, terms = person_columns(spec, data, data)
-    clock = read_clock(data)
+def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_known: bool) -> Means:
+    """The design for `data`, with coefficients that mean what they do for the `fitted` data."""
+    groups = groups_of(fitted, grouping_columns(spec)[0])[1]
+    columns, terms = person_columns(spec, data, fitted)
+    group, clock = columns[:, : len(groups)].argmax(1), read_clock(data, read_clock(fitted))
     own_times = isinstance(spec, GMFML) and data.ages is not None
     distinguishing = [pd.factorize(values, sort=True)[0] for values in columns.T]
     population, member = distinct_rows(*[np.arange(data.n_persons)] * own_times, *distinguishing)
-    stratum = distinct_rows(*(groups_of(data, name)[0][member] for name in grouping_columns(spec)))[0]
+    stratum = distinct_rows(*(groups_of(data, name)[0][member] for name in grouping_columns(spec)))[
+        0
+    ]
     over_time = time_columns(spec, clock.elapsed)
     basis = np.einsum("pta,pb->ptab", over_time, columns[member])
     degrees, width = basis.shape[2:]
@@ -119,7 +143,7 @@ def mean_design(spec: Spec, data: Responses, location_is_known: bool) -> Means:
     if isinstance(spec, LongitudinalGPCM) and spec.shared_baseline:
         free[0, 1 : len(groups)] = False
     labels = _labels(spec, data, groups, terms, degrees)
-    means = Means(
+    return Means(
         group=group,
         groups=groups,
         population=population,
@@ -132,8 +156,6 @@ def mean_design(spec: Spec, data: Responses, location_is_known: bool) -> Means:
         level=np.outer(raises, np.arange(width) < len(groups)).ravel().astype(float),
         clock=clock,
     )
-    _require_estimable(means, data, location_is_known)
-    return means
 
 
 def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:
@@ -141,7 +163,9 @@ def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFram
     from formulaic.errors import FormulaicError
 
     old, new = (
-        pd.DataFrame({name: part.covariate(name) for name in formula_columns(formula)}, part.persons.index)
+        pd.DataFrame(
+            {name: part.covariate(name) for name in formula_columns(formula)}, part.persons.index
+        )
         for part in (fitted, data)
     )
     for name in old.select_dtypes("category"):
@@ -190,7 +214,7 @@ def _labels(
     return label_table(**dict(zip(names, zip(*rows, strict=True), strict=True)))
 
 
-def _require_estimable(means: Means, data: Responses, location_is_known: bool) -> None:
+def require_estimable(means: Means, data: Responses, location_is_known: bool) -> None:
     observed = np.zeros(means.basis.shape[:2], bool)
     person, time = np.nonzero(data.seen)
     observed[means.population[person], time] = True

@@ -23,7 +23,9 @@ class Grouped:
     cell_condition: np.ndarray
 
 
-def distinct_sets(member: np.ndarray, size: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def distinct_sets(
+    member: np.ndarray, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Numbers the distinct multisets among consecutive runs of `member` with the given sizes.
 
     Returns each run's number, where each distinct one starts in a list of their entries, and

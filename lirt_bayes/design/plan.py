@@ -22,6 +22,7 @@ from lirt_bayes.spec.models import GMFML
 from lirt_bayes.spec.priors import Prior
 
 LATENT = ("trait", "deviation")
+POOLED = ("severity", "severity_drift", "log_sd")
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,9 @@ class Plan:
         index = index.ravel()
         self.add_map(name, indicator(index, index.max(initial=0) + 1), otherwise * (index < 0))
 
-    def add_block(self, key: str, name: str, start: np.ndarray, labels: Sequence[str] | None = None) -> None:
+    def add_block(
+        self, key: str, name: str, start: np.ndarray, labels: Sequence[str] | None = None
+    ) -> None:
         spec = self.design.spec
         # A family that lacks this prior has an empty block, kept so that graphs can be shared.
         prior = (spec if name in spec.default_priors else GMFML()).prior(name)
@@ -92,7 +95,9 @@ class Plan:
 
 def flat(arrays: dict[str, Any]) -> dict[str, np.ndarray]:
     """Arrays as the kernels take them: one-dimensional, and either float64 or uint32."""
-    kinds = {name: float if np.asarray(v).dtype.kind == "f" else np.uint32 for name, v in arrays.items()}
+    kinds = {
+        name: float if np.asarray(v).dtype.kind == "f" else np.uint32 for name, v in arrays.items()
+    }
     return {name: np.ascontiguousarray(v, kinds[name]).ravel() for name, v in arrays.items()}
 
 
@@ -117,6 +122,7 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     else:
         _add_covariance(plan)
         _add_raters(plan, spread / slope)
+        add_latents(plan, spread / slope)
     return plan
 
 
@@ -130,7 +136,11 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     plan.add_map("threshold", items.threshold_map, items.known_threshold)
     plan.add_map("step", items.step_map)
     wide_steps = float("step" not in spec.priors)
-    plan.add_map("step_width", np.full((items.step_map.shape[1], len(breadth)), wide_steps / len(breadth)), 1 - wide_steps)
+    plan.add_map(
+        "step_width",
+        np.full((items.step_map.shape[1], len(breadth)), wide_steps / len(breadth)),
+        1 - wide_steps,
+    )
     plan.add_choice("owner", items.threshold_owner)
 
     def nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
@@ -151,7 +161,13 @@ def _padded(plan: Plan, matrix: Any) -> Any:
 
 def _add_means(plan: Plan) -> None:
     design = plan.design
-    spec, data, means, items, raters = design.spec, design.data, design.means, design.items, design.raters
+    spec, data, means, items, raters = (
+        design.spec,
+        design.data,
+        design.means,
+        design.items,
+        design.raters,
+    )
     growth = isinstance(spec, GMFML)
     # On a grid, fixed severities and facets are no more than further coefficients.
     effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
@@ -161,7 +177,10 @@ def _add_means(plan: Plan) -> None:
     plan.add_map("coefficient", _padded(plan, means.free_map))
 
     # The default prior centres a version's thresholds on the mean trait of those who answered it.
-    version, place = items.versions.of_response, means.population[data.person] * data.n_times + data.time
+    version, place = (
+        items.versions.of_response,
+        means.population[data.person] * data.n_times + data.time,
+    )
     shape = len(items.top), len(means.basis) * data.n_times
     shares = sparse.coo_array((1 / np.bincount(version)[version], (version, place)), shape)
     centre = (shares @ means.basis.reshape(shape[1], -1)) @ means.free_map
@@ -170,7 +189,9 @@ def _add_means(plan: Plan) -> None:
 
     # Sampling puts 0 near the persons; results put it where the model's definition does.
     moved, baseline = not items.held.any(), items.versions.baseline
-    plan.add_map("item_origin", (moved * growth * baseline / baseline.sum())[None] @ items.difficulty_map)
+    plan.add_map(
+        "item_origin", (moved * growth * baseline / baseline.sum())[None] @ items.difficulty_map
+    )
     plan.add_choice("mean_origin", np.array([0 if moved and not growth else -1]))
     plan.add(level=means.level)
 
@@ -182,13 +203,16 @@ def _add_grid(plan: Plan) -> None:
     plan.add(**cells.arrays, grid=np.linspace(-6.0, 6.0, 32))
 
     by_population = means.basis @ means.free_map
-    members = indicator(means.stratum, means.stratum.max() + 1).T * np.bincount(means.population)
-    by_stratum = np.einsum("sp,ptk->stk", members.toarray() / members.sum(1)[:, None], by_population)
-    apart = (by_population - by_stratum[means.stratum]).reshape(len(means.basis) * design.data.n_times, -1)
+    by_stratum = means.stratum_average(by_population)
+    apart = (by_population - by_stratum[means.stratum]).reshape(
+        len(means.basis) * design.data.n_times, -1
+    )
     plan.add_map("shift", _padded(plan, np.where(np.abs(apart) > 1e-12, apart, 0)))
 
     effects = sparse.block_diag([raters.main_map, raters.facet_map])
-    effects = sparse.hstack([sparse.coo_array((effects.shape[0], means.free_map.shape[1])), effects])
+    effects = sparse.hstack(
+        [sparse.coo_array((effects.shape[0], means.free_map.shape[1])), effects]
+    )
     known = np.append(raters.known, np.zeros(raters.facet_map.shape[0]))
     plan.add_map("effect", effects, known)
     offsets = raters.condition_map[cells.cell_condition]
@@ -221,27 +245,24 @@ def _add_covariance(plan: Plan) -> None:
     )
 
 
+def pivot_weights(design: Design, alpha: np.ndarray) -> np.ndarray:
+    """Weights for a mean of the thresholds that leans on those that the data fix best."""
+    weights = design.items.threshold_support * alpha[design.items.threshold_version] ** 2
+    return weights / weights.sum()
+
+
 def _add_raters(plan: Plan, trait_sd: float) -> None:
     design = plan.design
-    data, raters = design.data, design.raters
-    seats, ratings = len(raters.known), len(data.rating_start)
-    per_seat = np.bincount(raters.seat[raters.condition], minlength=seats)[:seats].astype(float)
-    # Roughly what a rating says about its location, to choose how far to centre pooled effects.
-    information = 0.25 * data.top[data.item].sum() ** 0.85 / ratings**0.85
-    noise = 1 / information + 0.5 * raters.random
+    raters = design.raters
+    seats = len(raters.known)
     plan.add_block("facet", "facet", np.zeros(raters.facet_map.shape[1]))
     plan.add_block("log_sd_mean", "log_sd_mean", np.full(int(raters.random), np.log(trait_sd / 3)))
-    pooled = {
-        "severity": raters.main_map.power(2).T @ per_seat / noise,
-        "severity_drift": raters.drift_map.power(2).T @ per_seat / noise,
-        "log_sd": 1.5 * per_seat[: seats * raters.random],
-    }
-    for name, weight in pooled.items():
-        plan.add_block(f"{name}_spread", f"{name}_spread", np.full(min(len(weight), 1), -1.0))
-        plan.add(**{f"{name}_information": weight})
-    for name, weight in pooled.items():
-        plan.blocks[name] = Block(name, np.zeros(len(weight)))
-    plan.arrays["rating_information"] = np.array(information)
+    sizes = raters.main_map.shape[1], raters.drift_map.shape[1], seats * raters.random
+    for name, size in zip(POOLED, sizes, strict=True):
+        plan.add_block(f"{name}_spread", f"{name}_spread", np.full(min(size, 1), -1.0))
+    for name, size in zip(POOLED, sizes, strict=True):
+        plan.blocks[name] = Block(name, np.zeros(size))
+        plan.add(**{f"{name}_information": np.zeros(size)})
 
     # Effects are the seats' severities, then the facets' levels.
     rows = sparse.eye_array(raters.condition_map.shape[1], format="csr")
@@ -250,6 +271,15 @@ def _add_raters(plan: Plan, trait_sd: float) -> None:
     plan.add_map("facet", rows[:, seats:] @ raters.facet_map)
     plan.add_map("offset", raters.condition_map)
     plan.add_choice("spread", np.where(raters.random, raters.seat, -1))
-    plan.add(**rating_arrays(design), **guide_arrays(design, np.zeros(ratings), 2 * trait_sd))
+    plan.add_map("pivot", pivot_weights(design, np.ones(len(design.items.top)))[None])
+
+
+def add_latents(plan: Plan, trait_sd: float) -> Plan:
+    """Add sampled traits and deviations, with a first guide that is anchored at 0."""
+    design, data, raters = plan.design, plan.design.data, plan.design.raters
+    ratings = len(data.rating_start)
+    plan.add(first=design.items.first, **rating_arrays(design))
+    plan.add(**guide_arrays(design, np.zeros(ratings), 2 * trait_sd))
     plan.blocks["trait"] = Block("trait", np.zeros(data.seen.size))
     plan.blocks["deviation"] = Block("deviation", np.zeros(ratings * raters.random))
+    return plan

@@ -1,6 +1,7 @@
 """Rater severities and further facets: their constraints, and whether the design links them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,9 +62,8 @@ def rater_subsets(data: Responses, keep: np.ndarray | slice = slice(None)) -> li
 def rater_design(spec: Spec, data: Responses) -> Raters:
     by_time = isinstance(spec, GMFML) and spec.severity_by_time
     first = data.rating_start
-    rater, time, facet = data.rater[first], data.time[first], data.facet[first]
+    rater, time = data.rater[first], data.time[first]
     seat, seated = distinct_rows(rater, time * by_time)
-    condition, example = distinct_rows(seat, *facet.T)
     seated = seated if data.raters else seated[:0]
     seat_rater, seat_time = rater[seated], time[seated] if by_time else np.full(len(seated), -1)
     present, holder = np.unique(seat_rater, return_inverse=True)
@@ -81,17 +81,12 @@ def rater_design(spec: Spec, data: Responses) -> Raters:
         by_occasion = indicator(seat_time, data.n_times).T @ within_rater
         drift = within_rater @ null_basis(by_occasion.toarray())
 
-    sizes = [len(levels) for levels in data.facets.values()]
-    members = [indicator(seat[example] if data.raters else example * 0 - 1, len(seated))]
-    members += [indicator(level, size) for level, size in zip(facet[example].T, sizes, strict=True)]
     return Raters(
         random=isinstance(spec, GMFML) and spec.severity == "random",
-        condition=condition,
-        seat=seat[example],
-        condition_map=sparse.hstack(members, format="csr"),
+        **_conditions(seat, len(seated), data),
         main_map=main,
         drift_map=drift,
-        facet_map=block_diagonal([zero_sum(size) for size in sizes]),
+        facet_map=block_diagonal([zero_sum(len(levels)) for levels in data.facets.values()]),
         known=np.nan_to_num(known)[seat_rater],
         seat_rater=seat_rater,
         seat_time=seat_time,
@@ -100,8 +95,39 @@ def rater_design(spec: Spec, data: Responses) -> Raters:
     )
 
 
+def with_ratings(raters: Raters, data: Responses) -> Raters:
+    """The same seats, matched to other ratings by the same raters."""
+    first, seats = data.rating_start, len(raters.known)
+    time = data.time[first] if (raters.seat_time >= 0).any() else np.full(len(first), -1)
+    seat = np.zeros(len(first), int)
+    if seats:
+        fitted = pd.MultiIndex.from_arrays([raters.seat_rater, raters.seat_time])
+        seat = fitted.get_indexer(pd.MultiIndex.from_arrays([data.rater[first], time]))
+    if (seat < 0).any():
+        response = first[np.argmax(seat < 0)]
+        raise InputError(
+            f"The fit has no severity for rater {data.raters[data.rater[response]]} at time "
+            f"{data.times[data.time[response]]}. Leave those ratings out, or fit them too."
+        )
+    return replace(raters, **_conditions(seat, seats, data))
+
+
+def _conditions(seat: np.ndarray, seats: int, data: Responses) -> dict[str, Any]:
+    facet = data.facet[data.rating_start]
+    condition, example = distinct_rows(seat, *facet.T)
+    members = [indicator(seat[example] - (seats == 0), seats)]
+    members += [indicator(facet[example, i], len(v)) for i, v in enumerate(data.facets.values())]
+    return {
+        "condition": condition,
+        "seat": seat[example],
+        "condition_map": sparse.hstack(members, format="csr"),
+    }
+
+
 def facet_labels(data: Responses) -> pd.DataFrame:
-    return label_table(term=(f"{name}[{v}]" for name, levels in data.facets.items() for v in levels))
+    return label_table(
+        term=(f"{name}[{v}]" for name, levels in data.facets.items() for v in levels)
+    )
 
 
 def require_linked(spec: GMFML, data: Responses, means: Means) -> None:

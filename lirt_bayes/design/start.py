@@ -15,12 +15,17 @@ def rough_logits(design: Design) -> tuple[float, np.ndarray]:
     """
     data, items = design.data, design.items
     version = items.versions.of_response
-    residual = data.score - (np.bincount(version, data.score) / np.bincount(version))[version]
+    residual = (
+        data.score
+        - (np.bincount(version, data.score) / np.maximum(np.bincount(version), 1))[version]
+    )
     total, size = max(float(residual @ residual) / len(data), 0.01), np.bincount(data.rating)
     noise = total / 2
     if len(data) > len(size):
         between = (np.bincount(data.rating, residual) ** 2 / size).sum()
-        noise = np.clip((total * len(data) - between) / (len(data) - len(size)), total / 100, total * 0.95)
+        noise = np.clip(
+            (total * len(data) - between) / (len(data) - len(size)), total / 100, total * 0.95
+        )
     below = []
     for v in range(len(items.top)):
         counts = items.category_counts(v) + 0.5

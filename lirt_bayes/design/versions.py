@@ -1,6 +1,6 @@
 """Drift, dependence and DIF as one mapping from a response to its item's version."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from lirt_bayes.data.cells import levels
 from lirt_bayes.data.responses import Responses, combine, distinct_rows
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.design.labels import label_table, pick, position
+from lirt_bayes.design.labels import describe, label_table, pick, position
 from lirt_bayes.design.linear import components
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.spec.models import Spec
@@ -35,11 +35,15 @@ class Versions:
 
     splits: Splits
     of_response: np.ndarray
-    item: np.ndarray
+    keys: np.ndarray
     labels: pd.DataFrame
 
     def __len__(self) -> int:
         return len(self.item)
+
+    @property
+    def item(self) -> np.ndarray:
+        return self.keys[0]
 
     @property
     def baseline(self) -> np.ndarray:
@@ -130,14 +134,51 @@ def key_labels(keys: np.ndarray, splits: Splits, data: Responses) -> pd.DataFram
     )
 
 
-def find_versions(spec: Spec, data: Responses) -> Versions:
+def find_versions(spec: Spec, data: Responses, every_answer: bool = False) -> Versions:
+    """The versions that the responses use, or could use after `every_answer` that came before."""
     splits = declared_splits(spec, data)
     keys = version_keys(splits, data)
     of_response, first = distinct_rows(*(key + 1 for key in keys if key.max() >= 0))
-    return Versions(splits, of_response, keys[0, first], key_labels(keys[:, first], splits, data))
+    if not every_answer:
+        return Versions(
+            splits, of_response, keys[:, first], key_labels(keys[:, first], splits, data)
+        )
+    possible = {
+        (item, time, other, level)
+        for item, time, given, level in keys[:, first].T
+        for other in (range(data.top[splits.depends_on[item]] + 1) if given >= 0 else [-1])
+    }
+    keys = np.array(sorted(possible)).T
+    return with_responses(Versions(splits, first, keys, key_labels(keys, splits, data)), data, data)
 
 
-def require_anchors(versions: Versions, data: Responses, group: str | None, held: np.ndarray) -> None:
+def with_responses(versions: Versions, data: Responses, fitted: Responses) -> Versions:
+    """The same versions, matched to other responses on the same items and occasions.
+
+    A previous answer that the `fitted` data never showed counts as missing.
+    """
+    keys = version_keys(versions.splits, data)
+    for item, column in versions.splits.dif_column.items():
+        known = groups_of(fitted, column)[1]
+        level = np.array(
+            [position(label, known, "fitted group") for label in groups_of(data, column)[1]]
+        )
+        keys[3, data.item == item] = level[keys[3, data.item == item]]
+    which, first = distinct_rows(*(keys + 1))
+    numbers = {tuple(key): v for v, key in enumerate(versions.keys.T.tolist())}
+    found = []
+    for item, time, given, level in keys[:, first].T.tolist():
+        nearest = [(item, time, given, level), (item, time, -1, level)]
+        found.append(next((numbers[key] for key in nearest if key in numbers), -1))
+    if -1 in found:
+        name = describe(key_labels(keys[:, first[[found.index(-1)]]], versions.splits, fitted))[0]
+        raise InputError(f"The fit has no parameters for ({name}). Leave those responses out.")
+    return replace(versions, of_response=np.array(found)[which])
+
+
+def require_anchors(
+    versions: Versions, data: Responses, group: str | None, held: np.ndarray
+) -> None:
     """Refuse occasions, or groups, whose scales no item ties together.
 
     Versions that are `held` at known values are all on one scale, so they act as a single link.

@@ -15,7 +15,9 @@ def measurement(parts: Parts, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """
     alpha = pt.exp(parts.linear("slope", pt.log(parts.free("slope"))))
     width = parts["breadth"] * pt.sqrt(1 + parts["widening"] / alpha**2)
-    own = parts.linear("centre", coefficients) + parts.linear("owner", width) * parts.free("threshold")
+    own = parts.linear("centre", coefficients) + parts.linear("owner", width) * parts.free(
+        "threshold"
+    )
     steps = parts.linear("step_width", width) * parts.free("step")
     return alpha, parts.linear("threshold", own) + parts.linear("step", steps)
 
@@ -49,27 +51,27 @@ def integrated(parts: Parts) -> dict[str, Tensor]:
     return arguments | identified(parts, beta, coefficients) | {"sd": sd, "effect": effects}
 
 
-def pooled(parts: Parts, key: str, information: Tensor) -> tuple[Tensor, Tensor]:
+def pooled(parts: Parts, key: str) -> tuple[Tensor, Tensor]:
     """Effects ~ Normal(0, spread), and that spread.
 
     The free coordinate is the effect in units of its posterior SD. That is the centred form when
     the data say much, and the non-centred form when the spread vanishes, so neither funnel arises.
     """
     spread = parts.free(f"{key}_spread")
-    stretch = pt.sqrt(1 + spread.sum() ** 2 * information)
+    stretch = pt.sqrt(1 + spread.sum() ** 2 * parts[f"{key}_information"])
     return spread.sum() / stretch * parts.variable(key, pm.Normal, sigma=stretch), spread
 
 
 def raters(parts: Parts) -> dict[str, Tensor]:
     """D ~ Normal(m_r + d_rt, s_rt^2), with pooled m, d and log s, and further fixed facets."""
-    main, spread = pooled(parts, "severity", parts["severity_information"])
-    drift, drift_spread = pooled(parts, "severity_drift", parts["severity_drift_information"])
+    main, spread = pooled(parts, "severity")
+    drift, drift_spread = pooled(parts, "severity_drift")
     log_sd_mean = parts.free("log_sd_mean")
-    # A rater's SD shows only as far as it exceeds the noise in a single rating.
-    visible = pt.sigmoid(2 * log_sd_mean.sum() + pt.log(parts["rating_information"]))
-    log_sd, log_sd_spread = pooled(parts, "log_sd", parts["log_sd_information"] * visible**2)
+    log_sd, log_sd_spread = pooled(parts, "log_sd")
     return {
-        "effect": parts.linear("main", main) + parts.linear("drift", drift) + parts.linear("facet", parts.free("facet")),
+        "effect": parts.linear("main", main)
+        + parts.linear("drift", drift)
+        + parts.linear("facet", parts.free("facet")),
         "severity_sd": pt.exp(log_sd_mean.sum() + log_sd),
         "severity_spread": spread,
         "severity_drift_spread": drift_spread,
@@ -82,12 +84,16 @@ def sampled(parts: Parts) -> dict[str, Tensor]:
     """theta ~ Normal(mean, residual covariance + Z Tau Z') and L = theta - D, both sampled."""
     coefficients = parts.free("coefficient")
     alpha, beta = measurement(parts, coefficients)
-    free = {key: parts.free(key) for key in ("sd", "correlation", "effect_sd", "effect_correlation")}
+    free = {
+        key: parts.free(key) for key in ("sd", "correlation", "effect_sd", "effect_correlation")
+    }
     rater = raters(parts)
+    # The kernel measures from the items' centre, so that its guide's anchors move with them.
+    pivot = parts.linear("pivot", beta).sum()
     arguments = {
         "alpha": alpha,
-        "beta": beta,
-        "mean": parts.linear("mean", coefficients),
+        "beta": beta - pivot,
+        "mean": parts.linear("mean", coefficients) - pivot,
         "residual_sd": parts.linear("residual_sd", free["sd"]),
         "partial": parts.linear("partial", free["correlation"]) ** parts["gap"],
         "effect_sd": free["effect_sd"],
@@ -98,4 +104,5 @@ def sampled(parts: Parts) -> dict[str, Tensor]:
     # The kernel holds the latent variables' density, hence flat priors here.
     latent = parts.variable("trait", pm.Flat), parts.variable("deviation", pm.Flat)
     pm.Potential("responses", parts.log_density(*arguments.values(), *latent))
-    return arguments | free | rater | identified(parts, beta, coefficients)
+    shown = identified(parts, beta, coefficients)
+    return arguments | free | rater | shown | {"origin": shown["origin"] - pivot}

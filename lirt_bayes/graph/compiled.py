@@ -36,7 +36,17 @@ SAMPLED_OUTPUTS = (
     *("offset", "spread", "correlation", *_BOTH, "severity_sd"),
     *("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread"),
 )
-_KERNEL_ONLY = ("beta", "location", "scale", "shift", "mean", "residual_sd", "partial", "offset", "spread")
+_KERNEL_ONLY = (
+    "beta",
+    "location",
+    "scale",
+    "shift",
+    "mean",
+    "residual_sd",
+    "partial",
+    "offset",
+    "spread",
+)
 # The first rows of the table; the plan's arrays follow.
 _BOUNDS, _WEIGHT, _CENTRE, _BASIS, _SIZES, _ARRAYS = range(6)
 _DOUBLES = types.CPointer(types.float64)
@@ -62,7 +72,7 @@ class Density:
         centre: np.ndarray | None = None,
         basis: np.ndarray | None = None,
     ) -> None:
-        self.plan, self.size = plan, len(plan.start)
+        self.plan, self.size, self.centre, self.basis = plan, len(plan.start), centre, basis
         self.names = _output_names(plan)
         self.address = _function(plan).address
         self._call = _CALLABLE(self.address)
@@ -92,16 +102,28 @@ class Density:
         self._point[: len(x)] = x
         values = np.empty(self._ends[-1])
         self._run(self._point, values, self._output_table)
-        return {name: values[a:b] for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)}
+        return {
+            name: values[a:b]
+            for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)
+        }
 
     def reported(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The quantities that results need, at points that lie on the last axis."""
-        spans = {name: (a, b) for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)}
+        spans = {
+            name: (a, b) for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)
+        }
         spans = {name: span for name, span in spans.items() if name not in _KERNEL_ONLY}
         wanted = np.concatenate([np.arange(*span) for span in spans.values()])
         values, kept = np.empty(self._ends[-1]), np.empty((*points.shape[:-1], len(wanted)))
-        addresses = self._point.ctypes.data, values.ctypes.data, ctypes.byref(ctypes.c_double()), self._output_table.ctypes.data
-        for point, row in zip(points.reshape(-1, points.shape[-1]), kept.reshape(-1, len(wanted)), strict=True):
+        addresses = (
+            self._point.ctypes.data,
+            values.ctypes.data,
+            ctypes.byref(ctypes.c_double()),
+            self._output_table.ctypes.data,
+        )
+        for point, row in zip(
+            points.reshape(-1, points.shape[-1]), kept.reshape(-1, len(wanted)), strict=True
+        ):
             self._point[: len(point)] = point
             self._call(len(values), *addresses)
             row[:] = values[wanted]
@@ -111,7 +133,9 @@ class Density:
     def _run(self, x: np.ndarray, out: np.ndarray, table: np.ndarray) -> float:
         x, value = np.ascontiguousarray(x, float), ctypes.c_double()
         assert len(x) == self.size
-        status = self._call(len(out), x.ctypes.data, out.ctypes.data, ctypes.byref(value), table.ctypes.data)
+        status = self._call(
+            len(out), x.ctypes.data, out.ctypes.data, ctypes.byref(value), table.ctypes.data
+        )
         return value.value if status == 0 and np.isfinite(value.value) else -np.inf
 
 
@@ -123,7 +147,8 @@ def compile_seconds(plan: Plan) -> float:
 
 
 def _output_names(plan: Plan) -> tuple[str, ...]:
-    return INTEGRATED_OUTPUTS if plan.integrated else SAMPLED_OUTPUTS
+    priors = (f"{key}_log_prior" for key, block in plan.blocks.items() if block.prior)
+    return (*(INTEGRATED_OUTPUTS if plan.integrated else SAMPLED_OUTPUTS), *priors)
 
 
 @cache
@@ -148,7 +173,9 @@ def _compile(plan: Plan, key: str) -> Any:
     def graph() -> tuple[Any, Any]:
         # The kernel can compile on another core meanwhile, and reach this process by the cache.
         script = f"from {Kernel.__module__} import KERNELS; KERNELS['{plan.route}'].load()"
-        helpers.append(subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL))
+        helpers.append(
+            subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL)
+        )
         _log.info("Compiling. This happens once, and takes about half a minute.")
         from lirt_bayes.graph.model import jitted_functions
 
@@ -185,7 +212,10 @@ def _source(plan: Plan, name: str) -> str:
 
     blocks, outputs = range(len(plan.blocks)), range(len(_output_names(plan)))
     arrays = enumerate((plan.arrays[name] for name in sorted(plan.arrays)), _ARRAYS)
-    arguments = [f"carray(pointer(x.ctypes.data + 8 * bounds[{i}]), bounds[{i + 1}] - bounds[{i}], np.float64)" for i in blocks]
+    arguments = [
+        f"carray(pointer(x.ctypes.data + 8 * bounds[{i}]), bounds[{i + 1}] - bounds[{i}], np.float64)"
+        for i in blocks
+    ]
     arguments += [array(row, a.dtype.name, a.ndim) for row, a in arrays] + [array(_WEIGHT, ndim=0)]
     names = ", ".join(f"a{i}" for i in range(len(arguments)))
     return f"""
@@ -235,7 +265,9 @@ def _transform(centre: np.ndarray, basis: np.ndarray, z: np.ndarray, x: np.ndarr
 
 
 @loop
-def _pull_back(size: int, basis: np.ndarray, value: float, gradient: np.ndarray, spare: np.ndarray) -> int:
+def _pull_back(
+    size: int, basis: np.ndarray, value: float, gradient: np.ndarray, spare: np.ndarray
+) -> int:
     """Turn the gradient by x into that by z, and say whether all is finite."""
     for j in range(size):
         spare[j], gradient[j] = gradient[j], 0.0

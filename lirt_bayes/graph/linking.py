@@ -47,7 +47,8 @@ class Kernel:
     def argument_types(self) -> tuple[Any, ...]:
         tuples = [
             types.BaseTuple.from_types(
-                [_FLOATS if hint is Floats else _INDICES for hint in get_type_hints(kind).values()], kind
+                [_FLOATS if hint is Floats else _INDICES for hint in get_type_hints(kind).values()],
+                kind,
             )
             for kind in self.data
         ]
@@ -57,7 +58,9 @@ class Kernel:
         """Compile the kernel or fetch it from the cache, and publish its address."""
         self.function.compile(self.argument_types)
         compiled = self.function.overloads[self.argument_types]
-        self.address.value = compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+        self.address.value = compiled.library.get_pointer_to_function(
+            compiled.fndesc.llvm_func_name
+        )
 
     def flat_function(self, compiled: bool) -> Callable[..., tuple]:
         """The kernel as a function of flat inputs, written out since numba cannot regroup *args."""
@@ -77,18 +80,25 @@ class Kernel:
 
     def _from_python(self, arguments: tuple) -> tuple:
         start, stop = self.n_parameters, self.n_parameters + len(self.data)
-        data = (kind(*fields) for kind, fields in zip(self.data, arguments[start:stop], strict=True))
+        data = (
+            kind(*fields) for kind, fields in zip(self.data, arguments[start:stop], strict=True)
+        )
         return self.function(*arguments[:start], *data, *arguments[stop:])
 
     def _by_address(self) -> Any:
-        takes, gives = self.argument_types, types.Tuple([types.float64, *[_FLOATS] * self.n_parameters])
+        takes, gives = (
+            self.argument_types,
+            types.Tuple([types.float64, *[_FLOATS] * self.n_parameters]),
+        )
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             convention = context.call_conv
             pointer = convention.get_function_type(gives, takes).as_pointer()
             cell = cgutils.add_global_variable(builder.module, pointer, self.symbol)
             values = cgutils.unpack_tuple(builder, arguments[0])
-            status, result = convention.call_function(builder, builder.load(cell), gives, takes, values)
+            status, result = convention.call_function(
+                builder, builder.load(cell), gives, takes, values
+            )
             with cgutils.if_unlikely(builder, status.is_error):
                 convention.return_status_propagate(builder, status)
             return result

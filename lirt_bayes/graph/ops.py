@@ -43,7 +43,9 @@ class LogDensity(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[i < self.kernel.n_parameters] * len(node.outputs) for i in range(len(node.inputs))]
 
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list:
+    def pullback(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]
+    ) -> list:
         if not all(isinstance(other.type, DisconnectedType) for other in cotangents[1:]):
             raise NotImplementedError("The kernels have first derivatives only.")
         unconnected = [DisconnectedType()() for _ in self.kernel.data_names]
@@ -74,13 +76,17 @@ class Affine(Op):
     def connection_pattern(self, node: Apply) -> list[list[bool]]:
         return [[True], [False], [False], [False], [False]]
 
-    def pullback(self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]) -> list:
+    def pullback(
+        self, inputs: Sequence[Any], outputs: Sequence[Any], cotangents: Sequence[Any]
+    ) -> list:
         x, row, column, value, _ = inputs
         transposed = self(cotangents[0], column, row, value, pt.zeros_like(x))
         return [transposed, *(DisconnectedType()() for _ in inputs[1:])]
 
 
-def _affine(x: np.ndarray, row: np.ndarray, column: np.ndarray, value: np.ndarray, offset: np.ndarray) -> np.ndarray:
+def _affine(
+    x: np.ndarray, row: np.ndarray, column: np.ndarray, value: np.ndarray, offset: np.ndarray
+) -> np.ndarray:
     result = offset.copy()
     for i in range(len(row)):
         result[row[i]] += value[i] * x[column[i]]

@@ -29,7 +29,9 @@ class Parts:
 
     def linear(self, name: str, x: Tensor) -> Tensor:
         """The plan's sparse affine map of this name, applied to x."""
-        return Affine()(x, *(self[f"{name}_{part}"] for part in ("row", "column", "value", "offset")))
+        return Affine()(
+            x, *(self[f"{name}_{part}"] for part in ("row", "column", "value", "offset"))
+        )
 
     def free(self, key: str) -> Tensor:
         """A block, under its prior."""

@@ -28,7 +28,9 @@ class Causes:
 
 def search_limits(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     """Bounds on the free values, so that a search for a maximum at infinity comes to an end."""
-    upper = np.concatenate([np.full(len(b.start), _LIMITS.get(k, 0.0)) for k, b in plan.blocks.items()])
+    upper = np.concatenate(
+        [np.full(len(b.start), _LIMITS.get(k, 0.0)) for k, b in plan.blocks.items()]
+    )
     lower = -upper
     # Where slopes are constrained to balance, the free values are contrasts of their logs.
     balanced = (plan.design.items.slope_map.data < 0).any()
@@ -42,7 +44,11 @@ def empty_cells(design: Design) -> Causes:
     items, data, causes, cells = design.items, design.data, Causes(), []
     names = describe(items.versions.labels)
     shared = design.spec.steps == "shared"
-    unused = items.counts.reshape(len(names), -1).sum(0) == 0 if shared and not items.held.any() else None
+    unused = (
+        items.counts.reshape(len(names), -1).sum(0) == 0
+        if shared and not items.held.any()
+        else None
+    )
     for v in np.flatnonzero(~items.held):
         counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
         empty = counts == 0
@@ -76,7 +82,9 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
     names, per_sd = np.array(describe(items.versions.labels)), alpha * outputs["scale"].min()
     steep = np.flatnonzero(np.maximum(alpha, per_sd) > 0.9 * STEEPEST)
     flat = np.flatnonzero(np.minimum(alpha, alpha * outputs["scale"].max()) < 1.1 * FLATTEST)
-    steep, flat = (np.setdiff1d(v, causes.unbounded.get("discrimination", [])) for v in (steep, flat))
+    steep, flat = (
+        np.setdiff1d(v, causes.unbounded.get("discrimination", [])) for v in (steep, flat)
+    )
     if len(steep):
         causes.texts.append(
             f"The slope of ({'), ('.join(names[steep][:5])}) goes to infinity: the trait predicts "
@@ -90,10 +98,16 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
         causes.mark("threshold", np.flatnonzero(np.isin(items.threshold_version, flat)))
     causes.mark("discrimination", np.append(steep, flat))
     edges = {
-        "correlation": (np.abs(outputs["correlation"]) > 0.999, "1 in size", design.covariance.partial_labels),
+        "correlation": (
+            np.abs(outputs["correlation"]) > 0.999,
+            "1 in size",
+            design.covariance.partial_labels,
+        ),
         "sd": (outputs["sd"] < 0.01, "0", design.covariance.sd_labels),
     }
     for name, (at_edge, limit, labels) in edges.items():
         if at_edge.any():
-            causes.texts.append(f"The trait's {name} ({listing(describe(labels[at_edge]))}) goes to {limit}.")
+            causes.texts.append(
+                f"The trait's {name} ({listing(describe(labels[at_edge]))}) goes to {limit}."
+            )
             causes.mark(name, np.flatnonzero(at_edge))

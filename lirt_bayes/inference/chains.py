@@ -13,9 +13,12 @@ from nutpie.sample import CompiledModel
 
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.machine import Advance, cores
+from lirt_bayes.inference.settings import Settings, starting_point
 
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
-_EXPAND = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p)
+_EXPAND = ctypes.CFUNCTYPE(
+    ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p
+)
 # nutpie's names for its statistics, and ArviZ's.
 _STATISTICS = {
     "diverging": "diverging",
@@ -27,15 +30,6 @@ _STATISTICS = {
     "logp": "lp",
     "mean_tree_accept": "acceptance_rate",
 }
-
-
-@dataclass(frozen=True)
-class Settings:
-    draws: int
-    tune: int
-    chains: int
-    target_accept: float
-    max_treedepth: int
 
 
 @dataclass(frozen=True)
@@ -93,13 +87,8 @@ def run_chains(
             except Exception as error:  # ctypes would print this and carry on.
                 failures.append(error)
 
-        # Twice as dispersed as the posterior, so that R-hat can tell if chains disagree.
-        start = rng.standard_normal(density.size)
-        start[: density.plan.n_parameters] *= 2
-        while not np.isfinite(density(start)[0]) and start.any():
-            start = np.trunc(start * 512) / 1024
         return nutpie.sample(
-            _Chain({}, density, on_draw, start),
+            _Chain({}, density, on_draw, starting_point(density, rng)),
             draws=settings.draws,
             tune=settings.tune,
             chains=1,
@@ -127,9 +116,13 @@ def run_chains(
         for sampler in running.values():
             sampler.cancel()
     if failures or set(done) != {settings.tune + settings.draws}:
-        raise RuntimeError("The sampler stopped before its chains were complete.") from next(iter(failures), None)
+        raise RuntimeError("The sampler stopped before its chains were complete.") from next(
+            iter(failures), None
+        )
     batches = [traces[chain].get_arrow_trace()[1][0] for chain in sorted(traces)]
     return {
-        name: np.array([np.asarray(batch.column(own).to_numpy())[settings.tune :] for batch in batches])
+        name: np.array(
+            [np.asarray(batch.column(own).to_numpy())[settings.tune :] for batch in batches]
+        )
         for own, name in _STATISTICS.items()
     }

@@ -41,15 +41,26 @@ class Diagnostics:
 def diagnose(draws: np.ndarray, statistics: dict[str, np.ndarray]) -> Diagnostics:
     """Diagnose an array of chain x draw x parameter."""
     moving = np.ptp(draws, axis=(0, 1)) > 1e-10
-    varying, axes = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0)), {"chain_axis": 1, "draw_axis": 2}
+    varying, axes = (
+        np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0)),
+        {"chain_axis": 1, "draw_axis": 2},
+    )
     # A single chain is compared with itself, by halves.
-    halves = varying if len(draws) > 1 else varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
+    halves = (
+        varying
+        if len(draws) > 1
+        else varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
+    )
     table = pd.DataFrame(np.nan, range(len(moving)), ["ess", "ess_tail", "r_hat"])
     if moving.any():
         table.loc[moving, "ess"] = array_stats.ess(varying, method="bulk", **axes)
-        table.loc[moving, "ess_tail"] = array_stats.ess(varying, method="tail", prob=(0.05, 0.95), **axes)
+        table.loc[moving, "ess_tail"] = array_stats.ess(
+            varying, method="tail", prob=(0.05, 0.95), **axes
+        )
         table.loc[moving, "r_hat"] = array_stats.rhat(halves, **axes)
-    return Diagnostics(table, int(statistics["diverging"].sum()), float(statistics["reached_max_treedepth"].mean()))
+    return Diagnostics(
+        table, int(statistics["diverging"].sum()), float(statistics["reached_max_treedepth"].mean())
+    )
 
 
 def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from lirt_bayes.design.plan import Plan
-from lirt_bayes.graph.compiled import Density
+from lirt_bayes.graph.compiled import INTEGRATED_OUTPUTS, Density
 from lirt_bayes.likelihood.marginal import BLOCK, Patterns, marginal_log_likelihood
 from lirt_bayes.results.values import Values
 
@@ -44,31 +44,44 @@ class Grid:
         return replace(self, nodes=self.nodes + added, reach=self.reach + added * self.step / 2)
 
 
-def pattern_log_likelihood(plan: Plan, outputs: Values, grid: Grid) -> np.ndarray:
+def patterns_on(arrays: dict[str, np.ndarray], grid: Grid) -> Patterns:
+    return Patterns(grid.points, *(arrays[name] for name in Patterns._fields[1:]))
+
+
+def kernel_arguments(outputs: Values) -> list[np.ndarray]:
+    return [np.ascontiguousarray(outputs[name]).ravel() for name in INTEGRATED_OUTPUTS[:6]]
+
+
+def pattern_log_likelihood(data: Patterns, outputs: Values) -> np.ndarray:
     """Each pattern's marginal log-likelihood, given the kernel's arguments by name."""
-    data = Patterns(*(plan.arrays[name] for name in Patterns._fields))._replace(grid=grid.points)
-    names = ("alpha", "beta", "location", "scale", "shift", "correlation")
     pointwise = np.zeros(len(data.pattern_count))
-    marginal_log_likelihood(*(np.ascontiguousarray(outputs[name]) for name in names), data, pointwise)
+    marginal_log_likelihood(*kernel_arguments(outputs), data, pointwise)
     return pointwise
 
 
-def refine(plan: Plan, grid: Grid, points: Sequence[np.ndarray], tolerance: float) -> tuple[Grid, float]:
+def refine(
+    plan: Plan, grid: Grid, points: Sequence[np.ndarray], tolerance: float
+) -> tuple[Grid, float]:
     """The first grid from `grid` on that is accurate at all these free values, and its error."""
     density, worst = Density(plan), 0.0
     for point in points:
-        grid, error = refine_at(plan, grid, density.outputs(point), tolerance)
+        grid, error = refine_at(plan.arrays, grid, density.outputs(point), tolerance)
         worst = max(worst, error)
     return grid, worst
 
 
-def refine_at(plan: Plan, grid: Grid, outputs: Values, tolerance: float) -> tuple[Grid, float]:
+def refine_at(
+    arrays: dict[str, np.ndarray], grid: Grid, outputs: Values, tolerance: float
+) -> tuple[Grid, float]:
     """The error is the sum over persons of the absolute error in their log-likelihood."""
-    most = MOST_NODES[plan.design.data.n_times > 1]
+    most = MOST_NODES[len(outputs["correlation"]) > 0]
     while True:
-        here = pattern_log_likelihood(plan, outputs, grid)
+        here = pattern_log_likelihood(patterns_on(arrays, grid), outputs)
         coarse, narrow = (
-            float(plan.arrays["pattern_count"] @ np.abs(pattern_log_likelihood(plan, outputs, other) - here))
+            float(
+                arrays["pattern_count"]
+                @ np.abs(pattern_log_likelihood(patterns_on(arrays, other), outputs) - here)
+            )
             for other in (grid.finer(1.4), grid.wider(1.5))
         )
         error = coarse + narrow

@@ -8,16 +8,17 @@ from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.likelihood.conditional import realise
 from lirt_bayes.likelihood.ratings import Ratings, Structure, trait_factors
-from lirt_bayes.results.values import Values, reporting_scale
+from lirt_bayes.results.values import Values, reporting_factor
 
 
 @dataclass(frozen=True)
 class State:
-    """`log_likelihood` follows `response_order`; `log_density` has a row for each row of raw values."""
+    """`log_likelihood` follows `response_order`; `log_density` and `trait` have a row for each row of raw values."""
 
     log_density: np.ndarray
     trait: np.ndarray
     location: np.ndarray
+    information: np.ndarray
     log_likelihood: np.ndarray
 
 
@@ -26,10 +27,21 @@ def place_latents(plan: Plan, outputs: Values, raw: np.ndarray, pointwise: bool 
     data = Ratings(*(plan.arrays[name] for name in Ratings._fields))
     factor = outputs.get("factor")
     if factor is None:
-        parts = (outputs[name] for name in ("residual_sd", "partial", "effect_sd", "effect_partial"))
-        factor = trait_factors(*parts, Structure(*(plan.arrays[name] for name in Structure._fields)))[0]
+        parts = (
+            outputs[name] for name in ("residual_sd", "partial", "effect_sd", "effect_partial")
+        )
+        factor = trait_factors(
+            *parts, Structure(*(plan.arrays[name] for name in Structure._fields))
+        )[0]
     terms = np.empty(len(data.response_rating) * pointwise)
-    arguments = outputs["alpha"], outputs["beta"], outputs["mean"], factor, outputs["offset"], outputs["spread"]
+    arguments = (
+        outputs["alpha"],
+        outputs["beta"],
+        outputs["mean"],
+        factor,
+        outputs["offset"],
+        outputs["spread"],
+    )
     return State(*realise(*arguments, np.atleast_2d(raw), data, terms), terms)
 
 
@@ -55,10 +67,13 @@ class Recorder:
         if plan.integrated:
             return
         outputs = self.density.outputs(z)
-        state, origin = place_latents(plan, outputs, z[self.parameters.shape[1] :]), outputs["origin"]
-        self.trait[i] = state.trait - origin
+        state, origin = (
+            place_latents(plan, outputs, z[self.parameters.shape[1] :]),
+            outputs["origin"],
+        )
+        self.trait[i] = state.trait[0] - origin
         if self.deviation.size:
-            self.deviation[i] = state.trait[plan.arrays["rating_visit"]] - state.location
+            self.deviation[i] = state.trait[0, plan.arrays["rating_visit"]] - state.location
         self.deviance[i] = -2 * state.log_likelihood.sum()
-        self.location_sum += (state.location - origin) * reporting_scale(plan.design, outputs).factor
+        self.location_sum += (state.location - origin) * reporting_factor(plan.design, outputs)
         self.inverse_likelihood_sum += np.exp(-state.log_likelihood)

@@ -60,7 +60,9 @@ def mml_design(spec: Spec, data: Responses) -> Design:
             'MML covers more than two occasions only with correlation = "markov". Use that, pick '
             "two occasions with 'times', or sample with NUTS."
         )
-    lacking = ["growth over several occasions"] * (data.n_times > 1) + ["random severity"] * design.raters.random
+    lacking = ["growth over several occasions"] * (data.n_times > 1) + [
+        "random severity"
+    ] * design.raters.random
     raise InputError(
         f"MML covers the GMFM-L with fixed severity at one occasion, not {' or '.join(lacking)}. "
         "Sample with NUTS, or set severity = \"fixed\" and pick one occasion with 'times'."
@@ -77,7 +79,9 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
         x, factor, problems = _polish(found, density)
         values = report(design, density.outputs(x))
         # The delta method: how each reported parameter moves along each column of the factor.
-        ahead, behind = (report(design, density.reported(x + 1e-4 * sign * factor.T)) for sign in (1, -1))
+        ahead, behind = (
+            report(design, density.reported(x + 1e-4 * sign * factor.T)) for sign in (1, -1)
+        )
         errors = (_side_by_side(ahead) - _side_by_side(behind)).T / 2e-4
 
     labels, unbounded = labels_for(design, values), _unbounded(design, values, found.causes)
@@ -89,7 +93,9 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
         ]
     elif problems == ["flat"]:
         loose = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]]
-        names = (f"{name} ({text})" for name, text in zip(loose.parameter, describe(loose), strict=True))
+        names = (
+            f"{name} ({text})" for name, text in zip(loose.parameter, describe(loose), strict=True)
+        )
         problems = [
             f"The data do not identify the model: the likelihood is flat along {listing(names)}. "
             'Use more items or discrimination = "common", or sample with NUTS.'
@@ -100,12 +106,20 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
     )
     groups = {
         "posterior": posterior_dataset(labels, {name: v[None, None] for name, v in values.items()}),
-        "errors": xr.Dataset({"factor": (("row", "column"), errors), "unbounded": ("row", unbounded)}),
+        "errors": xr.Dataset(
+            {"factor": (("row", "column"), errors), "unbounded": ("row", unbounded)}
+        ),
     }
-    info = {"log_likelihood": density(x)[0], "grid": {"nodes": found.grid.nodes, "reach": found.grid.reach}}
+    info = {
+        "log_likelihood": density(x)[0],
+        "grid": {"nodes": found.grid.nodes, "reach": found.grid.reach},
+    }
     info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
     verdict = Verdict(evidence, tuple(problems))
-    return with_design(Fit(design.spec, design.data, "mml", labels, xr.DataTree.from_dict(groups), verdict, info), design)
+    return with_design(
+        Fit(design.spec, design.data, "mml", labels, xr.DataTree.from_dict(groups), verdict, info),
+        design,
+    )
 
 
 def maximise(plan: Plan, advance: Advance = lambda share: None) -> Maximum:
@@ -117,7 +131,9 @@ def maximise(plan: Plan, advance: Advance = lambda share: None) -> Maximum:
         for attempt in range(12):
             plan = plan.updated(grid=grid.points)
             objective = _likelihood(plan, pool)
-            x = climb(objective, x, _rough_errors(plan), limits, tolerance=1e-3 if attempt else 0.05)
+            x = climb(
+                objective, x, _rough_errors(plan), limits, tolerance=1e-3 if attempt else 0.05
+            )
             advance(1 - 0.7 ** (attempt + 1))
             finer, error = refine(plan, grid, [x], TOLERANCE)
             # A grid that cannot resolve the step between occasions reads any high correlation as 1.
@@ -151,13 +167,11 @@ def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
 def _rough_errors(plan: Plan) -> np.ndarray:
     """Standard errors as far as counts suggest them, which spares the search many steps."""
     items = plan.design.items
-    per_version = np.bincount(items.versions.of_response)
-    category = np.arange(len(items.threshold_version)) + items.threshold_version
-    rarer = np.minimum(items.counts[category], items.counts[category + 1]) + 2
+    per_version = np.bincount(items.versions.of_response, minlength=len(items.top)) + 1
     counts = np.full(len(plan.start), float(plan.design.data.n_persons))
     counts[plan.slices["slope"]] = items.slope_map.power(2).T @ per_version / 2
-    counts[plan.slices["threshold"]] = 4 * items.threshold_map.power(2).T @ rarer
-    counts[plan.slices["step"]] = 2 * items.step_map.power(2).T @ rarer
+    counts[plan.slices["threshold"]] = 4 * items.threshold_map.power(2).T @ items.threshold_support
+    counts[plan.slices["step"]] = 2 * items.step_map.power(2).T @ items.threshold_support
     counts[plan.slices["correlation"]] /= 10
     return counts**-0.5
 

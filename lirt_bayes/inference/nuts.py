@@ -4,29 +4,30 @@ import logging
 import secrets
 import time
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import xarray as xr
 
 from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.patterns import response_order
-from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import Density, compile_seconds
 from lirt_bayes.inference.boundaries import empty_cells
-from lirt_bayes.inference.chains import Settings, run_chains
 from lirt_bayes.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose, judge
 from lirt_bayes.inference.grid import refine
 from lirt_bayes.inference.latents import Recorder
-from lirt_bayes.inference.machine import cores, progress_bar, single_blas_thread
+from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import whitening
 from lirt_bayes.inference.packing import announced, common_info, labels_for, with_design
 from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
+from lirt_bayes.inference.settings import Settings
 from lirt_bayes.results.fit import Fit, posterior_dataset
-from lirt_bayes.results.values import Values, report, reporting_scale
+from lirt_bayes.results.values import Values, report, reporting_factor
 from lirt_bayes.spec.models import Spec
 
 ATTEMPTS = 4
@@ -45,6 +46,7 @@ class Run:
     free: np.ndarray
     values: Values
     factor: np.ndarray
+    log_prior: Values
     diagnostics: Diagnostics
 
 
@@ -60,6 +62,7 @@ def sample(
     max_treedepth: int = 10,
     integrate: bool | None = None,
     keep_deviations: bool = False,
+    backend: str = "numba",
     progress: bool = True,
 ) -> Fit:
     """Sample the posterior with NUTS.
@@ -79,6 +82,8 @@ def sample(
         Whether to integrate the trait out on a grid. By default, wherever that is possible.
     keep_deviations : bool
         Keep the draws of each rating's total offset from the trait, which can be large.
+    backend : "numba" or "jax"
+        "jax" samples the same graph with NumPyro, on a GPU if JAX has one. It needs the extra `jax`.
     progress : bool
         Show a progress bar in a terminal or notebook.
     """
@@ -88,19 +93,43 @@ def sample(
             raise InputError(f"'{name}' cannot be {value!r}. Use a whole number from {least} up.")
     if target_accept is not None and not 0 < target_accept < 1:
         raise InputError(f"'target_accept' cannot be {target_accept}. Use a value between 0 and 1.")
+    if backend not in ("numba", "jax"):
+        raise InputError(f"'backend' cannot be '{backend}'. Use \"numba\" or \"jax\".")
+    if backend == "jax" and not (find_spec("jax") and find_spec("numpyro")):
+        raise InputError(
+            "The JAX back end is not installed. Install lirt-bayes with the extra 'jax'."
+        )
+    options = {
+        "draws": draws,
+        "tune": tune,
+        "chains": chains,
+        "target_accept": target_accept,
+        "max_treedepth": max_treedepth,
+        "backend": backend,
+    }
+    return announced(
+        sample_design(
+            make_design(spec, data), seed, integrate, keep_deviations, progress, **options
+        )
+    )
+
+
+def sample_design(
+    design: Design,
+    seed: int | None,
+    integrate: bool | None = None,
+    keep_deviations: bool = False,
+    progress: bool = False,
+    **options: Any,
+) -> Fit:
+    """`sample` without its checks and warning. `options` are fields of `Settings`, or None."""
     began = time.perf_counter()
     seed = secrets.randbelow(2**31) if seed is None else int(seed)
-    plan = choose_plan(make_design(spec, data), integrate)
+    plan = choose_plan(design, integrate)
     compiling = compile_seconds(plan)
-    settings = Settings(
-        draws=int(draws or (1000 if plan.integrated else 1500)),
-        tune=int(tune or (150 if plan.integrated else 250)),
-        chains=int(chains),
-        target_accept=target_accept or 0.8,
-        max_treedepth=int(max_treedepth),
-    )
-    chosen = {"draws": draws, "tune": tune, "target_accept": target_accept}
-    fixed = {name: value for name, value in chosen.items() if value is not None}
+    fixed = {name: plain(value) for name, value in options.items() if value is not None}
+    # With thousands of latent variables, longer steps gain more than their rejections lose.
+    settings = replace(Settings(target_accept=0.85 if plan.integrated else 0.7), **fixed)
     rng = np.random.default_rng(seed)
     with single_blas_thread():
         with progress_bar("Preparing", progress) as advance:
@@ -111,28 +140,52 @@ def sample(
             stronger = replace(_stronger(run), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
                 break
-            _log.info("Run %d was not good enough; sampling again with more care.", attempt)
+            causes = judge(run.diagnostics, labels_for(design, run.values)).problems
+            _log.info(
+                "Sampling again. %s",
+                causes[0].split(". ")[0] + "." if causes else "The grid was too coarse.",
+            )
             prepared, settings = _refitted(prepared, run.free), stronger
             del run
     fit = _pack(run, grid_error if prepared is not run.prepared or grid_error > 1 else 0.0)
     fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
     fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
-    return announced(fit)
+    return fit
 
 
-def _run(prepared: Prepared, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool) -> Run:
+def _run(
+    prepared: Prepared,
+    settings: Settings,
+    rng: np.random.Generator,
+    keep_deviations: bool,
+    progress: bool,
+) -> Run:
     plan, dense = prepared.plan, len(prepared.basis)
-    densities = [Density(plan, centre=prepared.mode[:dense], basis=prepared.basis) for _ in range(settings.chains)]
+    densities = [
+        Density(plan, centre=prepared.mode[:dense], basis=prepared.basis)
+        for _ in range(settings.chains)
+    ]
     recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
     with progress_bar("Sampling", progress) as advance:
+        if settings.backend == "jax":
+            from lirt_bayes.inference.numpyro_chains import run_chains
+        else:
+            from lirt_bayes.inference.chains import run_chains
         statistics = run_chains(densities[0], recorders, settings, rng, advance)
     free = np.array([recorder.parameters for recorder in recorders])
     free[..., :dense] = prepared.mode[:dense] + free[..., :dense] @ prepared.basis.T
     outputs = Density(plan).reported(free)
     values = report(plan.design, outputs)
     diagnostics = diagnose(np.concatenate(list(values.values()), -1), statistics)
-    factor = reporting_scale(plan.design, outputs).factor
-    return Run(prepared, settings, recorders, statistics, free, values, factor, diagnostics)
+    factor = reporting_factor(plan.design, outputs)
+    log_prior = {
+        b.name: outputs[f"{key}_log_prior"][..., 0]
+        for key, b in plan.blocks.items()
+        if b.prior and len(b.start)
+    }
+    return Run(
+        prepared, settings, recorders, statistics, free, values, factor, log_prior, diagnostics
+    )
 
 
 def _regridded(run: Run) -> tuple[Prepared, float]:
@@ -141,7 +194,10 @@ def _regridded(run: Run) -> tuple[Prepared, float]:
     if grid is None:
         return run.prepared, 0.0
     free = run.free.reshape(-1, run.free.shape[-1])
-    strains = [np.abs(free[:, plan.slices[key]]).max(1, initial=0) for key in ("slope", "sd", "correlation")]
+    strains = [
+        np.abs(free[:, plan.slices[key]]).max(1, initial=0)
+        for key in ("slope", "sd", "correlation")
+    ]
     rows = [np.argsort(strain)[int(0.99 * len(free))] for strain in strains] + [0, len(free) // 2]
     if (checked := refine(plan, grid, free[rows], 5 * GRID_TOLERANCE))[0] == grid:
         return run.prepared, checked[1]
@@ -152,7 +208,11 @@ def _regridded(run: Run) -> tuple[Prepared, float]:
 def _stronger(run: Run) -> Settings:
     settings, found = run.settings, run.diagnostics
     if found.divergences:
-        settings = replace(settings, target_accept=1 - (1 - settings.target_accept) / 3, tune=max(settings.tune, 400))
+        settings = replace(
+            settings,
+            target_accept=1 - (1 - settings.target_accept) / 3,
+            tune=max(settings.tune, 400),
+        )
     if not found.mixed:
         growth = np.clip(2 * LEAST_ESS / np.nan_to_num(found.least_ess, nan=1), 2, 4)
         draws = min(int(settings.draws * growth) // 100 * 100, MOST_DRAWS)
@@ -183,15 +243,22 @@ def _pack(run: Run, grid_error: float) -> Fit:
     groups = {
         "posterior": posterior,
         "sample_stats": xr.Dataset({k: (by_draw, v) for k, v in run.statistics.items()}, coords),
-        "diagnostics": xr.Dataset({k: ("row", v.to_numpy()) for k, v in run.diagnostics.table.items()}),
+        "log_prior": xr.Dataset({k: (by_draw, v) for k, v in run.log_prior.items()}, coords),
+        "diagnostics": xr.Dataset(
+            {k: ("row", v.to_numpy()) for k, v in run.diagnostics.table.items()}
+        ),
     }
     if not plan.integrated:
         groups |= _latent_groups(run)
     info: dict[str, Any] = run.diagnostics.figures() | {"priors": _priors(plan)}
-    info["remarks"] = [f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts]
+    info["remarks"] = [
+        f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts
+    ]
     if grid:
         info["grid"] = asdict(grid)
-    fit = Fit(design.spec, design.data, "nuts", labels, xr.DataTree.from_dict(groups), verdict, info)
+    fit = Fit(
+        design.spec, design.data, "nuts", labels, xr.DataTree.from_dict(groups), verdict, info
+    )
     return with_design(fit, design)
 
 
@@ -209,7 +276,9 @@ def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
     if recorders[0].deviation.size:
         latent["deviation"] = ("chain", "draw", "rating"), stacked("deviation")
     log_cpo = np.empty(len(design.data))
-    log_cpo[response_order(design)] = -np.log(sum(r.inverse_likelihood_sum for r in recorders) / count)
+    log_cpo[response_order(design)] = -np.log(
+        sum(r.inverse_likelihood_sum for r in recorders) / count
+    )
     conditional = {
         "deviance": (("chain", "draw"), np.array([recorder.deviance for recorder in recorders])),
         "log_cpo": ("response", log_cpo),
@@ -220,9 +289,15 @@ def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
 
 def _priors(plan: Plan) -> dict[str, str]:
     priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
-    widened = " x sqrt(1 + 1/slope^2)" + " x max(1, steps/6)" * bool(plan.design.items.top.max() > 6)
+    widened = " x sqrt(1 + 1/slope^2)" + " x max(1, steps/6)" * bool(
+        plan.design.items.top.max() > 6
+    )
     if "threshold" not in plan.design.spec.priors:
-        priors |= {name: priors[name] + widened for name in ("threshold", "step") if name in priors and name not in plan.design.spec.priors}
+        priors |= {
+            name: priors[name] + widened
+            for name in ("threshold", "step")
+            if name in priors and name not in plan.design.spec.priors
+        }
         if "threshold" in priors:
             priors["threshold"] += ", about the respondents' mean"
     return priors

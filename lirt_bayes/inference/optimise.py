@@ -27,15 +27,21 @@ def climb(
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(start + scale * z)
         # A finite wall, unlike infinity, makes the line search step back.
-        return (level - value, -scale * gradient) if np.isfinite(value) else (1e3 + abs(level), 0 * z)
+        return (
+            (level - value, -scale * gradient) if np.isfinite(value) else (1e3 + abs(level), 0 * z)
+        )
 
     bounds = limits and Bounds(*((limit - start) / scale for limit in limits))
     options = {"gtol": tolerance, "ftol": 1e-13, "maxiter": iterations, "maxcor": 20}
-    found = minimize(loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    found = minimize(
+        loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
+    )
     return start + scale * found.x
 
 
-def information(objective: Objective, x: np.ndarray, size: int | None = None, threads: bool = False) -> np.ndarray:
+def information(
+    objective: Objective, x: np.ndarray, size: int | None = None, threads: bool = False
+) -> np.ndarray:
     """Minus the Hessian in the first `size` coordinates, from differences of the exact gradient."""
     size, step, gradient = size or len(x), 2e-6, objective(x)[1]
 
@@ -44,7 +50,9 @@ def information(objective: Objective, x: np.ndarray, size: int | None = None, th
         moved[i] += step
         return (gradient - objective(moved)[1])[:size] / step
 
-    columns = np.array(in_threads(column, range(size)) if threads else list(map(column, range(size))))
+    columns = np.array(
+        in_threads(column, range(size)) if threads else list(map(column, range(size)))
+    )
     return (columns + columns.T) / 2
 
 

@@ -1,7 +1,6 @@
 """What every fit records besides its estimates."""
 
 import warnings
-from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -36,7 +35,6 @@ def common_info(plan: Plan, compile_seconds: float, fit_seconds: float) -> dict[
 
 def with_design(fit: Fit, design: Design) -> Fit:
     """The fit, spared from working its design out again."""
-    fit = replace(fit)
     fit.__dict__["design"] = design
     return fit
 

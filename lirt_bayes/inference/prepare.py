@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lirt_bayes.design.patterns import guide_arrays
 from lirt_bayes.design.design import Design
-from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.design.patterns import guide_arrays
+from lirt_bayes.design.plan import POOLED, Plan, make_plan, pivot_weights
 from lirt_bayes.errors import InputError
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.grid import Grid, refine
 from lirt_bayes.inference.latents import place_latents
+from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.optimise import Objective, climb, information, whitening
 from lirt_bayes.results.values import Values
 
@@ -63,7 +63,9 @@ def _with_grid(plan: Plan, rng: np.random.Generator) -> Prepared:
     # Steep items and high correlations need the finest grids, so look at those tails on purpose.
     for point, key in zip(around, ("slope", "correlation"), strict=False):
         covariance = basis[plan.slices[key]].sum(0) @ basis.T
-        point[: len(basis)] = x[: len(basis)] + 2.5 * covariance / max(np.linalg.norm(basis[plan.slices[key]].sum(0)), 1e-9)
+        point[: len(basis)] = x[: len(basis)] + 2.5 * covariance / max(
+            np.linalg.norm(basis[plan.slices[key]].sum(0)), 1e-9
+        )
     grid = refine(plan, grid, list(around), GRID_TOLERANCE)[0]
     return Prepared(plan.updated(grid=grid.points), x, basis, grid)
 
@@ -77,21 +79,57 @@ def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepa
     size, dense = plan.n_parameters, min(plan.n_parameters, MOST_WHITENED)
     x = plan.start
     x[size:] = rng.standard_normal(len(x) - size)
-    centre, basis = x[:dense], np.eye(dense) * len(plan.design.data) ** -0.5 * 3
+    basis = np.eye(dense) * len(plan.design.data) ** -0.5 * 3
     for attempt in range(12):
-        plan = anchored(plan, Density(plan).outputs(x), rng, steps=3 if attempt else 8)
+        plan = plan.updated(
+            pivot_value=pivot_weights(plan.design, Density(plan).outputs(x)["alpha"])
+        )
+        outputs = Density(plan).outputs(x)
+        plan, x = _with_pooling(anchored(plan, outputs, rng, steps=3 if attempt else 8), outputs, x)
+        centre = x[:dense]
         density = Density(plan, centre=centre, basis=basis)
         z = np.append(np.zeros(dense), x[dense:])
         before = density(z)[0]
         z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
         x = np.append(centre + basis @ z[:dense], z[dense:])
         precision = information(Density(plan), x, dense, threads=len(plan.design.data) > 20_000)
-        centre, basis = x[:dense], whitening(precision, least=1.0)
+        basis = whitening(precision, least=0.05)
         advance(1 - 0.6 ** (attempt + 1))
         if attempt and density(z)[0] - before < 0.02 * size + 1:
             break
     x[size:] = 0
     return Prepared(plan, x, basis)
+
+
+def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.ndarray]:
+    """Set how much the data say about each pooled effect, and restate x in the new coordinates."""
+    raters, visit = plan.design.raters, plan.arrays["rating_visit"]
+    own = place_latents(plan, outputs, 0 * x[plan.n_parameters :], pointwise=False).information
+    variance = outputs["spread"][raters.condition] ** 2
+    about_trait = own / (1 + variance * own)
+    others = (
+        np.bincount(visit, about_trait)[visit] - about_trait + outputs["residual_sd"].mean() ** -2
+    )
+    about_deviation = about_trait * others / (about_trait + others)
+
+    def by_seat(values: np.ndarray) -> np.ndarray:
+        return np.bincount(raters.seat[raters.condition], values, len(raters.known))[
+            : len(raters.known)
+        ]
+
+    found = (
+        raters.main_map.power(2).T @ by_seat(about_deviation),
+        raters.drift_map.power(2).T @ by_seat(about_deviation),
+        by_seat(2 * (variance * about_deviation) ** 2)[: len(outputs["severity_sd"])],
+    )
+    x, arrays = (
+        x.copy(),
+        {f"{key}_information": new for key, new in zip(POOLED, found, strict=True)},
+    )
+    for key, (name, new) in zip(POOLED, arrays.items(), strict=True):
+        squared = outputs[f"{key}_spread"].sum() ** 2
+        x[plan.slices[key]] *= np.sqrt((1 + squared * new) / (1 + squared * plan.arrays[name]))
+    return plan.updated(**{name: new.astype(float) for name, new in arrays.items()}), x
 
 
 def anchored(plan: Plan, outputs: Values, rng: np.random.Generator, steps: int) -> Plan:
@@ -100,7 +138,8 @@ def anchored(plan: Plan, outputs: Values, rng: np.random.Generator, steps: int) 
     noise = rng.standard_normal(traits + deviations)
     for _ in range(steps):
         centre, spread = (
-            place_latents(plan, outputs, raw, pointwise=False).location for raw in (0 * noise, noise)
+            place_latents(plan, outputs, raw, pointwise=False).location
+            for raw in (0 * noise, noise)
         )
         anchor, width = current_anchors(plan)
         # Far from its anchor a guide means little, and an unlimited step can oscillate.

@@ -46,7 +46,11 @@ def _lattice(partial: np.ndarray, factor: np.ndarray, history: np.ndarray) -> No
 
 @loop
 def _pull_lattice(
-    partial: np.ndarray, history: np.ndarray, d_factor: np.ndarray, d_partial: np.ndarray, d_back: np.ndarray
+    partial: np.ndarray,
+    history: np.ndarray,
+    d_factor: np.ndarray,
+    d_partial: np.ndarray,
+    d_back: np.ndarray,
 ) -> None:
     size, lags = partial.shape
     for j in range(size):
@@ -108,7 +112,9 @@ def add_effects(
                 for a in range(terms):
                     rest += loaded[i, t, a] * loaded[i, j, a]
                 for k in range(j + 1):
-                    rest += residual[i, t, k] * residual[i, j, k] - factor[i, t, k] * factor[i, j, k]
+                    rest += (
+                        residual[i, t, k] * residual[i, j, k] - factor[i, t, k] * factor[i, j, k]
+                    )
                 factor[i, t, j] = np.sqrt(rest) if j == t else rest / factor[i, j, j]
     return factor, loaded
 

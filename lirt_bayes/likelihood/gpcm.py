@@ -16,11 +16,12 @@ SAFE = 300.0
 
 
 def log_probabilities(alpha: np.ndarray, beta: np.ndarray, location: np.ndarray) -> np.ndarray:
-    """log P(k) on a new last axis. Thresholds lie on the last axis of `beta`, padded with inf."""
-    steps = np.asarray(alpha)[..., None] * (np.asarray(location)[..., None] - beta)
-    logits = np.concatenate([np.zeros((*steps.shape[:-1], 1)), steps.cumsum(-1)], -1)
-    logits -= logits.max(-1, keepdims=True)
-    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
+    """log P(k) on a new first axis. Thresholds lie on the first axis of `beta`, padded with inf."""
+    logits = np.zeros((len(beta) + 1, *np.broadcast_shapes(np.shape(alpha), np.shape(location))))
+    for k, threshold in enumerate(beta):
+        logits[k + 1] = logits[k] + alpha * (location - threshold)
+    logits -= logits.max(0)
+    return logits - np.log(np.exp(logits).sum(0))
 
 
 @routine

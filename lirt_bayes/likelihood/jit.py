@@ -67,7 +67,9 @@ def _bitcast(source: Any, target: Any) -> Any:
 _bits, _from_bits = _bitcast(types.float64, types.int64), _bitcast(types.int64, types.float64)
 
 
-def _series(function: Callable[[np.ndarray], np.ndarray], degree: int, *domain: float) -> tuple[float, ...]:
+def _series(
+    function: Callable[[np.ndarray], np.ndarray], degree: int, *domain: float
+) -> tuple[float, ...]:
     """Coefficients, highest power first, of a polynomial within 2e-14 of the function."""
     fitted = np.polynomial.Chebyshev.interpolate(function, degree, domain)
     return tuple(fitted.convert(kind=np.polynomial.Polynomial).coef[::-1].tolist())

@@ -107,11 +107,23 @@ def marginal_log_likelihood(
             if len(pointwise):
                 pointwise[first + i] = value
         if not len(pointwise):
-            _run_backward(depth, counts, tables, data, chain, work, occupancy, moments, d_tilt, d_rho)
+            _run_backward(
+                depth, counts, tables, data, chain, work, occupancy, moments, d_tilt, d_rho
+            )
             _pull_tilt(shift[at : at + depth], rho, counts, d_tilt, d_shift[at : at + depth], d_rho)
     if not len(pointwise):
         _pull_tables(
-            alpha, eta, location, scale, data, occupancy, moments, d_alpha, d_eta, d_location, d_scale
+            alpha,
+            eta,
+            location,
+            scale,
+            data,
+            occupancy,
+            moments,
+            d_alpha,
+            d_eta,
+            d_location,
+            d_scale,
         )
     d_beta = pull_intercepts(alpha, beta, data.first, d_eta, d_alpha)
     return total, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
@@ -121,7 +133,9 @@ def marginal_log_likelihood(
 def new_chain(data: Patterns, times: int) -> Chain:
     rows, nodes = times, len(data.grid)
     for family in range(len(data.family_start) - 1):
-        rows = max(rows, times + np.int64(data.family_start[family + 1] - data.family_start[family]))
+        rows = max(
+            rows, times + np.int64(data.family_start[family + 1] - data.family_start[family])
+        )
     index, value = np.zeros((3, rows), np.int64), np.zeros((3, rows))
     return Chain(
         index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
@@ -194,7 +208,13 @@ def _conditional(
 
 @loop
 def _propagate(
-    source: np.ndarray, low: int, high: int, matrix: np.ndarray, out: np.ndarray, start: int, stop: int
+    source: np.ndarray,
+    low: int,
+    high: int,
+    matrix: np.ndarray,
+    out: np.ndarray,
+    start: int,
+    stop: int,
 ) -> None:
     """out[start:stop] = source[low:high] @ matrix[low:high, start:stop]"""
     for j in span(start, stop):
@@ -213,7 +233,9 @@ def _height(pull: float, grid: np.ndarray, normaliser: np.ndarray, node: int) ->
 
 
 @inline
-def _weigh_row(slot: int, shift: float, tilt: float, tables: Tables, data: Patterns, chain: Chain) -> None:
+def _weigh_row(
+    slot: int, shift: float, tilt: float, tables: Tables, data: Patterns, chain: Chain
+) -> None:
     """A row's likelihood relative to its peak, on the window where its own posterior matters."""
     row, grid, nodes = chain.row[slot], data.grid, len(data.grid)
     constant, statistic = 0.0, 0.0
@@ -224,7 +246,9 @@ def _weigh_row(slot: int, shift: float, tilt: float, tables: Tables, data: Patte
     peak, size = 0, nodes - 1
     while size > 1:
         half = size // 2
-        rising = _height(pull, grid, normaliser, peak + half) > _height(pull, grid, normaliser, peak + half - 1)
+        rising = _height(pull, grid, normaliser, peak + half) > _height(
+            pull, grid, normaliser, peak + half - 1
+        )
         peak, size = peak + half * rising, size - half
     floor = _height(pull, grid, normaliser, peak) - 0.5 * grid[0] ** 2
     low = peak - peak % BLOCK
@@ -383,7 +407,9 @@ def _pull_tables(
         start, stop = data.first[v] + v, data.first[v + 1] + v + 1
         for q in range(nodes):
             line[0, q], weight[q] = location[cell] + scale[cell] * grid[q], -weight[q]
-        normalise(alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work)
+        normalise(
+            alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work
+        )
         surplus, moment = 0.0, 0.0
         for q in range(nodes):
             surplus += weight[q] * line[2, q]

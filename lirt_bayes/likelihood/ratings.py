@@ -74,7 +74,9 @@ def joint_log_density(
     structure: Structure,
 ) -> tuple:
     """The log density, and its gradient by each parameter argument. All arrays are flat."""
-    sds, partials, effect_sds, effect_partials, loading = _shaped(sd, partial, effect_sd, effect_partial, structure)
+    sds, partials, effect_sds, effect_partials, loading = _shaped(
+        sd, partial, effect_sd, effect_partial, structure
+    )
     (kinds, times, terms), sets = loading.shape, len(effect_sds)
     factor, residual, loaded = trait_factors(sd, partial, effect_sd, effect_partial, structure)
 
@@ -98,7 +100,9 @@ def joint_log_density(
 
     d_effects = np.zeros((sets, terms, terms))
     if terms:
-        d_factor = pull_effects(residual, loading, structure.effect_set, factor, loaded, d_factor, d_effects)
+        d_factor = pull_effects(
+            residual, loading, structure.effect_set, factor, loaded, d_factor, d_effects
+        )
     d_effect_partial, d_effect_sd = pull_scaled_factors(effect_partials, effect_sds, d_effects)
     d_partial, d_sd = pull_scaled_factors(partials, sds, d_factor)
     return (
@@ -110,9 +114,17 @@ def joint_log_density(
 
 @routine
 def _shaped(
-    sd: np.ndarray, partial: np.ndarray, effect_sd: np.ndarray, effect_partial: np.ndarray, structure: Structure
+    sd: np.ndarray,
+    partial: np.ndarray,
+    effect_sd: np.ndarray,
+    effect_partial: np.ndarray,
+    structure: Structure,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    times, lags, terms = np.int64(structure.shape[0]), np.int64(structure.shape[1]), np.int64(structure.shape[2])
+    times, lags, terms = (
+        np.int64(structure.shape[0]),
+        np.int64(structure.shape[1]),
+        np.int64(structure.shape[2]),
+    )
     kinds, sets = len(sd) // times, len(effect_sd) // max(terms, 1)
     return (
         sd.reshape((kinds, times)),
@@ -125,14 +137,22 @@ def _shaped(
 
 @kernel
 def trait_factors(
-    sd: np.ndarray, partial: np.ndarray, effect_sd: np.ndarray, effect_partial: np.ndarray, structure: Structure
+    sd: np.ndarray,
+    partial: np.ndarray,
+    effect_sd: np.ndarray,
+    effect_partial: np.ndarray,
+    structure: Structure,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The Cholesky factor for each kind of person, and its residual and random-effect parts."""
-    sds, partials, effect_sds, effect_partials, loading = _shaped(sd, partial, effect_sd, effect_partial, structure)
+    sds, partials, effect_sds, effect_partials, loading = _shaped(
+        sd, partial, effect_sd, effect_partial, structure
+    )
     residual = scaled_factors(partials, sds)
     if not len(effect_sd):
         return residual, residual, residual
-    factor, loaded = add_effects(residual, loading, scaled_factors(effect_partials, effect_sds), structure.effect_set)
+    factor, loaded = add_effects(
+        residual, loading, scaled_factors(effect_partials, effect_sds), structure.effect_set
+    )
     return factor, residual, loaded
 
 
@@ -142,7 +162,11 @@ def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
     probe, work = data.probe, workspace(len(eta))
     values, fitted = np.zeros((2, len(probe))), np.zeros((len(probe) // 3, 3))
     for v in range(len(alpha)):
-        own, start, stop = eta[data.first[v] + v : data.first[v + 1] + v + 1], data.probe_start[v], data.probe_start[v + 1]
+        own, start, stop = (
+            eta[data.first[v] + v : data.first[v + 1] + v + 1],
+            data.probe_start[v],
+            data.probe_start[v + 1],
+        )
         at = slice(3 * start, 3 * stop)
         normalise(alpha[v], own, probe[at], values[0][at], values[1][at], own[:0], own[:0], work)
         for p in range(start, stop):
@@ -164,7 +188,12 @@ def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
 
 @routine
 def _pull_guide(
-    alpha: np.ndarray, eta: np.ndarray, data: Ratings, d_sites: np.ndarray, d_alpha: np.ndarray, d_eta: np.ndarray
+    alpha: np.ndarray,
+    eta: np.ndarray,
+    data: Ratings,
+    d_sites: np.ndarray,
+    d_alpha: np.ndarray,
+    d_eta: np.ndarray,
 ) -> None:
     probe, work = data.probe, workspace(len(eta))
     values, d_fitted = np.zeros((3, len(probe))), np.zeros((len(probe) // 3, 3))
@@ -177,15 +206,32 @@ def _pull_guide(
             d_fitted[p, 2] += d_pull * data.site_score[entry]
     weight = values[2]
     for v in range(len(alpha)):
-        own, start, stop = slice(data.first[v] + v, data.first[v + 1] + v + 1), data.probe_start[v], data.probe_start[v + 1]
+        own, start, stop = (
+            slice(data.first[v] + v, data.first[v + 1] + v + 1),
+            data.probe_start[v],
+            data.probe_start[v + 1],
+        )
         for p in range(start, stop):
             anchor, width = probe[3 * p + 1], probe[3 * p + 2] - probe[3 * p + 1]
             bend = (d_fitted[p, INFO] + d_fitted[p, PULL] * anchor) / width**2
             tilt = d_fitted[p, PULL] / (2 * width)
-            weight[3 * p], weight[3 * p + 1], weight[3 * p + 2] = bend + tilt, -2 * bend, bend - tilt
+            weight[3 * p], weight[3 * p + 1], weight[3 * p + 2] = (
+                bend + tilt,
+                -2 * bend,
+                bend - tilt,
+            )
             d_alpha[v] += d_fitted[p, 2]
         at = slice(3 * start, 3 * stop)
-        normalise(alpha[v], eta[own], probe[at], values[0][at], values[1][at], weight[at], d_eta[own], work)
+        normalise(
+            alpha[v],
+            eta[own],
+            probe[at],
+            values[0][at],
+            values[1][at],
+            weight[at],
+            d_eta[own],
+            work,
+        )
         for j in range(3 * start, 3 * stop):
             d_alpha[v] += weight[j] * probe[j] * values[1, j]
 
@@ -200,7 +246,12 @@ def _shrink(level: np.ndarray) -> None:
 
 @routine
 def condition(
-    alpha: np.ndarray, eta: np.ndarray, factor: np.ndarray, offset: np.ndarray, spread: np.ndarray, data: Ratings
+    alpha: np.ndarray,
+    eta: np.ndarray,
+    factor: np.ndarray,
+    offset: np.ndarray,
+    spread: np.ndarray,
+    data: Ratings,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The levels of traits and of ratings, filled in as far as the guide decides them."""
     sites, times = _guide(alpha, eta, data), factor.shape[1]
@@ -224,12 +275,16 @@ def condition(
 
 
 @inline
-def _standard(pull: float, info: float, spread: float, root: float, centre: float, raw: float) -> float:
+def _standard(
+    pull: float, info: float, spread: float, root: float, centre: float, raw: float
+) -> float:
     return root * (raw + spread * root * (pull - info * centre))
 
 
 @inline
-def _pull_standard(level: np.ndarray, j: int, d_value: float, d_own: float) -> tuple[float, float, float, float, float]:
+def _pull_standard(
+    level: np.ndarray, j: int, d_value: float, d_own: float
+) -> tuple[float, float, float, float, float]:
     """The gradient by pull, info, spread, centre and raw, given that by value and by standard."""
     info, spread, root, centre = level[INFO, j], level[SPREAD, j], level[ROOT, j], level[CENTRE, j]
     standard, share, excess = level[STANDARD, j], root * root, level[PULL, j] - info * centre
@@ -274,14 +329,18 @@ def place(
             for k in span(0, t):
                 centre += factor[data.kind[n], t, k] * traits[STANDARD, n * times + k]
             spread = traits[SPREAD, j]
-            standard = _standard(traits[PULL, j], traits[INFO, j], spread, traits[ROOT, j], centre, trait_raw[j])
+            standard = _standard(
+                traits[PULL, j], traits[INFO, j], spread, traits[ROOT, j], centre, trait_raw[j]
+            )
             traits[CENTRE, j], traits[STANDARD, j] = centre, standard
             traits[VALUE, j] = centre + spread * standard
     random = len(deviation_raw) > 0
     for c in range(ratings.shape[1]):
         centre = traits[VALUE, data.rating_visit[c]] - offset[data.rating_condition[c]]
         spread, raw = ratings[SPREAD, c], deviation_raw[c] if random else 0.0
-        standard = _standard(ratings[PULL, c], ratings[INFO, c], spread, ratings[ROOT, c], centre, raw)
+        standard = _standard(
+            ratings[PULL, c], ratings[INFO, c], spread, ratings[ROOT, c], centre, raw
+        )
         ratings[CENTRE, c], ratings[STANDARD, c] = centre, standard
         ratings[VALUE, c] = centre + spread * standard
     return _log_density(traits) + _log_density(ratings)
@@ -312,7 +371,16 @@ def answer(
             for j in range(len(rating)):
                 gathered[j] = location[rating[j]]
             weights = weight[: 0 if len(pointwise) else batch]
-            normalise(slope, eta[low:high], gathered[: len(rating)], normaliser, expected, weights, d_eta[low:high], work)
+            normalise(
+                slope,
+                eta[low:high],
+                gathered[: len(rating)],
+                normaliser,
+                expected,
+                weights,
+                d_eta[low:high],
+                work,
+            )
             for k in range(high - low):
                 begin = max(data.answer_start[low + k] - start, 0)
                 stop = max(min(data.answer_start[low + k + 1] - start, len(rating)), begin)
@@ -343,7 +411,9 @@ def _pull_placing(
     d_trait: np.ndarray,
 ) -> None:
     for c in range(len(d_location)):
-        d_pull, d_info, d_spread, d_centre, d_raw[c] = _pull_standard(ratings, c, d_location[c], 0.0)
+        d_pull, d_info, d_spread, d_centre, d_raw[c] = _pull_standard(
+            ratings, c, d_location[c], 0.0
+        )
         d_ratings[PULL, c], d_ratings[INFO, c], d_ratings[SPREAD, c] = d_pull, d_info, d_spread
         d_ratings[3, c] = d_centre
         d_trait[data.rating_visit[c]] += d_centre
@@ -370,7 +440,9 @@ def _pull_traits(
             for later in span(step + 1, times):
                 d_own += d_centres[later] * factor[kind, later, t]
                 d_factor[kind, later, t] += d_centres[later] * traits[STANDARD, j]
-            d_pull, d_info, d_spread, d_centres[t], d_raw[j] = _pull_standard(traits, j, d_traits[2, j], d_own)
+            d_pull, d_info, d_spread, d_centres[t], d_raw[j] = _pull_standard(
+                traits, j, d_traits[2, j], d_own
+            )
             d_traits[PULL, j], d_traits[INFO, j] = d_pull, d_info
             d_factor[kind, t, t] += d_spread
             d_mean[data.population[n] * times + t] += d_centres[t]

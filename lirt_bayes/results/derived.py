@@ -32,18 +32,25 @@ def standardised(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
     The means run over baseline versions. The rows `sd` and `mean` give the first occasion's SD on
     the first scale, and its mean on the second.
     """
-    slopes, thresholds = (labels[labels.parameter == name] for name in ("discrimination", "threshold"))
+    slopes, thresholds = (
+        labels[labels.parameter == name] for name in ("discrimination", "threshold")
+    )
     baseline = ~slopes["item"].duplicated().to_numpy()
     in_baseline = baseline[np.cumsum(thresholds.step == 1) - 1]
 
     def function(values: Values) -> np.ndarray:
         unit = np.exp(np.log(values["discrimination"][:, baseline]).mean(1, keepdims=True))
         origin = values["threshold"][:, in_baseline].mean(1, keepdims=True)
-        return np.hstack([values["discrimination"] / unit, values["threshold"] - origin, unit, -origin])[:, : len(rows)]
+        return np.hstack(
+            [values["discrimination"] / unit, values["threshold"] - origin, unit, -origin]
+        )[:, : len(rows)]
 
     # These two rows presume that the first occasion is standard normal, as it is without growth.
     population = [] if (labels.parameter == "growth").any() else ["sd", "mean"]
-    rows = pd.concat([slopes, thresholds, pd.DataFrame({"parameter": population}, dtype=object)], ignore_index=True)
+    rows = pd.concat(
+        [slopes, thresholds, pd.DataFrame({"parameter": population}, dtype=object)],
+        ignore_index=True,
+    )
     return rows.where(rows.notna(), None), function
 
 

@@ -22,7 +22,9 @@ def check_destination(folder: Path, names: Iterable[str], overwrite: bool) -> No
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from None
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder."
+        ) from None
 
 
 @contextmanager

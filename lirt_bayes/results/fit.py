@@ -82,7 +82,9 @@ class Fit:
     @cached_property
     def matrix(self) -> np.ndarray:
         """All parameters side by side, with a row for each draw or a single row of estimates."""
-        arrays = [self.idata["posterior"][name].to_numpy() for name in self.labels.parameter.unique()]
+        arrays = [
+            self.idata["posterior"][name].to_numpy() for name in self.labels.parameter.unique()
+        ]
         return np.hstack([array.reshape(array.shape[0] * array.shape[1], -1) for array in arrays])
 
     def split(self, matrix: np.ndarray) -> Values:
@@ -92,9 +94,15 @@ class Fit:
     def draws(self, count: int | None = None, seed: int = 0) -> Values:
         """Evenly thinned posterior draws. For MML, draws from the estimates' normal approximation."""
         if self.method == "nuts":
-            kept = np.linspace(0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix)))
+            kept = np.linspace(
+                0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix))
+            )
             return self.split(self.matrix[kept.round().astype(int)])
-        return self.split(derived.normal_draws(self.labels, self.matrix[0], self.error_factor, count or 1000, seed))
+        return self.split(
+            derived.normal_draws(
+                self.labels, self.matrix[0], self.error_factor, count or 1000, seed
+            )
+        )
 
     def estimates(self) -> Values:
         """Posterior means, or the MML estimates."""
@@ -112,10 +120,7 @@ class Fit:
         effective sample sizes and R-hat. For MML the interval is Wald's. An MML estimate that has
         no finite value is NaN.
         """
-        table = self.summarise(self.labels, lambda values: np.hstack(list(values.values())))
-        if self.method == "nuts":
-            return table.join(self.idata["diagnostics"].to_dataset().to_dataframe().reset_index(drop=True))
-        return table
+        return self._parameters.copy()
 
     def table(self, name: str) -> pd.DataFrame:
         """One parameter's rows, or "population", "eta" or "standardised"."""
@@ -167,19 +172,37 @@ class Fit:
 
     def heading(self) -> list[str]:
         """What was fitted to what, and how it went, as paragraphs."""
-        lines = [f"{self.spec!r} by {self.method.upper()}", *repr(self.data).splitlines(), str(self.verdict)]
+        lines = [
+            f"{self.spec!r} by {self.method.upper()}",
+            *repr(self.data).splitlines(),
+            str(self.verdict),
+        ]
         if self.method == "mml":
-            lines.append(
-                f"Log-likelihood {self.log_likelihood:.3f} with {self.n_parameters} parameters; "
-                f"AIC {self.aic:.2f}, BIC {self.bic:.2f}."
-            )
+            lines.append(text.criteria(self.summary()))
         else:
-            lines.append("Priors: " + "; ".join(f"{k} ~ {v}" for k, v in self.info["priors"].items()) + ".")
+            lines.append(
+                "Priors: " + "; ".join(f"{k} ~ {v}" for k, v in self.info["priors"].items()) + "."
+            )
         return lines + text.assumptions(self.spec, self.data, self.info)
 
     @cached_property
+    def _parameters(self) -> pd.DataFrame:
+        table = self.summarise(self.labels, lambda values: np.hstack(list(values.values())))
+        if self.method == "mml":
+            return table
+        return table.assign(
+            **{
+                name: self.idata["diagnostics"][name].to_numpy()
+                for name in ("ess", "ess_tail", "r_hat")
+            }
+        )
+
+    @cached_property
     def _rows(self) -> dict[str, np.ndarray]:
-        return {name: np.flatnonzero(self.labels.parameter == name) for name in self.labels.parameter.unique()}
+        return {
+            name: np.flatnonzero(self.labels.parameter == name)
+            for name in self.labels.parameter.unique()
+        }
 
 
 def posterior_dataset(labels: pd.DataFrame, values: Values) -> xr.Dataset:

@@ -41,7 +41,11 @@ def save(fit: Fit, path: str | Path, overwrite: bool = False) -> None:
     # With checksums, a damaged file fails to load and does not give wrong numbers.
     encoding = {
         node.path: {
-            name: {"fletcher32": True, "zlib": array.dtype.kind in "iu", "complevel": int(array.dtype.kind in "iu")}
+            name: {
+                "fletcher32": True,
+                "zlib": array.dtype.kind in "iu",
+                "complevel": int(array.dtype.kind in "iu"),
+            }
             for name, array in node.data_vars.items()
             if array.size and array.ndim
         }
@@ -88,7 +92,9 @@ def _describe(data: Responses) -> dict[str, Any]:
 def _restore(tree: xr.DataTree) -> Fit:
     def column(stored: dict[str, Any]) -> Any:
         if "codes" in stored:
-            return pd.Categorical.from_codes(stored["codes"], pd.Index(stored["levels"]), ordered=True)
+            return pd.Categorical.from_codes(
+                stored["codes"], pd.Index(stored["levels"]), ordered=True
+            )
         return stored["values"]
 
     arrays = {name: array.to_numpy() for name, array in tree["lirt_bayes"].data_vars.items()}
@@ -103,7 +109,9 @@ def _restore(tree: xr.DataTree) -> Fit:
         persons=persons,
         time_values=np.array(stored["time_values"]),
         categories=[tuple(scale) for scale in stored["categories"]],
-        covariates=pd.DataFrame({k: column(v) for k, v in stored["covariates"].items()}, persons.index),
+        covariates=pd.DataFrame(
+            {k: column(v) for k, v in stored["covariates"].items()}, persons.index
+        ),
         ages=None if stored["ages"] is None else np.array(stored["ages"]),
         notes=tuple(stored["notes"]),
     )

@@ -19,9 +19,13 @@ def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
     if data.raters:
         lines.append("Higher severity means a harsher rater.")
     if data.raters and data.n_times > 1:
-        lines.append("Growth is conditional on there being no drift in severity that all raters share.")
+        lines.append(
+            "Growth is conditional on there being no drift in severity that all raters share."
+        )
     if isinstance(spec, GMFML) and spec.allow_disconnected:
-        lines.append("Groups of raters that share no person are taken to have rated similar persons.")
+        lines.append(
+            "Groups of raters that share no person are taken to have rated similar persons."
+        )
     if data.ages is not None and isinstance(spec, GMFML):
         lines.append(
             f"Time counts from age {info['time_origin']:g}, and autocorrelation is over an age "
@@ -32,10 +36,20 @@ def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
     return lines + list(info.get("remarks", []))
 
 
-def number(value: float, column: str = "") -> str:
+def criteria(summary: dict[str, Any]) -> str:
+    return (
+        "Log-likelihood {log_likelihood:.3f} with {n_parameters} parameters; AIC {aic:.2f}, BIC {bic:.2f}."
+    ).format(**summary)
+
+
+def number(value: float, column: str = "", digits: int = 3) -> str:
     if pd.isna(value):
         return ""
-    return f"{value:,.0f}" if column.startswith("ess") else f"{value:.3f}"
+    if isinstance(value, int) or column.startswith("ess"):
+        return f"{value:,.0f}"
+    if column in ("p_value", "curve_p") or (column == "p" and 0 <= value < 1):
+        return "<0.001" if value < 0.001 else f"{value:.3f}"
+    return f"{value:z.{digits}f}"
 
 
 def compact(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -43,7 +57,9 @@ def compact(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     shown = table.groupby("parameter", sort=False).head(MOST_ROWS)
     numbers = shown.select_dtypes("number").drop(columns="ess_tail", errors="ignore")
     cells = pd.DataFrame({"parameter": shown.parameter, "": describe(shown)})
-    cells = cells.assign(**{name: [number(v, name) for v in values] for name, values in numbers.items()})
+    cells = cells.assign(
+        **{name: [number(v, name) for v in values] for name, values in numbers.items()}
+    )
     hidden = len(table) - len(shown)
     return cells, f"{hidden:,} more rows are in the parameter table." if hidden else ""
 

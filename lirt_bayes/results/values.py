@@ -1,7 +1,5 @@
 """Named parameters on the reported scale, from the quantities that a graph computes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
@@ -17,14 +15,6 @@ type Values = dict[str, np.ndarray]
 
 HYPERPARAMETERS = ("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread")
 _UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
-
-
-@dataclass(frozen=True)
-class Scale:
-    """reported trait = factor * (sampled trait - origin)"""
-
-    origin: np.ndarray
-    factor: np.ndarray
 
 
 def reported_means(design: Design) -> np.ndarray:
@@ -60,43 +50,54 @@ def parameter_labels(design: Design) -> dict[str, pd.DataFrame]:
 
 def stack_labels(labels: dict[str, pd.DataFrame]) -> pd.DataFrame:
     """One table, with a `parameter` column and the label columns that apply."""
-    table = pd.concat([rows.assign(parameter=name) for name, rows in labels.items()], ignore_index=True)
+    table = pd.concat(
+        [rows.assign(parameter=name) for name, rows in labels.items()], ignore_index=True
+    )
     used = [name for name in LABELS if name in table and table[name].notna().any()]
     return table[["parameter", *used]].astype(object).where(table.notna(), None)
 
 
-def reporting_scale(design: Design, outputs: Values) -> Scale:
+def reporting_factor(design: Design, outputs: Values) -> np.ndarray:
+    """What the sampled trait is multiplied by, so that the reference item's slope is 1."""
     factor = np.ones_like(outputs["origin"])
     if isinstance(design.spec, GMFML) and design.spec.reference_item:
         item = item_position(design.spec.reference_item, design.data.items, "reference_item")
         factor = outputs["alpha"][..., [np.argmax(design.items.versions.item == item)]]
-    return Scale(outputs["origin"], factor)
+    return factor
 
 
 def report(design: Design, outputs: Values) -> Values:
     """Every parameter, with any hyperparameters last."""
-    items, seats = design.items, len(design.raters.known)
-    thresholds, kept = outputs["threshold"], reported_means(design)
-    difficulty = (items.difficulty_map @ thresholds.reshape(-1, thresholds.shape[-1]).T).T
-    difficulty = difficulty.reshape(outputs["alpha"].shape)
-    steps = thresholds - difficulty[..., items.threshold_version]
+    seats, kept = len(design.raters.known), reported_means(design)
     values = {
         "discrimination": outputs["alpha"],
-        "threshold": thresholds,
-        "difficulty": difficulty,
-        "step": steps[..., _step_labels(design).index],
+        "threshold": outputs["threshold"],
+        **split_thresholds(design, outputs["threshold"]),
         "sd": outputs["sd"],
         "severity": outputs["effect"][..., :seats],
         "facet": outputs["effect"][..., seats:],
-        "severity_sd": outputs.get("severity_sd", steps[..., :0]),
+        "severity_sd": outputs.get("severity_sd", np.zeros(0)),
     }
     for name in ("mean", "growth", "regression"):
         values[name] = outputs["coefficient"][..., kept & (design.means.labels.parameter == name)]
     values |= _dependence_over_time(design, outputs)
     values = {name: values[name] for name in parameter_labels(design)}
     values |= {name: outputs[name] for name in HYPERPARAMETERS if np.size(outputs.get(name, []))}
+    return rescaled(values, reporting_factor(design, outputs))
 
-    factor = reporting_scale(design, outputs).factor
+
+def split_thresholds(design: Design, thresholds: np.ndarray) -> Values:
+    """Each version's mean threshold, and the deviations from it."""
+    items = design.items
+    difficulty = (items.difficulty_map @ thresholds.reshape(-1, thresholds.shape[-1]).T).T
+    difficulty = difficulty.reshape(*thresholds.shape[:-1], -1)
+    steps = thresholds - difficulty[..., items.threshold_version]
+    return {"difficulty": difficulty, "step": steps[..., _step_labels(design).index]}
+
+
+def rescaled(values: Values, factor: np.ndarray) -> Values:
+    """The same model, with the trait multiplied by `factor`."""
+    values = dict(values)
     for name, value in values.items():
         if name == "discrimination":
             values[name] = value / factor
@@ -125,14 +126,21 @@ def _dependence_over_time(design: Design, outputs: Values) -> Values:
     ar = partial.copy()
     if lags == 2:
         ar[..., 0] *= 1 - partial[..., 1]
-    values = {"ar": ar, "innovation_sd": outputs["sd"] * np.sqrt((1 - partial**2).prod(-1, keepdims=True))}
+    values = {
+        "ar": ar,
+        "innovation_sd": outputs["sd"] * np.sqrt((1 - partial**2).prod(-1, keepdims=True)),
+    }
     if terms := design.covariance.loading.shape[2]:
         powers = [GROWTH_TERMS.index(term) for term in design.covariance.effect_labels.term]
         values["random_sd"] = outputs["effect_sd"] / design.means.clock.unit ** np.array(powers)
-        factor = correlation_factors(np.ascontiguousarray(outputs["effect_partial"]).reshape(-1, terms, terms))
+        factor = correlation_factors(
+            np.ascontiguousarray(outputs["effect_partial"]).reshape(-1, terms, terms)
+        )
         later, earlier = np.array(lagged_pairs(terms, terms), int).reshape(-1, 2).T
         pairs = (factor @ factor.swapaxes(1, 2))[:, later, earlier]
-        values["random_correlation"] = pairs.reshape(*partial.shape[:-1], len(design.covariance.effect_pair_labels))
+        values["random_correlation"] = pairs.reshape(
+            *partial.shape[:-1], len(design.covariance.effect_pair_labels)
+        )
     return values
 
 
@@ -140,4 +148,8 @@ def _step_labels(design: Design) -> pd.DataFrame:
     """The rows of the threshold labels that have a step of their own."""
     items = design.items
     labels = items.threshold_labels[items.top[items.threshold_version] > 1]
-    return labels.iloc[: items.top[0]][["step", "between"]] if design.spec.steps == "shared" else labels
+    return (
+        labels.iloc[: items.top[0]][["step", "between"]]
+        if design.spec.steps == "shared"
+        else labels
+    )

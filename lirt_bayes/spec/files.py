@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from lirt_bayes.data.columns import squeeze
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.files import existing_file, read_text
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.read import read_layout
@@ -25,10 +25,18 @@ class ModelFile:
     spec: Spec
     layout: Layout
 
-    def read(self, source: str | Path | pd.DataFrame) -> Responses:
-        """The responses in `source`, with every column that the model uses."""
+    def read(self, source: str | Path | pd.DataFrame, like: Responses | None = None) -> Responses:
+        """The responses in `source`, with every column that the model uses.
+
+        With `like`, its categories apply: a few new persons may not show every code.
+        """
         kept = {squeeze(name): name for name in (*self.layout.covariates, *self.spec.columns())}
-        return read_layout(source, self.layout.replace(covariates=list(kept.values())))
+        layout = self.layout.replace(covariates=list(kept.values()))
+        return read_layout(
+            source,
+            layout,
+            {} if like is None else dict(zip(like.items, like.categories, strict=True)),
+        )
 
     def to_toml(self) -> str:
         tables = {"data": self.layout.keywords(), "model": self.spec.to_dict()}

@@ -1,0 +1,1 @@
+"""Functions of a fit: simulation, comparison, screening, scores, checks and studies."""

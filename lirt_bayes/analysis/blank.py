@@ -1,0 +1,97 @@
+"""New study designs to simulate on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.read import read_responses
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.settings import as_tuple
+from lirt_bayes.errors import InputError
+
+
+def new_design(
+    persons: int | Mapping[str, int],
+    items: int | Sequence[str],
+    categories: int | Sequence[Any] | Mapping[str, Sequence[Any]],
+    *,
+    times: int | Sequence[float] = 1,
+    raters: int = 0,
+    raters_per_person: int | None = None,
+    dropout: float = 0.0,
+    covariates: Mapping[str, Sequence[Any]] | None = None,
+    seed: int = 0,
+) -> Responses:
+    """A complete design for `simulate`, whose scores are placeholders.
+
+    Parameters
+    ----------
+    persons : int, or dict of group to int
+        With groups, their column is called "group".
+    items, categories, times
+        Counts, or else the names, codes and times.
+    raters, raters_per_person : int
+        Each person keeps one random panel at every occasion. By default it has all the raters.
+    dropout : float
+        The chance of leaving for good, completely at random, before each later occasion.
+    covariates : dict of column to one value per person
+    """
+    sizes = persons if isinstance(persons, Mapping) else {"": persons}
+    names = [f"item{i + 1}" for i in range(items)] if isinstance(items, int) else list(items)
+    scales = range(categories) if isinstance(categories, int) else categories
+    panel_size = raters_per_person or max(raters, 1)
+    occasions = np.arange(1, times + 1) if isinstance(times, int) else np.asarray(times)
+    if min(*sizes.values(), len(names), len(occasions)) < 1 or not 0 < panel_size <= max(raters, 1):
+        raise InputError(
+            "A design needs persons, items and occasions, and enough raters for a panel."
+        )
+    people = pd.DataFrame({"person": np.arange(1, sum(sizes.values()) + 1), **(covariates or {})})
+    if isinstance(persons, Mapping):
+        people["group"] = np.repeat(list(sizes), list(sizes.values()))
+    table, layout = people, {"covariates": list(people.columns[1:])}
+    rng = np.random.default_rng(seed)
+    if raters:
+        panels = np.concatenate(
+            [rng.choice(raters, panel_size, replace=False) for _ in people.index]
+        )
+        labels = np.array([f"r{i + 1:0{max(len(str(raters)), 2)}}" for i in range(raters)])
+        table = table.loc[table.index.repeat(panel_size)].assign(rater=labels[panels])
+    table = table.merge(pd.DataFrame({"time": occasions}), how="cross")
+    if not 0 <= dropout < 1:
+        raise InputError(f"'dropout' cannot be {dropout}. Use a share from 0 to below 1.")
+    if dropout:
+        table = table[
+            np.arange(len(table)) % len(occasions)
+            < rng.geometric(dropout, len(people))[table.person - 1]
+        ]
+    lowest = {
+        name: as_tuple(scales[name] if isinstance(scales, Mapping) else scales)[0] for name in names
+    }
+    table = pd.concat([table, pd.DataFrame(lowest, index=table.index)], axis=1)
+    return read_responses(
+        table,
+        person="person",
+        time="time",
+        rater="rater" if raters else None,
+        items=names,
+        categories=scales,
+        **layout,
+    )
+
+
+def resized(data: Responses, persons: int, seed: int | None) -> Responses:
+    """A design of persons drawn with replacement, each with their covariates, raters and gaps."""
+    chosen = np.sort(np.random.default_rng(seed).integers(data.n_persons, size=persons))
+    counts = np.bincount(data.person, minlength=data.n_persons)
+    person = np.repeat(np.arange(persons, dtype=np.int32), counts[chosen])
+    within = np.arange(len(person)) - (np.cumsum(counts[chosen]) - counts[chosen])[person]
+    return replace(
+        data.select((np.cumsum(counts) - counts)[chosen][person] + within),
+        person=person,
+        persons=pd.DataFrame({"person": np.arange(1, persons + 1)}),
+        covariates=data.covariates.iloc[chosen].reset_index(drop=True),
+        ages=None if data.ages is None else data.ages[chosen],
+    )

@@ -1,0 +1,168 @@
+"""Group means over time, and the effect of a treatment on change."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.scale import expected_sum
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import label_table, position
+from lirt_bayes.design.means import grouping_columns, person_columns, time_columns
+from lirt_bayes.errors import InputError
+from lirt_bayes.results.derived import Function
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import Implied, one_draw
+from lirt_bayes.results.values import Values
+from lirt_bayes.spec.models import GMFML
+
+_NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
+
+
+def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
+    """Each group's mean trait at each occasion, with the covariates of the whole sample.
+
+    A growth curve can be read at other `times`, on the scale of the data's times or ages.
+    """
+    labels, basis = _basis(fit.design, times)
+    groups, implied = fit.design.means.groups, Implied(fit.design)
+    rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
+    return fit.summarise(
+        rows, lambda values: implied.coefficients(values) @ basis.reshape(len(rows), -1).T
+    )
+
+
+def mean_change(fit: Fit) -> pd.DataFrame:
+    """Each group's mean change from the first occasion to the last."""
+    basis, implied = _basis(fit.design, None)[1], Implied(fit.design)
+    return fit.summarise(
+        label_table(group=fit.design.means.groups),
+        lambda values: implied.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
+    )
+
+
+def effect_on_change(
+    design: Design, time: Any = None, reference: Any = None
+) -> tuple[pd.DataFrame, Function]:
+    """Labels of the differences in change, and those differences as a function of the parameters."""
+    g, t, base = _comparisons(design, time, reference)
+    groups, contrast = (
+        design.means.groups,
+        _on_change(np.moveaxis(_basis(design, None)[1], 2, 0), g, t, base),
+    )
+    rows = label_table(
+        group=(groups[i] for i in g),
+        reference=[groups[base]] * len(g),
+        time=(design.data.times[i] for i in t),
+    )
+    return rows, lambda values: Implied(design).coefficients(values) @ contrast
+
+
+def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.DataFrame:
+    """How much more each group changed than the reference group, from the first occasion on.
+
+    Parameters
+    ----------
+    time : occasion
+        By default, each later one.
+    reference : group
+        By default, the first.
+
+    Returns
+    -------
+    DataFrame
+        `estimate`, `se`, `lower` and `upper` (95%) in trait units, and the same for `sum_score`,
+        the expected sum score averaged over the group. `dropout` is the group's share without
+        responses at that occasion. The model takes them as missing at random; `tipping_shift` is
+        how far their trait would have to lie from the model's prediction for the interval to
+        reach 0, and `reference_tipping_shift` is the same for the reference group's drop-outs.
+        Both are NaN where the interval holds 0 already, and infinite without drop-outs.
+    """
+    design, data, groups = fit.design, fit.data, fit.design.means.groups
+    g, t, base = _comparisons(design, time, reference)
+    basis, implied = _basis(design, None)[1], Implied(design)
+    members = np.eye(len(groups))[design.means.group] / np.bincount(design.means.group)
+    kinds = np.array(
+        [
+            np.bincount(design.covariance.kind, share, len(design.covariance.sd))
+            for share in members.T
+        ]
+    )
+    # Covariates spread the trait around its group's mean too.
+    apart = (
+        design.means.basis - design.means.stratum_average(design.means.basis)[design.means.stratum]
+    )
+    scatter = np.einsum(
+        "p,pta,ptb->tab", np.bincount(design.means.population) / data.n_persons, apart, apart
+    )
+
+    def mean_sum(values: Values) -> np.ndarray:
+        b = implied.coefficients(values)
+        if not all(np.isfinite(value).all() for value in values.values()):
+            return np.full(basis.shape[:2], np.nan)
+        sd = np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + scatter @ b @ b)
+        sums = expected_sum(
+            design, implied.curves(values), (basis @ b)[..., None] + sd[..., None] * _NODES
+        )
+        return sums @ _WEIGHTS / _WEIGHTS.sum()
+
+    def in_sums(values: Values) -> np.ndarray:
+        count = len(values["discrimination"])
+        rows = range(0, count, max(count // 500, 1) if fit.method == "nuts" else 1)
+        return _on_change(np.array([mean_sum(one_draw(values, i)) for i in rows]), g, t, base)
+
+    table = fit.summarise(*effect_on_change(design, time, reference))
+    sums = fit.summarise(label_table(len(table)), in_sums).add_prefix("sum_score_")
+    dropout = members.T @ ~data.seen
+    margin = np.where(table.lower > 0, table.lower, np.where(table.upper < 0, table.upper, np.nan))
+    with np.errstate(divide="ignore"):
+        tipping = {
+            "tipping_shift": -margin / dropout[g, t],
+            "reference_tipping_shift": margin / dropout[base, t],
+        }
+    return table.join(sums.rename(columns={"sum_score_estimate": "sum_score"})).assign(
+        dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping
+    )
+
+
+def _comparisons(design: Design, time: Any, reference: Any) -> tuple[np.ndarray, np.ndarray, int]:
+    """The groups and occasions to compare, and the reference group."""
+    groups, times = design.means.groups, design.data.times
+    if len(groups) < 2 or len(times) < 2:
+        raise InputError(
+            "An effect on change needs a 'group' in the model, and two or more occasions."
+        )
+    base = 0 if reference is None else position(reference, groups, "group")
+    later = range(1, len(times)) if time is None else [position(time, times, "occasion")]
+    g, t = np.array([(g, t) for g in range(len(groups)) if g != base for t in later]).T
+    return g, t, base
+
+
+def _on_change(level: np.ndarray, g: np.ndarray, t: np.ndarray, base: int) -> np.ndarray:
+    change = level - level[..., :1]
+    return change[..., g, t] - change[..., base, t]
+
+
+def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndarray]:
+    """Labels of the times, and the design of the mean as group x time x coefficient."""
+    spec, data, means = design.spec, design.data, design.means
+    if times is None:
+        # With each person's own ages, an occasion stands at the mean age of those who came.
+        weights = data.seen + 1e-12 if data.ages is not None else None
+        labels, elapsed = list(data.times), np.average(means.clock.elapsed, 0, weights)
+    elif isinstance(spec, GMFML):
+        labels, elapsed = list(times), np.asarray(times, float) - means.clock.origin
+    else:
+        raise InputError(
+            "The longitudinal GPCM has means only at its occasions. Leave 'times' out."
+        )
+    column, averages = grouping_columns(spec)[0], []
+    for member in np.unique(means.group, return_index=True)[1]:
+        covariates = data.covariates.copy()
+        if column:
+            own = data.covariate(column)
+            covariates[own.name] = own.array.take(np.full(len(own), member))
+        averages.append(person_columns(spec, replace(data, covariates=covariates), data)[0].mean(0))
+    basis = np.einsum("ta,gb->gtab", time_columns(spec, elapsed[None])[0], np.array(averages))
+    return labels, basis.reshape(len(averages), len(labels), -1)

@@ -1,0 +1,193 @@
+"""Parameter values that a user gives, completed and put on the scale that fits report."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data import cells
+from lirt_bayes.data.columns import column
+from lirt_bayes.data.scales import item_position
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import LABELS, describe, pick
+from lirt_bayes.errors import InputError, listing, suggestion
+from lirt_bayes.results.implied import Implied, partial_autocorrelations
+from lirt_bayes.results.values import (
+    HYPERPARAMETERS,
+    Values,
+    parameter_labels,
+    rescaled,
+    split_thresholds,
+)
+from lirt_bayes.spec.models import GMFML
+
+type Given = Mapping[str, Any] | pd.DataFrame
+
+_POSITIVE = ("discrimination", "sd", "innovation_sd")
+
+
+def complete_values(design: Design, given: Given, rng: np.random.Generator) -> Values:
+    """Every parameter of the design. See `simulate` for the forms that `given` may take."""
+    labels, given = parameter_labels(design), _by_name(given)
+    for name in given:
+        if name not in (*labels, *HYPERPARAMETERS) and not isinstance(given[name], pd.Series):
+            raise InputError(f"The model has no parameter '{name}'. {suggestion(name, labels)}")
+    values = {}
+    for name, rows in labels.items():
+        drawn = _from_population(name, design, given, rng)
+        if name in given or drawn is not None:
+            values[name] = _arrange(name, rows, given.get(name, {}), drawn)
+    if "threshold" not in values and "difficulty" in values:
+        items, steps = design.items, np.zeros(len(labels["threshold"]))
+        shared, stepped = design.spec.steps == "shared", items.top[items.threshold_version] > 1
+        if "step" in labels:
+            steps[stepped] = np.tile(_need("step", values), len(items.top) if shared else 1)
+        values["threshold"] = values["difficulty"][items.threshold_version] + steps
+    _need("threshold", values)
+    values |= {
+        k: v for k, v in split_thresholds(design, values["threshold"]).items() if k in labels
+    }
+    if isinstance(design.spec, GMFML):
+        kept = np.sqrt(np.prod(1 - _stationary(values.get("ar", np.zeros(0))) ** 2))
+        values["sd"] = (
+            values["innovation_sd"] / kept if "innovation_sd" in values else _need("sd", values)
+        )
+        values["innovation_sd"] = values["sd"] * kept
+    values = {name: _need(name, values) for name in labels}
+    _require_valid(design, values)
+    return _identified(design, values) if isinstance(design.spec, GMFML) else values
+
+
+def _by_name(given: Given) -> dict[str, Any]:
+    if not isinstance(given, pd.DataFrame):
+        return dict(given)
+    estimates, table = cells.numbers(column(given, "estimate")), {}
+    # A file's cells may be text, and whole labels in a column with gaps may have become floats.
+    for name in ("parameter", *(label for label in LABELS if label in given)):
+        codes, labels = cells.levels(column(given, name))
+        table[name] = pd.Series(pick(labels, codes), dtype=object)
+    return {
+        str(name): pd.Series(estimates[rows.index], describe(rows))
+        for name, rows in pd.DataFrame(table).groupby("parameter")
+    }
+
+
+def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | None) -> np.ndarray:
+    """One value for each row of labels."""
+    if not isinstance(given, Mapping | pd.Series):
+        parts = given if isinstance(given, list | tuple) else [given]
+        flat = np.concatenate([np.ravel(part) for part in parts]).astype(float)
+        if len(flat) not in (1, len(rows)):
+            raise InputError(
+                f"'{name}' needs {len(rows)} values, not {len(flat)}: {listing(describe(rows))}."
+            )
+        return np.resize(flat, len(rows))
+    table: dict[str, float] = {}
+    for key, value in given.items():
+        many = np.ndim(value) > 0
+        table |= (
+            {f"{key}, step {k + 1}": v for k, v in enumerate(value)} if many else {str(key): value}
+        )
+    # A version or seat that is not given takes the values of the item or rater as a whole.
+    optional = [
+        c for c in ("given", "time", "dif_group") if c in rows and {"item", "rater"} & set(rows)
+    ]
+    drops = [
+        list(drop) for size in range(len(optional) + 1) for drop in combinations(optional, size)
+    ]
+    keys = list(zip(*(describe(rows.drop(columns=drop)) for drop in drops), strict=True))
+    if isinstance(given, Mapping) and (unused := set(table).difference(*keys)):
+        key = min(unused)
+        raise InputError(f"'{name}' has no label '{key}'. {suggestion(key, describe(rows))}")
+    found = np.array(
+        [next((table[key] for key in row if key in table), np.nan) for row in keys], float
+    )
+    found = found if fallback is None else np.where(np.isnan(found), fallback, found)
+    if np.isnan(found).any():
+        raise InputError(
+            f"No value is given for '{name}' of ({keys[np.isnan(found).argmax()][0]}). Add it."
+        )
+    return found
+
+
+def _from_population(
+    name: str, design: Design, given: dict[str, Any], rng: np.random.Generator
+) -> np.ndarray | None:
+    """Draws for raters without values of their own, where the raters' distribution is given."""
+    raters = design.raters
+
+    def scatter(spread: str, size: int) -> np.ndarray:
+        return np.ravel(given.get(spread, 0.0))[0] * rng.standard_normal(size)
+
+    if name == "severity" and "severity_spread" in given:
+        main = raters.main_map @ scatter("severity_spread", raters.main_map.shape[1])
+        return main + raters.drift_map @ scatter("severity_drift_spread", raters.drift_map.shape[1])
+    if name == "severity_sd" and "log_sd_mean" in given:
+        return np.exp(
+            np.ravel(given["log_sd_mean"])[0] + scatter("log_sd_spread", len(raters.known))
+        )
+    return None
+
+
+def _need(name: str, values: Values) -> np.ndarray:
+    if name not in values:
+        raise InputError(f"No values are given for '{name}'. Add them.")
+    return values[name]
+
+
+def _stationary(ar: np.ndarray) -> np.ndarray:
+    if np.any(np.abs(ar[1:]) >= 1) or np.any(np.abs(partial_autocorrelations(ar)) >= 1):
+        raise InputError(f"ar = {listing(ar)} is not stationary. Use smaller values.")
+    return partial_autocorrelations(ar)
+
+
+def _require_valid(design: Design, values: Values) -> None:
+    for name, value in values.items():
+        least = 1e-12 if name in _POSITIVE else 0 if name.endswith("_sd") else -np.inf
+        most = 1 - 1e-12 if name.endswith("correlation") else np.inf
+        if not (valid := np.isfinite(value) & (value >= least) & (np.abs(value) <= most)).all():
+            raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
+    if design.spec.steps == "shared" and "step" in values:
+        steps = (
+            values["threshold"].reshape(len(design.items.top), -1) - values["difficulty"][:, None]
+        )
+        if np.ptp(steps, axis=0).max() > 1e-3:
+            raise InputError(
+                "With shared steps, thresholds may differ only by a shift. Correct them."
+            )
+    try:
+        Implied(design).factor(values)
+    except np.linalg.LinAlgError:
+        raise InputError("The given correlations contradict each other. Correct them.") from None
+
+
+def _identified(design: Design, values: Values) -> Values:
+    """Impose the GMFM-L's constraints. Only removing a severity that all raters share changes the data."""
+    spec, items, raters = design.spec, design.items, design.raters
+    assert isinstance(spec, GMFML)
+    values = dict(values)
+    if "facet" in values:
+        values["facet"] = raters.facet_map @ (raters.facet_map.T @ values["facet"])
+    if "severity" in values:
+        own = values["severity"] - raters.known
+        average = np.bincount(raters.seat_rater, own) / np.maximum(
+            np.bincount(raters.seat_rater), 1
+        )
+        per_seat = 1 / np.bincount(raters.seat_rater)[raters.seat_rater]
+        main = raters.main_map @ (raters.main_map.T @ (per_seat * average[raters.seat_rater]))
+        values["severity"] = raters.known + main + raters.drift_map @ (raters.drift_map.T @ own)
+    if not items.held.any():
+        origin = values["difficulty"][items.versions.baseline].mean()
+        intercepts = design.means.level[design.means.labels.parameter == "growth"]
+        for name, weight in (("threshold", 1), ("difficulty", 1), ("growth", intercepts)):
+            values[name] = values[name] - origin * weight
+    if design.scale_is_known:
+        return values
+    setting = items.versions.baseline
+    if spec.reference_item:
+        setting = setting & (
+            items.versions.item == item_position(spec.reference_item, design.data.items, "")
+        )
+    return rescaled(values, np.exp(np.log(values["discrimination"][setting]).mean(keepdims=True)))

@@ -1,0 +1,160 @@
+"""One test of one item: what is freed, on which responses, and how much it matters."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lirt_bayes.analysis.integrals import integral, trait_array
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.items import item_design
+from lirt_bayes.design.plan import make_plan
+from lirt_bayes.design.versions import deciding_response, find_versions
+from lirt_bayes.errors import InputError
+from lirt_bayes.graph.compiled import Density
+from lirt_bayes.inference.mml import maximise
+from lirt_bayes.results.implied import Implied
+from lirt_bayes.results.values import Values, report
+from lirt_bayes.spec.models import Spec
+
+
+@dataclass(frozen=True)
+class ItemTest:
+    spec: Spec
+    data: Responses
+    item: str
+    test: str
+    column: str | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`draws` has one row for a maximum, or the posterior's where no grid applies."""
+
+    design: Design
+    draws: Values
+    n_parameters: int
+    log_likelihood: float | None
+    note: str
+
+    @property
+    def estimates(self) -> Values:
+        return {name: values.mean(0) for name, values in self.draws.items()}
+
+
+def freed(spec: Spec, data: Responses, item: str, test: str, column: str | None = None) -> Spec:
+    """The specification with one more item split."""
+    if test == "dif":
+        return spec.replace(dif=spec.dif | {item: column})
+    listed, default = getattr(spec, test), data.times[0] if test == "drift" else item
+    if isinstance(listed, dict):
+        return spec.replace(**{test: listed | {item: default}})
+    return spec.replace(**{test: list(dict.fromkeys([*listed, item]))})
+
+
+def run_test(test: ItemTest) -> dict[str, Any]:
+    """A row of the screen. A model that the data cannot identify gives a row with a note."""
+    row: dict[str, Any] = {"item": test.item, "test": test.test, "column": test.column}
+    try:
+        null_design, design = _designs(test)
+    except InputError as error:
+        return row | {"note": f"Not tested. {error}"}
+    null, larger = solve(null_design, test.seed), solve(design, test.seed)
+    df = larger.n_parameters - null.n_parameters
+    if df == 0:
+        return row | {"note": "Not tested. The responses give this split nothing to compare."}
+    # Each version is measured against the first one that shares its version in the null model.
+    parent = np.zeros(len(design.items.top), int)
+    parent[design.items.versions.of_response] = null_design.items.versions.of_response
+    reference = np.array([np.argmax(parent == own) for own in parent])
+    if larger.log_likelihood is None or null.log_likelihood is None:
+        statistic = _wald(larger, reference, df)
+    else:
+        statistic = max(2 * (larger.log_likelihood - null.log_likelihood), 0.0)
+    return row | {
+        "statistic": statistic,
+        "df": df,
+        **_effect(larger, reference),
+        "change_anchored": mean_change(null),
+        "change_freed": mean_change(larger),
+        "note": larger.note or null.note,
+    }
+
+
+def solve(design: Design, seed: int) -> Solution:
+    if design.can_integrate:
+        found = maximise(make_plan(design, integrated=True))
+        values = report(design, Density(found.plan).reported(found.x[None]))
+        return Solution(
+            design,
+            values,
+            found.plan.n_parameters,
+            found.log_likelihood,
+            " ".join(found.causes.texts),
+        )
+    from lirt_bayes.inference.nuts import sample_design
+
+    fit = sample_design(design, seed)
+    return Solution(
+        design, fit.draws(), fit.n_parameters, None, "" if fit.converged else str(fit.verdict)
+    )
+
+
+def mean_change(solution: Solution) -> float:
+    """From the first occasion to the last, averaged over the persons."""
+    mean = Implied(solution.design).mean(solution.estimates)[solution.design.means.population]
+    return float(np.mean(mean[:, -1] - mean[:, 0])) if mean.shape[1] > 1 else np.nan
+
+
+def _designs(test: ItemTest) -> tuple[Design, Design]:
+    spec, data = test.spec, test.data
+    if test.test == "dependence":
+        # Splitting frees drift too, so drift goes into both models. Responses with no previous
+        # answer would have a version of their own in only one of them, and are left out.
+        item = data.items.index(test.item)
+        later = np.flatnonzero(data.item == item)
+        alone = (deciding_response(data, item, item, 1) < 0) & (
+            data.time[later] > data.time[later].min()
+        )
+        data = data.select(~np.isin(np.arange(len(data)), later[alone]))
+        spec = freed(spec, data, test.item, "drift")
+    larger = make_design(freed(spec, data, test.item, test.test, test.column), data)
+    # The null model keeps the larger one's means, or a group difference would be read as DIF.
+    return replace(larger, items=item_design(spec, data, find_versions(spec, data))), larger
+
+
+def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
+    """How far the split moves the expected score, at the traits of those who gave the responses."""
+    design, values = solution.design, solution.estimates
+    version, implied = design.items.versions.of_response, Implied(design)
+    moved = np.flatnonzero(reference[version] != version)
+    moved = moved[:: len(moved) // 5000 + 1]
+    single = {name: value[None] for name, value in values.items()}
+    traits = trait_array(integral(design, single), 16, np.random.default_rng(0))
+    offset = implied.offset(values)[design.raters.condition[design.data.rating[moved]]]
+    location, curves = (
+        traits.reshape(16, -1)[:, design.data.visit[moved]] - offset,
+        implied.curves(values),
+    )
+    own, other = (
+        curves.moments(v, location, 1)[0] for v in (version[moved], reference[version[moved]])
+    )
+    return {
+        "effect": float(np.abs(own - other).mean()),
+        "signed_effect": float((own - other).mean()),
+    }
+
+
+def _wald(solution: Solution, reference: np.ndarray, df: int) -> float:
+    """The posterior's counterpart of the likelihood ratio, from differences between versions."""
+    items, draws = solution.design.items, solution.draws
+    version = items.threshold_version
+    same = items.first[reference][version] + np.arange(len(version)) - items.first[version]
+    log_slope, beta = np.log(draws["discrimination"]), draws["threshold"]
+    contrasts = np.hstack([log_slope - log_slope[:, reference], beta - beta[:, same]])
+    contrasts = contrasts[:, contrasts.std(0) > 1e-10]
+    contrasts = contrasts / contrasts.std(0)
+    variance, direction = np.linalg.eigh(np.atleast_2d(np.cov(contrasts.T)))
+    return float(np.sum((contrasts.mean(0) @ direction[:, -df:]) ** 2 / variance[-df:]))

@@ -1,0 +1,105 @@
+"""Likelihood-ratio tests, and whether one model is a special case of another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc
+
+from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.design.design import Design
+from lirt_bayes.errors import InputError
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.spec.models import GMFML
+
+
+@dataclass(frozen=True)
+class LikelihoodRatio:
+    """`converged` is false if either maximum lies at infinity; the p-value is then a rough guide."""
+
+    statistic: float
+    df: int
+    p: float
+    converged: bool
+
+
+def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
+    """Test the smaller of two nested MML fits against the larger."""
+    null, larger = sorted((first, second), key=lambda fit: fit.n_parameters)
+    statistic = max(2 * (larger.log_likelihood - null.log_likelihood), 0.0)
+    require_same_responses(
+        {"the first": first.data.fingerprint, "the second": second.data.fingerprint}
+    )
+    df = larger.n_parameters - null.n_parameters
+    if reason := why_not_nested(null.design, larger.design) or (
+        df == 0 and "they are the same model"
+    ):
+        raise InputError(f"These models are not nested: {reason}. Compare them by AIC or BIC.")
+    return LikelihoodRatio(
+        statistic, df, float(chdtrc(df, statistic)), null.converged and larger.converged
+    )
+
+
+def require_same_responses(fingerprints: dict[str, str]) -> None:
+    (first, reference), *others = fingerprints.items()
+    for name, fingerprint in others:
+        if fingerprint != reference:
+            raise InputError(
+                f"Fits {first} and {name} are of different responses, so their likelihoods cannot be "
+                "compared. Fit both to the same persons, items, occasions and codes."
+            )
+
+
+def why_not_nested(null: Design, larger: Design) -> str | None:
+    """For designs on the same responses: what the null model has that the larger one lacks."""
+    own, other = (
+        design.items.versions.of_response[design.data.by_item_name] for design in (null, larger)
+    )
+    parent = np.zeros(len(larger.items.top), int)
+    parent[other] = own
+    if (parent[other] != own).any():
+        return "the smaller one splits an item where the larger does not"
+    if (null.items.top[parent] != larger.items.top).any():
+        return "their items have different categories"
+    a, b = null.items, larger.items
+    # The GMFM-L sets its unit by the slopes, so a common factor on them is no restriction.
+    unit = np.ones((len(parent), int(isinstance(larger.spec, GMFML) and not larger.scale_is_known)))
+    slopes = np.column_stack(
+        [a.slope_map.toarray()[parent], a.known_log_slope[parent] - b.known_log_slope]
+    )
+    if not _within(slopes, np.hstack([b.slope_map.toarray(), unit])):
+        return "the smaller one frees a slope that the larger shares or holds"
+    if null.spec.steps == "item" and larger.spec.steps == "shared" and b.top.max() > 1:
+        return "only the smaller one has steps by item"
+    same = (
+        a.first[parent][b.threshold_version] + np.arange(b.first[-1]) - b.first[b.threshold_version]
+    )
+    held = b.held[b.threshold_version]
+    if (
+        not a.held[parent][b.held].all()
+        or (a.known_threshold[same] != b.known_threshold)[held].any()
+    ):
+        return "the larger one holds thresholds at values that the smaller does not"
+    return _population_gap(null, larger)
+
+
+def _population_gap(null: Design, larger: Design) -> str | None:
+    designs = null, larger
+    person = distinct_rows(null.means.population, larger.means.population)[1]
+    rows = len(person) * null.data.n_times
+    means = [
+        (d.means.basis @ d.means.free_map)[d.means.population[person]].reshape(rows, -1)
+        for d in designs
+    ]
+    if not _within(means[0], np.column_stack([means[1], np.ones(rows)])):
+        return "the smaller one has a group or covariate effect that the larger lacks"
+    sd = [d.covariance.sd[d.covariance.kind[person]].ravel() + 1 for d in designs]
+    if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
+        return "only the smaller one has SDs by group"
+    known = [d.spec.known.get("severity", {}).items() for d in designs]
+    if not set(null.data.facets) <= set(larger.data.facets) or not known[1] <= known[0]:
+        return "the smaller one has rater or facet effects that the larger lacks"
+    return None
+
+
+def _within(columns: np.ndarray, span: np.ndarray) -> bool:
+    return bool(np.allclose(span @ np.linalg.lstsq(span, columns)[0], columns, atol=1e-7))

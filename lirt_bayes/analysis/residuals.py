@@ -1,0 +1,182 @@
+"""Residuals, averaged over draws of the traits, and the statistics built on them.
+
+At a posterior draw, residuals are distributed just as the model says. At a point estimate of the
+trait they are too small and negatively correlated, the more so the shorter the test.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri
+
+from lirt_bayes.analysis.integrals import integral
+from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.design.versions import deciding_response
+from lirt_bayes.inference.machine import single_blas_thread
+from lirt_bayes.results.fit import Fit
+
+# The chance that a family of checks flags anything in data that follow the model.
+FALSE_ALARMS = 0.01
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Arrays of draw x response, except `trait` and `deviation`, which are draw x rating.
+
+    `deviation` is how much harsher a rating was than its rater's mean severity.
+    """
+
+    data: Responses
+    alpha: np.ndarray
+    residual: np.ndarray
+    variance: np.ndarray
+    fourth: np.ndarray
+    agreement: np.ndarray
+    trait: np.ndarray
+    deviation: np.ndarray
+    spread: np.ndarray
+
+
+def critical_z(tests: int) -> float:
+    return float(-ndtri(FALSE_ALARMS / 2 / max(tests, 1)))
+
+
+def shared_cells(data: Responses) -> np.ndarray:
+    """Numbers the responses that differ only in their rater."""
+    return distinct_rows(data.visit, *data.facet.T, data.item)[0]
+
+
+def residuals(fit: Fit, seed: int = 0) -> Residuals:
+    data, design, count = (
+        fit.data,
+        fit.design,
+        int(np.clip(2 ** np.floor(np.log2(3e6 / len(fit.data))), 4, 64)),
+    )
+    draws = (
+        fit.draws(count)
+        if fit.method == "nuts"
+        else {k: np.tile(v, (count, 1)) for k, v in fit.estimates().items()}
+    )
+    version, condition, cell = (
+        design.items.versions.of_response,
+        design.raters.condition,
+        shared_cells(data),
+    )
+    rows, agreement = [], np.zeros(len(data))
+    with single_blas_thread():
+        source = integral(design, draws)
+        for i, (values, trait, location) in enumerate(source.states(np.random.default_rng(seed))):
+            curves, own = source.implied.curves(values), trait[data.visit[data.rating_start]]
+            expected, variance, _, fourth = curves.moments(version, location[data.rating], 4)
+            deviation = own - source.implied.offset(values)[condition] - location
+            rows.append(
+                (data.score - expected, np.maximum(variance, 1e-12), fourth, own, deviation)
+            )
+            if data.raters and i < 4:
+                for chance in curves.probabilities(version, location[data.rating]):
+                    agreement += chance * (np.bincount(cell, chance)[cell] - chance) / 4
+    residual, variance, fourth, traits, deviations = map(np.array, zip(*rows, strict=True))
+    estimates = fit.estimates()
+    spread = source.implied.spread(estimates)[condition]
+    return Residuals(
+        data,
+        estimates["discrimination"][version],
+        residual,
+        variance,
+        fourth,
+        agreement,
+        traits,
+        deviations,
+        spread,
+    )
+
+
+def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
+    """Infit and outfit for the units that responses belong to, with Wilson and Hilferty's z."""
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(unit, values.mean(0), size)
+
+    count, squared = np.bincount(unit, minlength=size), found.residual**2
+    excess = found.fourth - found.variance**2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        statistics = {
+            "infit": (
+                total(squared) / total(found.variance),
+                total(excess) / total(found.variance) ** 2,
+            ),
+            "outfit": (
+                total(squared / found.variance) / count,
+                total(excess / found.variance**2) / count**2,
+            ),
+        }
+        table = pd.DataFrame({"n_responses": count})
+        for name, (value, variance) in statistics.items():
+            # As in Facets, the spread is capped: rare, extreme residuals make it meaningless.
+            spread = np.sqrt(np.clip(variance, 1e-12, 2))
+            table[name], table[f"{name}_z"] = value, (np.cbrt(value) - 1) * 3 / spread + spread / 3
+    return table
+
+
+def misfit(table: pd.DataFrame, low: float = 0.7, high: float = 1.3) -> np.ndarray:
+    """ "noisy" or "muted" where infit is both outside the limits and beyond chance."""
+    sure = table.infit_z.abs() > critical_z(len(table))
+    return np.select(
+        [sure & (table.infit > high), sure & (table.infit < low)], ["noisy", "muted"], ""
+    )
+
+
+def q3(found: Residuals) -> pd.DataFrame:
+    """Residual correlations of two items in one rating, and of an item with itself an occasion later."""
+    data, items = found.data, np.array(found.data.items, object)
+    shape = len(data.rating_start), len(items)
+
+    def by_item(values: np.ndarray) -> np.ndarray:
+        matrix = sparse.csr_array(
+            (values, data.item, np.append(data.rating_start, len(data))), shape
+        )
+        return matrix.toarray() if 4 * len(data) > shape[0] * shape[1] else matrix
+
+    def crossed(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return sparse.csr_array(by_item(a).T @ by_item(b)).toarray()
+
+    ones, squared = np.ones(len(data)), (found.residual**2).mean(0)
+    product, null = (
+        np.mean([crossed(row, row) for row in rows], 0)
+        for rows in (found.residual, found.variance[:4])
+    )
+    count, squares = crossed(ones, ones), crossed(squared, ones)
+    a, b = np.nonzero(np.triu(count, 1))
+    sums = [count[a, b], product[a, b], squares[a, b] * squares[b, a], null[a, b]]
+    tables = [_correlations(items[a], items[b], "within", *sums)]
+    for item in range(len(items) * (data.n_times > 1)):
+        earlier = deciding_response(data, item, item, 1)
+        now, before = np.flatnonzero(data.item == item)[earlier >= 0], earlier[earlier >= 0]
+        if len(now):
+            together, expected = (
+                (x[:, now] * x[:, before]).sum(1).mean() for x in (found.residual, found.variance)
+            )
+            own = [len(now)], together, squared[now].sum() * squared[before].sum(), expected
+            tables.append(_correlations(items[[item]], items[[item]], "across", *own))
+    table = pd.concat(tables, ignore_index=True)
+    table["flagged"] = (table.z > critical_z(len(table))) & (table.q3 > 0.1)
+    return table.sort_values("z", ascending=False, ignore_index=True)
+
+
+def _correlations(
+    first: np.ndarray,
+    second: np.ndarray,
+    kind: str,
+    count: object,
+    product: np.ndarray,
+    squares: np.ndarray,
+    null: np.ndarray,
+) -> pd.DataFrame:
+    columns = {
+        "n": np.asarray(count, int),
+        "q3": product / np.sqrt(squares),
+        "z": product / np.sqrt(null),
+    }
+    return pd.DataFrame({"item": first, "other": second, "occasions": kind} | columns)

@@ -1,0 +1,271 @@
+"""A score for every person at every occasion."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from lirt_bayes.analysis.integrals import BLOCK, Blocks, integral, trait_array
+from lirt_bayes.analysis.likelihood_scores import likelihood_scores
+from lirt_bayes.analysis.scale import expected_sum
+from lirt_bayes.data.align import aligned
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, for_persons
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.inference.machine import progress_bar, single_blas_thread
+from lirt_bayes.results.fit import Z_95, Fit
+from lirt_bayes.results.implied import Implied
+from lirt_bayes.results.values import Values
+
+METHODS = ("posterior", "eap", "wle", "ml")
+type Columns = dict[str, np.ndarray]
+
+
+def scores(
+    fit: Fit,
+    data: Responses | None = None,
+    *,
+    method: str = "posterior",
+    threshold: float = 0.0,
+    sum_threshold: float = 0.0,
+    cut: float | None = None,
+    sum_cut: float | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """One row per person and occasion, keyed by the id columns and `time`.
+
+    Parameters
+    ----------
+    data : Responses
+        New persons, scored without refitting. By default, the persons in the fit.
+    method : "posterior", "eap", "wle" or "ml"
+        "posterior" carries the uncertainty of the item and population parameters; "eap" takes
+        them as known. Both use all of a person's occasions, and give everyone a score. "wle" and
+        "ml" use one occasion's responses alone, and ML has no score at the floor or the ceiling.
+    threshold, sum_threshold : float
+        The change that matters, in trait and in sum-score units.
+    cut, sum_cut : float
+        A pass mark, in one of those units.
+
+    Returns
+    -------
+    DataFrame
+        `estimate`, `se`, `lower` and `upper` (95%); the same for the `change` since the first
+        occasion, with `p_increase` and `p_decrease` beyond the threshold; all of these again for
+        the expected `sum_score`, which with raters is the fair score; and with a cut, `p_pass` and
+        `consistency`. `flag` is "floor", "ceiling" or "no responses".
+    """
+    if method not in METHODS:
+        raise InputError(f"Unknown scoring method '{method}'. {suggestion(method, METHODS)}")
+    if (cut is not None and sum_cut is not None) or min(threshold, sum_threshold) < 0:
+        raise InputError(
+            "Give only one of 'cut' and 'sum_cut', and thresholds that are not negative."
+        )
+    design = design_for(fit, data)
+    to_sum, estimates = _sum_score_table(fit), fit.estimates()
+
+    def summarise(draws: np.ndarray) -> Columns:
+        """Columns by row and occasion, from an array of row x occasion x draw."""
+        sums = to_sum(draws)
+        columns = _level(draws, "estimate", "") | _change(draws, threshold, "change", "p")
+        columns |= _level(sums, "sum_score", "sum_score_") | _change(
+            sums, sum_threshold, "sum_change", "p_sum"
+        )
+        if cut is not None or sum_cut is not None:
+            passing = (draws >= cut if sum_cut is None else sums >= sum_cut).mean(-1)
+            columns |= {"p_pass": passing, "consistency": passing**2 + (1 - passing) ** 2}
+        return columns
+
+    exact: Columns = {}
+    with single_blas_thread(), progress_bar("Scoring", progress) as advance:
+        if method in ("wle", "ml"):
+            estimate, se = likelihood_scores(design, estimates, weighted=method == "wle")
+            blocks, exact = _normal_blocks(estimate, se, seed), _wald_columns(estimate, se, to_sum)
+        else:
+            blocks = posterior_blocks(fit, design, method == "eap", np.random.default_rng(seed))
+        found: Columns = {}
+        done = 0
+        for persons, rows, draws in blocks:
+            for name, column in summarise(
+                np.ascontiguousarray(draws.swapaxes(1, 2), np.float32)
+            ).items():
+                found.setdefault(name, np.empty(design.data.seen.shape))[persons] = column[rows]
+            done += len(persons)
+            advance(done / design.data.n_persons)
+    found |= {name: column for name, column in exact.items() if name in found}
+    if exact:
+        for name, column in found.items():
+            if name.startswith(("p_", "consistency")):
+                level = name in ("p_pass", "consistency")
+                column[np.isnan(exact["estimate" if level else "change"])] = np.nan
+    return _keyed(design.data, _observed(design.data) | found)
+
+
+def plausible_values(
+    fit: Fit, data: Responses | None = None, *, count: int = 5, seed: int = 0
+) -> pd.DataFrame:
+    """Random draws `pv1`, `pv2`, ... of every trait, each under its own draw of the parameters.
+
+    Analyse each column apart and pool the results. They reflect only the covariates in the model.
+    """
+    design, rng = design_for(fit, data), np.random.default_rng(seed)
+    if "latent" in fit.idata.children and data is None:
+        stored = _stored(fit)
+        draws = stored[rng.choice(len(stored), count, replace=count > len(stored))]
+    else:
+        # Persons with one pattern share a set of quantiles, from which each picks at random.
+        draws = np.empty((count, *design.data.seen.shape))
+        source = integral(design, fit.draws(count, seed))
+        for persons, rows, block in source.traits(128, rng):
+            picks = (
+                rng.integers(128, size=(count, len(rows)))
+                + 128 * (np.arange(count) % source.count)[:, None]
+            )
+            draws[:, persons] = block[rows, picks]
+    return _keyed(design.data, {f"pv{i + 1}": draw for i, draw in enumerate(draws)})
+
+
+def design_for(fit: Fit, data: Responses | None) -> Design:
+    return fit.design if data is None else for_persons(fit.design, aligned(data, fit.data))
+
+
+def posterior_blocks(
+    fit: Fit, design: Design, at_estimates: bool, rng: np.random.Generator
+) -> Blocks:
+    everyone = np.arange(design.data.n_persons)
+    if "latent" in fit.idata.children and design is fit.design and not at_estimates:
+        stored = _stored(fit)
+        stored = stored[:: max(len(stored) // 2000, 1)]
+        for persons in np.array_split(everyone, stored.size // BLOCK + 1):
+            yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
+        return
+    many = len(everyone) > 20_000 or not design.can_integrate
+    total, sets = (512, 32) if many else (2048, 128)
+    # An MML estimate at infinity has no normal approximation to draw from.
+    if at_estimates or (fit.method == "mml" and not fit.converged):
+        sets = 1 if design.can_integrate else sets
+        draws: Values = {
+            name: np.tile(values, (sets, 1)) for name, values in fit.estimates().items()
+        }
+    else:
+        draws = fit.draws(sets)
+    if design.can_integrate:
+        yield from integral(design, draws).traits(total // sets, rng)
+        return
+    for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
+        part = for_persons(fit.design, design.data.select_persons(np.isin(everyone, persons)))
+        yield (
+            persons,
+            np.arange(len(persons)),
+            trait_array(integral(part, draws), total // sets, rng).swapaxes(0, 1),
+        )
+
+
+def _stored(fit: Fit) -> np.ndarray:
+    return fit.idata["latent"]["trait"].to_numpy().reshape(-1, *fit.data.seen.shape)
+
+
+def _sum_score_table(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
+    """Trait to expected sum score at the estimates, by interpolation in an even table."""
+    implied, values, size = Implied(fit.design), fit.estimates(), 4096
+    mean, sd = implied.mean(values), np.linalg.norm(implied.factor(values), axis=-1).max()
+    low, high = mean.min() - 12 * sd, mean.max() + 12 * sd
+    curves = implied.curves(values)
+    table = np.concatenate(
+        [
+            expected_sum(fit.design, curves, part)
+            for part in np.split(np.linspace(low, high, size), 16)
+        ]
+    )
+    table, rise = table.astype(np.float32), np.diff(table, append=table[-1]).astype(np.float32)
+
+    def convert(trait: np.ndarray) -> np.ndarray:
+        place = np.clip((trait - float(low)) * float((size - 1) / (high - low)), 0, size - 1)
+        with np.errstate(invalid="ignore"):
+            below = place.astype(np.int32)
+        return table.take(below, mode="clip") + (place - below.astype(np.float32)) * rise.take(
+            below, mode="clip"
+        )
+
+    return convert
+
+
+def _level(draws: np.ndarray, name: str, prefix: str) -> Columns:
+    ordered, tail = np.sort(draws), 0.025 * draws.shape[-1] - 0.5
+    below, part = max(int(tail), 0), max(tail, 0) % 1
+    lower, upper = (
+        (1 - part) * ordered[..., i] + part * ordered[..., j]
+        for i, j in ((below, below + 1), (-below - 1, -below - 2))
+    )
+    return {
+        name: draws.mean(-1),
+        f"{prefix}se": draws.std(-1),
+        f"{prefix}lower": lower,
+        f"{prefix}upper": upper,
+    }
+
+
+def _change(draws: np.ndarray, threshold: float, name: str, chance: str) -> Columns:
+    if draws.shape[1] == 1:
+        return {}
+    change = draws[:, 1:] - draws[:, :1]
+    columns = _level(change, name, f"{name}_")
+    columns |= {
+        f"{chance}_increase": (change > threshold).mean(-1),
+        f"{chance}_decrease": (change < -threshold).mean(-1),
+    }
+    return {
+        key: np.pad(column, ((0, 0), (1, 0)), constant_values=np.nan)
+        for key, column in columns.items()
+    }
+
+
+def _normal_blocks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Blocks:
+    from scipy.stats import qmc
+
+    normal = ndtri(qmc.Sobol(estimate.shape[1], rng=seed).random_base2(9) + 2.0**-31)
+    for persons in np.array_split(
+        np.arange(len(estimate)), len(estimate) * normal.size // BLOCK + 1
+    ):
+        yield persons, np.arange(len(persons)), estimate[persons, None] + se[persons, None] * normal
+
+
+def _wald_columns(
+    estimate: np.ndarray, se: np.ndarray, to_sum: Callable[[np.ndarray], np.ndarray]
+) -> Columns:
+    """The columns that need no draws when scores come with a standard error."""
+    later = np.where(np.arange(estimate.shape[1]) > 0, 1, np.nan)
+    columns, sums = {"sum_score": to_sum(estimate)}, to_sum(estimate)
+    change = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
+    for name, prefix, (centre, error) in (
+        ("estimate", "", (estimate, se)),
+        ("change", "change_", change),
+    ):
+        columns |= {name: centre, f"{prefix}se": error}
+        columns |= {
+            f"{prefix}lower": centre - Z_95 * error,
+            f"{prefix}upper": centre + Z_95 * error,
+        }
+    return columns | {"sum_change": later * (sums - sums[:, :1])}
+
+
+def _observed(data: Responses) -> Columns:
+    count, total, most, points = (
+        np.bincount(data.visit, weights, data.seen.size)
+        for weights in (None, data.score, data.top[data.item], data.points[data.item, data.score])
+    )
+    flag = np.select(
+        [count == 0, total == 0, total == most], ["no responses", "floor", "ceiling"], ""
+    )
+    return {"n_responses": count, "observed_sum": np.where(count > 0, points, np.nan), "flag": flag}
+
+
+def _keyed(data: Responses, columns: Columns) -> pd.DataFrame:
+    table = pd.DataFrame(
+        {"time": pd.Index(data.times)[np.tile(np.arange(data.n_times), data.n_persons)]}
+    )
+    table = table.assign(**{name: column.ravel() for name, column in columns.items()})
+    ids = data.persons.loc[data.persons.index.repeat(data.n_times)].reset_index(drop=True)
+    return ids.join(table, lsuffix="_id")

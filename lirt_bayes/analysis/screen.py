@@ -1,0 +1,193 @@
+"""Finding the items that drift, depend or function differently."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from lirt_bayes.analysis.item_tests import ItemTest, freed, run_test
+from lirt_bayes.analysis.workers import completed
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.settings import as_tuple
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.means import grouping_columns
+from lirt_bayes.design.versions import groups_of
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.inference.machine import cores, progress_bar, single_blas_thread
+from lirt_bayes.spec.models import Spec
+
+TESTS = ("drift", "dependence", "dif")
+_NUMBERS = [
+    "statistic",
+    "df",
+    "p",
+    "p_adjusted",
+    "effect",
+    "signed_effect",
+    "change_anchored",
+    "change_freed",
+]
+
+
+@dataclass(frozen=True, repr=False)
+class Screen:
+    """The outcome of `screen`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        One row per test of the given model: `item`, `test`, the DIF `column`, `statistic`, `df`,
+        `p`, `p_adjusted`, `flagged`, the mean absolute and signed `effect` in score points, the
+        mean change with the item anchored and freed, and a `note`.
+    spec : specification
+        The given model, with the items that a stepwise screen freed.
+    steps : DataFrame
+        The tests that led to those, in order.
+    final : DataFrame
+        The tests of `spec`.
+    """
+
+    table: pd.DataFrame
+    spec: Spec
+    steps: pd.DataFrame
+    final: pd.DataFrame
+
+    def __repr__(self) -> str:
+        shown = self.table.drop(columns=["note", "signed_effect"]).dropna(axis=1, how="all")
+        notes = [
+            f"{row.item}, {row.test}: {row.note}" for row in self.table.itertuples() if row.note
+        ]
+        result = [f"After {len(self.steps)} step(s): {self.spec!r}"] * bool(len(self.steps))
+        return "\n".join(
+            [shown.to_string(index=False, float_format="{:.4g}".format, na_rep=""), *notes, *result]
+        )
+
+
+def screen(
+    spec: Spec,
+    data: Responses,
+    *,
+    tests: Sequence[str] = TESTS,
+    dif: Sequence[str] | None = None,
+    alpha: float = 0.05,
+    adjust: str = "holm",
+    stepwise: bool = False,
+    seed: int = 0,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Screen:
+    """Test each item for drift, for dependence given drift, and for DIF.
+
+    The tests are likelihood ratios where MML applies. Other models are sampled for each test,
+    which is far slower, and get a Wald statistic from the posterior.
+
+    Parameters
+    ----------
+    dif : columns
+        By default the model's groups, or else every kept covariate with 2 to 10 values.
+    alpha, adjust
+        The error rate over all the tests: familywise for "holm", or false discoveries for "bh".
+    stepwise : bool
+        Free the worst item and test again, until no test is flagged. One faulty anchor makes the
+        others look faulty too, so this is the way to find out which are.
+    """
+    for name, valid in [*((test, TESTS) for test in as_tuple(tests)), (adjust, ("holm", "bh"))]:
+        if name not in valid:
+            raise InputError(f"The screen has no '{name}'. {suggestion(name, valid)}")
+    if not 0 < alpha < 1:
+        raise InputError(f"'alpha' cannot be {alpha}. Use a value between 0 and 1.")
+    design = make_design(spec, data)
+    columns = _dif_columns(design) if dif is None else list(as_tuple(dif))
+    for column in columns:
+        groups_of(data, column)
+    current = spec.replace(priors={}) if design.can_integrate else spec
+    # Maximising spends its time in the kernels, where threads run freely and need no start-up.
+    threads = executor is None and design.can_integrate
+    rounds, steps = [], []
+    with (
+        single_blas_thread(),
+        ThreadPoolExecutor(cores()) if threads else nullcontext(executor) as pool,
+    ):
+        while not rounds or (stepwise and rounds[-1].flagged.any()):
+            if rounds:
+                steps.append(worst := _worst(rounds[-1]))
+                current = freed(current, data, worst["item"], worst.test, worst.column)
+            tasks = _tests(make_design(current, data), as_tuple(tests), columns, seed)
+            if not tasks and not rounds:
+                raise InputError(
+                    "There is nothing to screen: name a group in 'dif', or add occasions."
+                )
+            rounds.append(_table(tasks, pool, alpha, adjust, progress))
+    taken = pd.DataFrame(steps, columns=rounds[0].columns).reset_index(drop=True)
+    return Screen(rounds[0], current.replace(priors=spec.priors), taken, rounds[-1])
+
+
+def _dif_columns(design: Design) -> list[str]:
+    covariates = design.data.covariates
+    grouping = [column for column in grouping_columns(design.spec) if column]
+    return grouping or [
+        n for n, v in covariates.items() if 2 <= v.nunique() <= 10 and v.notna().all()
+    ]
+
+
+def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int) -> list[ItemTest]:
+    data, splits, found = design.data, design.items.versions.splits, []
+    given = np.zeros((len(data.items), data.n_times), bool)
+    given[data.item, data.time] = True
+    for i, item in enumerate(data.items):
+        repeated, dependent = given[i].sum() > 1, i in splits.depends_on
+        # With two occasions, a dependent item has drifted already.
+        can_drift = (
+            repeated and splits.drift_from.get(i) != 0 and not (dependent and data.n_times == 2)
+        )
+        kinds: list[tuple[str, str | None]] = [("drift", None)] * can_drift
+        kinds += [("dependence", None)] * (repeated and not dependent)
+        kinds += [
+            ("dif", column) for column in columns if i not in splits.dif_column and given[i].any()
+        ]
+        found += [
+            ItemTest(design.spec, data, item, *kind, seed) for kind in kinds if kind[0] in wanted
+        ]
+    return found
+
+
+def _table(
+    tasks: list[ItemTest], pool: Executor | None, alpha: float, adjust: str, progress: bool
+) -> pd.DataFrame:
+    rows: dict[int, dict] = {}
+    with progress_bar("Screening", progress) as advance:
+        for i, row in completed(run_test, tasks, pool, threads_each=2):
+            rows[i] = row
+            advance(len(rows) / len(tasks))
+    columns = ["item", "test", "column", *_NUMBERS, "note"]
+    table = pd.DataFrame([rows[i] for i in sorted(rows)], columns=columns).astype(
+        dict.fromkeys(_NUMBERS, float)
+    )
+    table["p"] = chdtrc(table.df, table.statistic)
+    table["p_adjusted"] = adjusted(table.p, adjust)
+    table.insert(columns.index("effect"), "flagged", table.p_adjusted < alpha)
+    return table.astype({"df": "Int64"})
+
+
+def adjusted(p: pd.Series, method: str) -> pd.Series:
+    """Holm's or Benjamini and Hochberg's adjusted p-values. Missing ones do not count."""
+    rising = p.dropna().sort_values()
+    rank = np.arange(1, len(rising) + 1)
+    if method == "holm":
+        return (rising * rank[::-1]).cummax().clip(upper=1).reindex(p.index)
+    return (rising * len(rising) / rank)[::-1].cummin().clip(upper=1).reindex(p.index)
+
+
+def _worst(table: pd.DataFrame) -> pd.Series:
+    flagged = table[table.flagged].sort_values(["p", "statistic"], ascending=[True, False])
+    # Dependence shows as drift too, so an item that has both is first freed of its dependence.
+    dependent = flagged[
+        (flagged["item"] == flagged["item"].iloc[0]) & (flagged.test == "dependence")
+    ]
+    return (
+        dependent.iloc[0] if len(dependent) and flagged.test.iloc[0] == "drift" else flagged.iloc[0]
+    )

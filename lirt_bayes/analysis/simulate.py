@@ -1,0 +1,96 @@
+"""Drawing responses from a model."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.given import Given, complete_values
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, unchecked_design
+from lirt_bayes.design.means import mean_design
+from lirt_bayes.design.versions import answering_order, with_responses
+from lirt_bayes.errors import InputError
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import Implied
+from lirt_bayes.results.values import Values, parameter_labels, stack_labels
+from lirt_bayes.spec.models import Spec
+
+_CHUNK = 200_000
+
+
+def simulate(
+    model: Spec | Fit,
+    design: Responses | None = None,
+    values: Given | None = None,
+    *,
+    seed: int | None = None,
+) -> Responses:
+    """Draw new traits, rater deviations and responses.
+
+    Parameters
+    ----------
+    model : specification or fit
+        A fit supplies its estimates as the values, and its data as the design.
+    design : Responses
+        From `new_design`, or observed data, whose pattern of missing responses is kept.
+    values : dict or DataFrame
+        A table like `fit.parameters()`, or a dict by parameter name. Each entry is one number for
+        all, a list in the order of `parameter_table`, or a dict by label, such as
+        {"awake": 4.2, "awake, time 2": 3.0}. An item version that is not given takes its item's
+        values. Give `threshold`, or `difficulty` and `step`. Raters without a `severity` or
+        `severity_sd` get theirs drawn from `severity_spread`, `severity_drift_spread`,
+        `log_sd_mean` and `log_sd_spread`. Severities are made to meet the model's constraints.
+    """
+    rng = np.random.default_rng(seed)
+    layout, truth = simulation_setup(model, design, values, rng)
+    return replace(draw_responses(layout, truth, rng)[0], notes=("These data are simulated.",))
+
+
+def parameter_table(spec: Spec, design: Responses) -> pd.DataFrame:
+    """The labels of the parameters that `simulate` needs, in order, with an empty `estimate`."""
+    return stack_labels(parameter_labels(unchecked_design(spec, design, every_answer=True))).assign(
+        estimate=np.nan
+    )
+
+
+def simulation_setup(
+    model: Spec | Fit, data: Responses | None, values: Given | None, rng: np.random.Generator
+) -> tuple[Design, Values]:
+    if not isinstance(model, Fit):
+        if data is None or values is None:
+            raise InputError("To simulate from a specification, give a 'design' and 'values'.")
+        design = unchecked_design(model, data, every_answer=True)
+        return design, complete_values(design, values, rng)
+    design = unchecked_design(model.spec, model.data if data is None else data, every_answer=True)
+    if model.spec.regression or model.data.ages is not None:
+        # Centred covariates and the origin of time must mean what they did in the fit.
+        means = mean_design(design.spec, design.data, model.data, bool(design.items.held.any()))
+        design = replace(design, means=means)
+    return design, complete_values(design, model.parameters() if values is None else values, rng)
+
+
+def draw_responses(
+    design: Design, values: Values, rng: np.random.Generator
+) -> tuple[Responses, np.ndarray]:
+    """New responses, and the traits behind them."""
+    implied, versions = Implied(design), design.items.versions
+    trait = implied.draw_traits(values, rng)
+    location, curves = (
+        implied.draw_locations(values, trait, rng)[design.data.rating],
+        implied.curves(values),
+    )
+    score = np.zeros(len(design.data), np.int32)
+    data = design.data.with_scores(score)
+    # A dependent response waits for the answer that decides its version.
+    dependent = np.isin(data.item, list(versions.splits.depends_on))
+    order = np.argsort(answering_order(versions.splits, len(data.items)))
+    turn = dependent * (1 + (data.time if versions.splits.lag else order[data.item]))
+    for now in np.unique(turn):
+        version = (
+            with_responses(versions, data, design.data).of_response if now else versions.of_response
+        )
+        due = np.flatnonzero(turn == now)
+        for rows in np.array_split(due, len(due) // _CHUNK + 1):
+            score[rows] = curves.draw(version[rows], location[rows], rng)
+    return data, trait

@@ -1,0 +1,39 @@
+"""Spreading independent fits over processes or machines."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, as_completed
+from contextlib import nullcontext
+
+from lirt_bayes.inference.machine import cores
+
+
+def completed[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], executor: Executor | None, threads_each: int = 1
+) -> Iterator[tuple[int, R]]:
+    """Each task's position and result, as they finish.
+
+    Without an executor, as many local processes run as the cores can feed. Tasks carry their own
+    seeds, so results do not depend on where they run.
+    """
+    workers = min(cores() // threads_each, len(tasks))
+    if executor is None and workers <= 1:
+        yield from enumerate(map(function, tasks))
+        return
+    # Unlike the standard pool, loky's does not run the user's script again in each worker.
+    from joblib.externals.loky import ProcessPoolExecutor
+
+    with ProcessPoolExecutor(workers) if executor is None else nullcontext(executor) as pool:
+        futures = {pool.submit(function, task): i for i, task in enumerate(tasks)}
+        try:
+            for future in as_completed(futures):
+                yield futures[future], future.result()
+        finally:
+            for future in futures:
+                future.cancel()
+
+
+def results[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], executor: Executor | None, threads_each: int = 1
+) -> list[R]:
+    found = dict(completed(function, tasks, executor, threads_each))
+    return [found[i] for i in range(len(tasks))]

@@ -1,0 +1,22 @@
+"""The `lirt-bayes` command. It parses and delegates, and imports only what a command needs."""
+
+import logging
+import sys
+import warnings
+
+from lirt_bayes.cli import fitting, preparing, studies  # noqa: F401  (They add their commands.)
+from lirt_bayes.cli.common import BAD_INPUT, app
+from lirt_bayes.errors import ConvergenceWarning, InputError
+
+
+def main() -> None:
+    logger = logging.getLogger("lirt_bayes")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    # The verdict is printed with the result, and decides the exit status.
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    try:
+        app()
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT)

@@ -1,0 +1,94 @@
+"""What the commands share."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from lirt_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    from lirt_bayes.spec.files import ModelFile
+
+BAD_INPUT, NOT_CONVERGED = 2, 3
+app = typer.Typer(
+    help="Bayesian item response models for repeated measurements and raters.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Method(StrEnum):
+    NUTS = "nuts"
+    MML = "mml"
+
+
+Data = Annotated[
+    Path, typer.Argument(help="Delimited text, xlsx, sas7bdat, xpt, sav, dta or Parquet.")
+]
+Model = Annotated[Path, typer.Option(help="A TOML model file, or a names table of the SAS macros.")]
+Saved = Annotated[Path, typer.Argument(help="A folder that 'fit' wrote, or a saved fit.")]
+Folder = Annotated[Path, typer.Option(help="The folder for the results.")]
+File = Annotated[Path, typer.Option(help="The file to write.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace earlier results.")]
+Seed = Annotated[int | None, typer.Option(min=0, help="Makes the result reproducible.")]
+MethodOption = Annotated[
+    Method,
+    typer.Option(case_sensitive=False, help="Posterior sampling, or marginal maximum likelihood."),
+]
+Cluster = Annotated[
+    str | None, typer.Option(help="The address of a Dask scheduler to run the fits on.")
+]
+
+
+def model_file(path: Path, data: Path) -> "ModelFile":
+    if path.suffix.casefold() in (".csv", ".tsv", ".xlsx", ".sas7bdat", ".xpt"):
+        from lirt_bayes.spec.sas import read_sas_names
+
+        return read_sas_names(path, data)
+    from lirt_bayes.spec.files import read_model
+
+    return read_model(path)
+
+
+@contextmanager
+def destination(folder: Path, names: Iterable[str], overwrite: bool) -> Iterator[None]:
+    """Check before any long work that the results can be written, and keep other runs out."""
+    from filelock import FileLock, Timeout
+
+    from lirt_bayes.results.files import check_destination
+
+    check_destination(folder, names := list(names), overwrite)
+    lock = FileLock(folder / f".{names[0]}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is writing to {folder}. Choose another folder.") from None
+    try:
+        check_destination(folder, names, overwrite)
+        yield
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+@contextmanager
+def executor_at(address: str | None) -> Iterator[Any]:
+    if address is None:
+        yield None
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot use the cluster at {address}: {error}. It needs the extra 'dask', and a running scheduler."
+        ) from None
+    with client:
+        yield client.get_executor()

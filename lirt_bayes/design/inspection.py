@@ -1,0 +1,215 @@
+"""What the data look like, and what in them deserves a second look before fitting."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.raters import rater_subsets
+from lirt_bayes.errors import listing
+from lirt_bayes.spec.models import Spec
+
+LOW_CORRELATION = 0.1
+# Correlations are read from at most this many table cells.
+_MOST_CELLS = 500_000
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """The result of `check_data`.
+
+    `occasions` has the persons seen, and the shares of missing responses, floor and ceiling.
+    `counts` has each item's categories at each occasion. `links` says what ties the scale together.
+    """
+
+    data: Responses
+    occasions: pd.DataFrame
+    counts: pd.DataFrame
+    links: list[str]
+    warnings: list[str]
+
+    def __repr__(self) -> str:
+        tables = (
+            t.to_string(index=False, float_format="{:.2f}".format, na_rep="", max_rows=240)
+            for t in (self.occasions, self.counts)
+        )
+        warnings = "\n".join(f"Warning: {text}" for text in self.warnings) or "Nothing looks wrong."
+        return "\n\n".join(
+            filter(None, [repr(self.data), *tables, "\n".join(self.links), warnings])
+        )
+
+
+def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
+    """Summarise the responses. With `spec`, also raise `InputError` unless they identify it."""
+    design = None if spec is None else make_design(spec, data)
+    shape = len(data.items), data.n_times, data.top.max() + 1
+    counts = np.bincount(
+        (data.item * shape[1] + data.time) * shape[2] + data.score, minlength=np.prod(shape)
+    ).reshape(shape)
+    rest, opposed = _correlations(data)
+    ratings = np.bincount(data.time[data.rating_start], minlength=data.n_times)
+    return Inspection(
+        data,
+        _occasions(data, counts, ratings),
+        _counts(data, counts, ratings, rest),
+        _links(data, counts, design),
+        _item_warnings(data, counts, rest, opposed) + _rater_warnings(data),
+    )
+
+
+def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.DataFrame:
+    start = data.rating_start[np.diff(data.visit[data.rating_start], prepend=-1) > 0]
+    total, most = (
+        np.add.reduceat(x, start, dtype=np.int32)
+        for x in (data.score, data.top.astype(np.int8)[data.item])
+    )
+    seen = data.seen.sum(0)
+    floor, ceiling = (
+        np.bincount(data.time[start], at, data.n_times) / np.maximum(seen, 1)
+        for at in (total == 0, total == most)
+    )
+    given = counts.sum(2)
+    missing = 1 - given.sum(0) / np.maximum(ratings * (given > 0).sum(0), 1)
+    columns = {
+        "n_persons": seen,
+        "absent": data.n_persons - seen,
+        "n_responses": given.sum(0),
+        "missing": missing,
+    }
+    return pd.DataFrame(
+        {"time": pd.Series(data.times, dtype=object), **columns, "floor": floor, "ceiling": ceiling}
+    )
+
+
+def _counts(
+    data: Responses, counts: np.ndarray, ratings: np.ndarray, rest: np.ndarray
+) -> pd.DataFrame:
+    item, time = np.nonzero(counts.sum(2))
+    labels = pd.DataFrame(
+        {"item": np.array(data.items, object)[item], "time": np.array(data.times, object)[time]}
+    )
+    used, total = counts[item, time], counts.sum(2)[item, time]
+    if used.shape[1] > 12:
+        ends = (used > 0).argmax(1), used.shape[1] - 1 - (used > 0)[:, ::-1].argmax(1)
+        names = ("lowest", "highest")
+        spread = pd.DataFrame(
+            {
+                name: [data.categories[i][k] for i, k in zip(item, end, strict=True)]
+                for name, end in zip(names, ends, strict=True)
+            }
+        )
+    else:
+        scales = {tuple(sorted(scale, key=str)) for scale in data.categories}
+        heads = (
+            data.categories[0] if len(scales) == 1 else [f"score {k}" for k in range(used.shape[1])]
+        )
+        rows = [
+            dict(
+                zip(
+                    data.categories[i] if len(scales) == 1 else heads,
+                    row[: data.top[i] + 1],
+                    strict=False,
+                )
+            )
+            for i, row in zip(item, used, strict=True)
+        ]
+        spread = pd.DataFrame(rows, columns=list(heads)).astype("Int64")
+    others = pd.DataFrame({"missing": ratings[time] - total, "item_rest": rest[item, time]})
+    return pd.concat([labels, spread, others], axis=1)
+
+
+def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
+    """Item-rest correlations by occasion, and which items oppose the majority on the first component."""
+    every = len(data.rating_start) * len(data.items) // _MOST_CELLS + 1
+    start = data.rating_start[::every]
+    size = np.diff(data.rating_start, append=len(data))[::every]
+    row = np.repeat(np.arange(len(start)), size)
+    kept = np.arange(len(row)) + (start - np.cumsum(size) + size)[row]
+    item, score = data.item[kept], data.score[kept] / data.top[data.item[kept]]
+    cell, cells = item * data.n_times + data.time[kept], len(data.items) * data.n_times
+    score = score - (np.bincount(cell, score) / np.maximum(np.bincount(cell), 1))[cell]
+    rest = (np.bincount(row, score)[row] - score) / np.maximum(size[row] - 1, 1)
+    product, own, others = (np.bincount(cell, x, cells) for x in (score * rest, score**2, rest**2))
+    enough = (np.bincount(cell, minlength=cells) >= 30) & (own * others > 1e-12)
+    item_rest = np.where(enough, product / np.sqrt(np.maximum(own * others, 1e-12)), np.nan)
+
+    matrix = np.zeros((len(start), len(data.items)))
+    matrix[row, item] = score
+    matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
+    singular, component = (
+        part[0] for part in np.linalg.svd(np.linalg.qr(matrix, mode="r"), full_matrices=False)[1:]
+    )
+    loading = singular * component * (1 if (component > 0).mean() >= 0.5 else -1)
+    return item_rest.reshape(-1, data.n_times), (loading < -0.3) & (len(start) >= 30)
+
+
+def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[str]:
+    lines, given = [], counts.sum(2) > 0
+    for t in range(1, data.n_times):
+        shared = given[:, t - 1] & given[:, t]
+        if design is not None:
+            splits = design.items.versions.splits
+            shared[
+                [*splits.depends_on, *(i for i, first in splits.drift_from.items() if first <= t)]
+            ] = False
+        anchors = listing(np.array(data.items)[shared]) or "none"
+        lines.append(f"Anchors between times {data.times[t - 1]} and {data.times[t]}: {anchors}.")
+    if data.raters:
+        lead = data.rating_start
+        scopes = {"Overall": lead} | {
+            f"At time {label}": lead[data.time[lead] == t]
+            for t, label in enumerate(data.times)
+            if data.n_times > 1
+        }
+        for scope, ratings in scopes.items():
+            subsets = rater_subsets(data, ratings) if len(ratings) else []
+            apart = f"{len(subsets)} groups that share no person: " + listing(
+                (f"({listing(s, 4)})" for s in subsets), 4
+            )
+            lines.append(
+                f"{scope}, the raters form {'one connected group' if len(subsets) == 1 else apart}."
+            )
+    return lines
+
+
+def _item_warnings(
+    data: Responses, counts: np.ndarray, rest: np.ndarray, opposed: np.ndarray
+) -> list[str]:
+    lowest = np.where(np.isnan(rest), np.inf, rest)
+    weak = [
+        f"{item} ({lowest[i].min():.2f}"
+        + f" at time {data.times[lowest[i].argmin()]}" * (data.n_times > 1)
+        + ")"
+        for i, item in enumerate(data.items)
+        if lowest[i].min() < LOW_CORRELATION
+    ]
+    unused = [
+        f"{listing(codes, 4)} for {item}"
+        for item, scale, used in zip(data.items, data.categories, counts.sum(1), strict=True)
+        if (codes := [code for code, count in zip(scale, used, strict=False) if not count])
+    ]
+    remedy = "If they are reverse-keyed, list them in 'reverse'."
+    found = [
+        f"These items run against the others: {listing(np.array(data.items)[opposed], 20)}. {remedy}"
+        * bool(opposed.any()),
+        f"These items correlate little or negatively with the rest: {listing(weak, 20)}. {remedy}"
+        * bool(weak),
+        f"Nobody used the categories {'; '.join(unused[:6])}{' and more' * (len(unused) > 6)}."
+        * bool(unused),
+    ]
+    return list(filter(None, found))
+
+
+def _rater_warnings(data: Responses) -> list[str]:
+    if not data.raters:
+        return []
+    width = data.top.max() + 1
+    used = np.bincount(data.rater * width + data.score, minlength=len(data.raters) * width).reshape(
+        -1, width
+    )
+    stuck = np.flatnonzero(((used > 0).sum(1) == 1) & (used.sum(1) >= 5))
+    return [
+        f"These raters always gave one score: {listing(data.raters[i] for i in stuck)}."
+    ] * bool(len(stuck))

@@ -1,0 +1,67 @@
+"""Draws of the trait from its exact conditional on the grid."""
+
+import numpy as np
+
+from lirt_bayes.likelihood.gpcm import intercepts
+from lirt_bayes.likelihood.jit import kernel, loop, span
+from lirt_bayes.likelihood.marginal import Patterns, new_chain, run_forward, tabulate
+
+
+@kernel
+def draw_on_grid(
+    alpha: np.ndarray,
+    beta: np.ndarray,
+    location: np.ndarray,
+    scale: np.ndarray,
+    shift: np.ndarray,
+    rho: np.ndarray,
+    data: Patterns,
+    uniform: np.ndarray,
+) -> np.ndarray:
+    """z by pattern, row of `uniform` and occasion: filter forward, then sample backward.
+
+    Each draw inverts the conditional distribution functions, so evenly spread uniforms give
+    evenly spread draws. Occasions after a pattern's last are left NaN.
+    """
+    count, times = uniform.shape
+    tables = tabulate(alpha, intercepts(alpha, beta, data.first), location, scale, rho, data)
+    chain, origin = new_chain(data, times), np.int64(data.family_start[0])
+    draws = np.full((np.int64(data.family_start[-1]) - origin, count, times), np.nan)
+    final, earlier = np.zeros(len(data.grid) + 1), np.zeros(len(data.grid) + 1)
+    step = data.grid[1] - data.grid[0]
+    for family in range(len(data.family_start) - 1):
+        first, last = np.int64(data.family_start[family]), np.int64(data.family_depth[family]) - 1
+        at = data.family_population[family] * times
+        run_forward(family, shift[at : at + last + 1], rho, tables, data, chain)
+        for slot in range(last, last + np.int64(data.family_start[family + 1]) - first):
+            predicted = chain.predicted[last] if last else tables.prior
+            _accumulate(predicted, chain.likelihood[slot], chain.low[slot], chain.high[slot], final)
+            for i in range(count):
+                node, within = _invert(final, chain.low[slot], chain.high[slot], uniform[i, last])
+                for t in range(last, -1, -1):
+                    if t < last:
+                        low, high = chain.low[t], chain.high[t]
+                        _accumulate(chain.filtered[t], tables.backward[t, node], low, high, earlier)
+                        node, within = _invert(earlier, low, high, uniform[i, t])
+                    draws[first - origin + slot - last, i, t] = data.grid[node] + step * (
+                        within - 0.5
+                    )
+    return draws
+
+
+@loop
+def _accumulate(a: np.ndarray, b: np.ndarray, low: int, high: int, below: np.ndarray) -> None:
+    total = below[low] = 0.0
+    for q in span(low, high):
+        total += a[q] * b[q]
+        below[q + np.uintp(1)] = total
+
+
+@loop
+def _invert(below: np.ndarray, low: int, high: int, uniform: float) -> tuple[int, float]:
+    """The node whose cell holds this quantile, and how far into the cell it lies."""
+    target, node, size = uniform * below[high], low, high - low
+    while size > 1:
+        half = size // 2
+        node, size = node + half * (below[node + half] <= target), size - half
+    return node, (target - below[node]) / (below[node + 1] - below[node])

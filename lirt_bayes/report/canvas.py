@@ -1,0 +1,110 @@
+"""The look that all plots share."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+# Okabe and Ito's colours, which readers with colour blindness can tell apart.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
+GREY = "#8a8a8a"
+WIDTH = 7.2
+
+
+def text(label: object, width: int = 30) -> str:
+    """A user's label, shortened if long, and never read as mathematics."""
+    label = str(label)
+    label = label if len(label) <= width else label[: width - 1] + "\N{HORIZONTAL ELLIPSIS}"
+    return label.replace("$", r"\$")
+
+
+def shades(count: int) -> list[Any]:
+    """Distinct colours for a few things, and a ramp for many."""
+    return (
+        list(COLOURS[:count])
+        if count <= len(COLOURS)
+        else list(colormaps["viridis"](np.linspace(0, 0.92, count)))
+    )
+
+
+def panels(
+    titles: Sequence[object],
+    x_label: str,
+    y_label: str,
+    *,
+    columns: int = 4,
+    height: float = 1.5,
+    left: float = 0.7,
+    legend: Sequence[tuple[object, dict[str, Any]]] = (),
+) -> tuple[Figure, list[Any]]:
+    """A figure with a panel for each title, and a legend of (label, line style) below.
+
+    Margins are set in inches, because an automatic layout would draw everything twice.
+    """
+    columns = min(columns, len(titles))
+    columns = 3 if columns == 4 and len(titles) in (5, 6, 9) else columns
+    rows, across = (
+        -(-len(titles) // columns),
+        5 if all(len(str(label)) < 16 for label, _ in legend) else 3,
+    )
+    bottom, gap = 0.55 + 0.2 * -(-len(legend) // across), 0.5
+    top = 0.3 if any(titles) else 0.12
+    total = bottom + rows * height + (rows - 1) * gap + top
+    width = (WIDTH - left - 0.15 - (columns - 1) * 0.45) / columns
+    figure, axes = Figure(figsize=(WIDTH, total)), []
+    for i, title in enumerate(titles):
+        row, column = divmod(i, columns)
+        x, y = left + column * (width + 0.45), total - top - height - row * (height + gap)
+        panel = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
+        panel.set_title(text(title, int(width * 14)), fontsize=9, y=1.0)
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.tick_params(labelsize=8, length=3)
+        for axis, room in ((panel.xaxis, width), (panel.yaxis, height)):
+            axis.set_major_locator(MaxNLocator(min(int(room * 1.6) + 2, 7), steps=[1, 2, 5, 10]))
+            # Fixing these spares matplotlib from measuring every tick to place an empty label.
+            axis.set_label_coords(0, 0)
+        axes.append(panel)
+    middle = (left + (WIDTH - left - 0.15) / 2) / WIDTH
+    figure.text(middle, (bottom - 0.42) / total, x_label, ha="center", fontsize=9)
+    wrapped = textwrap.fill(y_label, int((total - bottom) * 15))
+    figure.text(
+        0.06 / WIDTH,
+        (total + bottom - top) / 2 / total,
+        wrapped,
+        va="center",
+        ma="center",
+        rotation=90,
+        fontsize=9,
+    )
+    if legend:
+        handles = [Line2D([], [], **style) for _, style in legend]
+        labels = [
+            "\N{ZERO WIDTH SPACE}" * str(label).startswith("_") + text(label) for label, _ in legend
+        ]
+        figure.legend(
+            handles,
+            labels,
+            loc="lower center",
+            ncols=across,
+            frameon=False,
+            fontsize=8,
+            borderaxespad=0,
+            borderpad=0.2,
+        )
+    return figure, axes
+
+
+def mark_occasions(panel: Any, places: np.ndarray, labels: Sequence[object]) -> None:
+    """Label the occasions, leaving out any that would run into the one before."""
+    names, room = [text(label, 12) for label in labels], panel.get_position().width * WIDTH
+    needed, shown = (max(map(len, names)) + 1) * 0.07 * np.ptp(places) / room, [0]
+    for i in range(1, len(places)):
+        if places[i] - places[shown[-1]] >= needed:
+            shown.append(i)
+    panel.set_xticks(places[shown], [names[i] for i in shown])

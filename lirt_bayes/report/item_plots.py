@@ -1,0 +1,166 @@
+"""Plots of the items."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from lirt_bayes.analysis.checks import Checks, as_checks, trait_range
+from lirt_bayes.analysis.scale import item_information
+from lirt_bayes.data.scales import item_position
+from lirt_bayes.data.settings import as_tuple
+from lirt_bayes.design.labels import describe
+from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, shades, text
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import Implied
+
+
+def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
+    """Each category's probability by trait. An item's versions are overlaid in other dashes."""
+    data, versions, chosen = fit.data, fit.design.items.versions, _chosen(fit, items)
+    curves, trait = Implied(fit.design).curves(fit.estimates()), np.linspace(*trait_range(fit), 120)
+    names = [name or "baseline" for name in describe(versions.labels.drop(columns="item"))]
+    split = np.bincount(versions.item)[versions.item] > 1
+    kinds = list(
+        dict.fromkeys(names[v] for v in np.flatnonzero(split & np.isin(versions.item, chosen)))
+    )
+    dashes = {name: DASHES[i % len(DASHES)] for i, name in enumerate(kinds)}
+    scales, colours = {data.categories[i] for i in chosen}, shades(data.top[chosen].max() + 1)
+    codes = next(iter(scales)) if len(scales) == 1 else [f"score {k}" for k in range(len(colours))]
+    legend = [(code, {"color": colour}) for code, colour in zip(codes, colours, strict=True)]
+    legend = legend[:: -(-len(legend) // 10)] + [
+        (name, {"color": "black", "ls": dash}) for name, dash in dashes.items()
+    ]
+    figure, axes = panels(
+        [data.items[i] for i in chosen],
+        "Trait",
+        "Probability",
+        legend=legend,
+        columns=2 if kinds and len(chosen) <= 4 else 4,
+    )
+    for panel, item in zip(axes, chosen, strict=True):
+        for v in np.flatnonzero(versions.item == item):
+            lines = [
+                np.column_stack([trait, p])
+                for p in curves.probabilities(v, trait)[: data.top[item] + 1]
+            ]
+            panel.add_collection(
+                LineCollection(
+                    lines,
+                    colors=colours,
+                    lw=1.1,
+                    linestyles=[dashes[names[v]] if split[v] else "-"],
+                )
+            )
+        panel.set(xlim=trait[[0, -1]], ylim=(0, 1.02), yticks=[0, 0.5, 1])
+    return figure
+
+
+def information(fit: Fit) -> Figure:
+    """The information in each baseline item, and in all together."""
+    trait, versions = np.linspace(*trait_range(fit), 160), fit.design.items.versions
+    each = item_information(fit.design, Implied(fit.design).curves(fit.estimates()), trait)
+    names = [fit.data.items[i] for i in versions.item[versions.baseline]]
+    few = len(names) < len(COLOURS)
+    styles = [
+        {"color": COLOURS[i] if few else GREY, "lw": 1.1 if few else 0.6} for i in range(len(names))
+    ]
+    legend = [
+        ("All items", {"color": "black", "lw": 2}),
+        *(zip(names, styles, strict=True) if few else [("One item", styles[0])]),
+    ]
+    figure, (panel,) = panels([""], "Trait", "Information", height=2.1, legend=legend)
+    for values, style in zip([each.sum(1), *each.T], [legend[0][1], *styles], strict=True):
+        panel.plot(trait, values, **style)
+    panel.set(xlim=trait[[0, -1]], ylim=(0, None))
+    return figure
+
+
+def item_means(
+    fit: Fit | Checks, items: Sequence[str] | None = None, time: object = None
+) -> Figure:
+    """Each item's mean by sum score, over the range that the model predicts."""
+    checks = as_checks(fit)
+    table, names = (
+        checks.item_means(time),
+        [checks.fit.data.items[i] for i in _chosen(checks.fit, items)],
+    )
+    band = {"color": COLOURS[0], "lw": 7}
+    legend = [
+        ("Observed", {"color": "black", "marker": "o", "ms": 3}),
+        ("95% predicted", band | {"alpha": 0.45}),
+        ("99% predicted", band | {"alpha": 0.2}),
+    ]
+    figure, axes = panels(names, "Sum score", "Item mean", legend=legend)
+    for panel, name in zip(axes, names, strict=True):
+        own = table[table["item"] == name]
+        for low, high in (("lower_99", "upper_99"), ("lower", "upper")):
+            panel.fill_between(
+                own.sum_score, own[low], own[high], color=COLOURS[0], alpha=0.25, lw=0
+            )
+        panel.plot(own.sum_score, own.observed, "o-", color="black", ms=2.5, lw=0.9)
+    return figure
+
+
+def wright_map(fit: Fit | Checks) -> Figure:
+    """Persons, item thresholds and rater severities on one scale."""
+    checks = as_checks(fit)
+    fit, items = checks.fit, checks.fit.design.items
+    data, values, baseline = fit.data, fit.estimates(), np.flatnonzero(items.versions.baseline)
+    lead = np.unique(data.visit[data.rating_start], return_index=True)[1]
+    traits = checks.residuals.trait[:, lead]
+    rows = [
+        "Persons",
+        *(["Raters"] * bool(data.raters)),
+        *(data.items[i] for i in items.versions.item[baseline]),
+    ]
+    pitch = 0.22 if len(rows) < 25 else 0.13
+    depth, left = 1.1 / pitch, 0.3 + 0.068 * min(max(map(len, rows)), 24)
+    figure, (panel,) = panels(
+        [""],
+        "Trait, with item thresholds" + " and rater severities" * bool(data.raters),
+        "",
+        height=pitch * (len(rows) + depth),
+        left=left,
+    )
+    counts, edges = np.histogram(traits, 50)
+    panel.stairs(depth * counts / counts.max(), edges, fill=True, color=COLOURS[0], alpha=0.5)
+    if data.raters:
+        severity = np.bincount(fit.design.raters.seat_rater, values["severity"]) / np.bincount(
+            fit.design.raters.seat_rater
+        )
+        panel.plot(severity, np.full(len(severity), -1), "|", color=COLOURS[1], ms=8)
+    margin = 0.5 * np.ptp(edges)
+    low, high = edges[0] - margin, edges[-1] + margin
+    row = np.repeat(np.arange(len(baseline)), items.top[baseline]) + len(rows) - len(baseline)
+    beta = values["threshold"][items.versions.baseline[items.threshold_version]]
+    panel.hlines(
+        -np.arange(1, len(rows)),
+        0,
+        1,
+        transform=panel.get_yaxis_transform(),
+        color="#e4e4e4",
+        lw=0.6,
+        zorder=0,
+    )
+    for marker, kept in (
+        ("o", (low <= beta) & (beta <= high)),
+        ("<", beta < low),
+        (">", beta > high),
+    ):
+        panel.plot(np.clip(beta[kept], low, high), -row[kept], marker, color="black", ms=3.5)
+    panel.set_yticks(
+        [depth / 2, *-np.arange(1, len(rows))],
+        [text(name, 24) for name in rows],
+        fontsize=8 if pitch > 0.2 else 7,
+    )
+    panel.tick_params(axis="y", length=0)
+    panel.set_ylim(-len(rows), depth + 0.3)
+    return figure
+
+
+def _chosen(fit: Fit, items: Sequence[str] | None) -> list[int]:
+    if items is None:
+        return np.unique(fit.design.items.versions.item).tolist()
+    return [item_position(name, fit.data.items, "items") for name in as_tuple(items)]

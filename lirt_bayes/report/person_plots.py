@@ -1,0 +1,86 @@
+"""Plots of the persons over time."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from lirt_bayes.analysis.effects import group_means
+from lirt_bayes.analysis.scores import scores
+from lirt_bayes.design.labels import position
+from lirt_bayes.errors import InputError
+from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, shades, text
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.spec.models import GMFML
+
+_MOST_PERSONS = 1500
+
+
+def growth(fit: Fit) -> Figure:
+    """Each group's mean trait over time, with its 95% band."""
+    data, groups = _repeated(fit).data, fit.design.means.groups
+    places = data.time_values if data.ages is None else data.ages[data.seen]
+    smooth = isinstance(fit.spec, GMFML)
+    x = np.linspace(places.min(), places.max(), 40) if smooth else places
+    table = group_means(fit, x if smooth else None)
+    styles = [
+        {"color": c, "ls": DASHES[i % 4], "marker": "" if smooth else "o", "ms": 4}
+        for i, c in enumerate(shades(len(groups)))
+    ]
+    legend = list(zip(groups, styles, strict=True)) if 1 < len(groups) <= 20 else []
+    figure, (panel,) = panels(
+        [""], "Occasion" if data.ages is None else "Age", "Mean trait", height=2.3, legend=legend
+    )
+    for i, style in enumerate(styles):
+        own = table.iloc[i * len(x) : (i + 1) * len(x)]
+        panel.fill_between(x, own.lower, own.upper, color=style["color"], alpha=0.16, lw=0)
+        panel.plot(x, own.estimate, **style)
+    if data.ages is None:
+        mark_occasions(panel, places, data.times)
+    return figure
+
+
+def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None = None) -> Figure:
+    """Each person's change from the first occasion to `time`, by default the last, with its interval.
+
+    Only persons seen at both are shown. `table` is a result of `scores` to reuse.
+    """
+    data = _repeated(fit).data
+    t = data.n_times - 1 if time is None else position(time, data.times, "occasion")
+    table = scores(fit, progress=False) if table is None else table
+    own = table.iloc[t :: data.n_times][data.seen[:, 0] & data.seen[:, t]].sort_values("change")
+    rank = np.arange(1, len(own) + 1)[:: len(own) // _MOST_PERSONS + 1]
+    own = own.iloc[rank - 1]
+    kinds = {
+        "Surely down": (own.change_upper < 0, COLOURS[0]),
+        "Interval holds 0": ((own.change_lower <= 0) & (own.change_upper >= 0), "#c4c4c4"),
+        "Surely up": (own.change_lower > 0, COLOURS[1]),
+    }
+    legend = [
+        ("Estimate", {"color": "black"}),
+        *((name, {"color": colour, "lw": 4}) for name, (_, colour) in kinds.items()),
+    ]
+    y_label = f"Change from {text(data.times[0])} to {text(data.times[t])}"
+    figure, (panel,) = panels(
+        [""], "Persons, in order of change", y_label, height=2.2, legend=legend
+    )
+    for name, (kept, colour) in kinds.items():
+        # One broken line is far quicker to draw than a line for each person.
+        ends = np.column_stack([own.change_lower, own.change_upper, np.full(len(own), np.nan)])[
+            kept
+        ]
+        panel.plot(
+            rank[kept].repeat(3),
+            ends.ravel(),
+            color=colour,
+            lw=min(max(300 / max(len(own), 1), 0.5), 2),
+            zorder=1 + name.startswith("S"),
+        )
+    panel.plot(rank, own.change, color="black", lw=1.2, zorder=3)
+    panel.axhline(0, color=GREY, lw=0.7)
+    return figure
+
+
+def _repeated(fit: Fit) -> Fit:
+    if fit.data.n_times < 2:
+        raise InputError("This plot needs two or more occasions.")
+    return fit

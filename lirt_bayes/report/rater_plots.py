@@ -1,0 +1,124 @@
+"""Plots of the raters."""
+
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+from scipy import sparse
+
+from lirt_bayes.analysis.raters import rater_report
+from lirt_bayes.design.linear import indicator
+from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, text
+from lirt_bayes.results.fit import Fit
+
+_MOST_NAMED, _MOST_IN_NETWORK, _MOST_LINKS = 40, 400, 3000
+
+
+def severity(fit: Fit) -> Figure:
+    """The mean and the variance of each rater's severity: over time, or else with intervals."""
+    seats, data = rater_report(fit).by_time, fit.data
+    measures = {"Mean severity": ("severity", 1)}
+    if fit.design.raters.random:
+        measures["Variance of severity"] = "severity_sd", 2
+    if "time" not in seats:
+        seats, named = seats.sort_values("severity"), len(seats) <= _MOST_NAMED
+        height = max(0.15 * len(seats), 1.2) if named else 3.2
+        left = 0.45 + 0.065 * min(max(len(str(name)) for name in data.raters), 20) if named else 0.7
+        figure, axes = panels(
+            list(measures),
+            "Estimate and 95% interval",
+            "Raters, in order of severity",
+            height=height,
+            left=left,
+        )
+        for panel, (name, power) in zip(axes, measures.values(), strict=True):
+            rank = np.arange(1, len(seats) + 1)
+            panel.hlines(
+                rank,
+                seats[f"{name}_lower"] ** power,
+                seats[f"{name}_upper"] ** power,
+                color=COLOURS[0],
+                lw=1 if named else 0.5,
+            )
+            panel.plot(seats[name] ** power, rank, "o", color="black", ms=3 if named else 1.2)
+            if named:
+                panel.set_yticks(
+                    rank, [text(label, 20) if panel is axes[0] else "" for label in seats.rater]
+                )
+        axes[0].axvline(0, color=GREY, lw=0.7)
+        return figure
+    raters, few = fit.design.raters, len(data.raters) <= 20
+    styles = [
+        {"color": COLOURS[i % 7], "ls": DASHES[i // 7], "marker": "os^"[i // 7], "ms": 3, "lw": 1}
+        if few
+        else {"color": GREY, "lw": 0.5, "marker": ".", "ms": 2}
+        for i in range(len(data.raters))
+    ]
+    figure, axes = panels(
+        list(measures),
+        "Occasion",
+        "",
+        height=2.5,
+        left=0.5,
+        legend=list(zip(data.raters, styles, strict=True)) * few,
+    )
+    for panel, (name, power) in zip(axes, measures.values(), strict=True):
+        for i, style in enumerate(styles):
+            own = raters.seat_rater == i
+            panel.plot(data.time_values[raters.seat_time[own]], seats[name][own] ** power, **style)
+        mark_occasions(panel, data.time_values, data.times)
+    return figure
+
+
+def rater_network(fit: Fit) -> Figure:
+    """Raters joined by the persons they share. With very many raters, the busiest are shown."""
+    rater_report(fit)
+    data, lead = fit.data, fit.data.rating_start
+    rated = (
+        indicator(data.rater[lead], len(data.raters)).T
+        @ indicator(data.person[lead], data.n_persons)
+        > 0
+    ).astype(float)
+    load = rated.sum(1)
+    shown = np.sort(np.argsort(-load, kind="stable")[:_MOST_IN_NETWORK])
+    shared = sparse.csr_array(rated[shown] @ rated[shown].T).toarray()
+    # Around the circle by the graph's second eigenvector, which puts close colleagues side by side.
+    order = np.argsort(
+        np.linalg.eigh(np.diag(shared.sum(1)) - shared)[1][:, min(1, len(shown) - 1)]
+    )
+    angle = 2 * np.pi * np.argsort(order) / len(shown)
+    place = np.column_stack([np.cos(angle), np.sin(angle)])
+    a, b = np.nonzero(np.triu(shared, 1))
+    strongest = np.argsort(shared[a, b])[-_MOST_LINKS:]
+    a, b = a[strongest], b[strongest]
+    weight = shared[a, b] / shared[a, b].max(initial=1)
+    figure, (panel,) = panels([""], "", "", height=3.8, left=0.15)
+    panel.add_collection(
+        LineCollection(
+            np.stack([place[a], place[b]], 1),
+            colors=COLOURS[0],
+            lw=0.2 + 1.4 * weight,
+            alpha=0.45 if len(a) < 300 else 0.12,
+        )
+    )
+    panel.scatter(
+        *place.T,
+        s=min(2500 / len(shown), 90) * (0.2 + load[shown] / load.max()),
+        color="black",
+        zorder=2,
+        lw=0,
+    )
+    for i, (x, y) in enumerate(place if len(shown) <= 60 else []):
+        turn = np.degrees(angle[i]) + 180 * (x < 0)
+        panel.text(
+            1.08 * x,
+            1.08 * y,
+            text(data.raters[shown[i]], 12),
+            fontsize=7.5,
+            rotation=turn,
+            rotation_mode="anchor",
+            va="center",
+            ha="right" if x < 0 else "left",
+        )
+    panel.set(xlim=(-1.35, 1.35), ylim=(-1.3, 1.3), aspect="equal")
+    panel.set_axis_off()
+    return figure

@@ -1,0 +1,127 @@
+"""A fit as the `OUT_*` tables of the LIRT SAS macros."""
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.scores import scores
+from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.errors import InputError
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.spec.models import LongitudinalGPCM, Spec
+
+_COLUMNS = {"estimate": "Estimate", "se": "StandardError", "lower": "Lower", "upper": "Upper"}
+
+
+def require_macro_model(spec: Spec, occasions: int) -> None:
+    if not isinstance(spec, LongitudinalGPCM) or occasions > 2:
+        raise InputError(
+            "The SAS tables describe the longitudinal GPCM at one or two occasions only."
+        )
+
+
+def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:
+    """`OUT_names`, `OUT_thres` and the others, by name. `OUT_logl` is for MML fits only."""
+    require_macro_model(fit.spec, fit.data.n_times)
+    data, items = fit.data, fit.design.items
+    first = distinct_rows(items.versions.of_response, data.time)[1]
+    version, time = items.versions.of_response[first], data.time[first]
+    names = np.array([_column_name(fit, v, t) for v, t in zip(version, time, strict=True)], object)
+    owner = np.repeat(np.arange(len(version)), items.top[version])
+    rows = np.concatenate([np.arange(items.first[v], items.first[v + 1]) for v in version])
+    steps = [
+        f"{name}|{k}"
+        for name, k in zip(names[owner], items.threshold_labels.step[rows], strict=True)
+    ]
+    slopes, thresholds, etas = (fit.table(name) for name in ("discrimination", "threshold", "eta"))
+
+    listed = []
+    for v in range(len(items.top)):
+        heads = ["name"] if data.n_times == 1 else ["name1", "name2"]
+        named = dict.fromkeys(heads, "") | {
+            heads[t]: name for t, name in zip(time[version == v], names[version == v], strict=True)
+        }
+        own = slice(items.first[v], items.first[v + 1])
+        values = {
+            "ipar": np.append(0, etas.estimate[own]),
+            "thres": np.append(0, thresholds.estimate[own]),
+            "disc": slopes.estimate[v],
+        }
+        listed.append(
+            pd.DataFrame(named | {"max": items.top[v], "score": range(items.top[v] + 1)} | values)
+        )
+    baseline = slopes.estimate[version[time == 0]].to_numpy()
+    unit = np.exp(np.log(baseline).mean())
+    population = fit.table("population").reindex(columns=["parameter", "group", "term", *_COLUMNS])
+    short = population.parameter.replace({"mean": "mu", "sd": "sigma", "correlation": "rho"})
+    detail = population.group.fillna(population.term)
+    tables = {
+        "names": pd.concat(listed, ignore_index=True),
+        "thres": _five_columns(steps, thresholds.iloc[rows]),
+        "ipar": _five_columns(steps, etas.iloc[rows]),
+        "disc": _five_columns(names, slopes.iloc[version]),
+        "disc_std": pd.DataFrame(
+            {
+                "parameter": [
+                    *(f"{name} (discrimination)" for name in names[time == 0]),
+                    "Sigma" + "1" * (data.n_times - 1),
+                ],
+                "estimate": np.append(baseline, 1),
+                "estimate_std": np.append(baseline / unit, unit),
+            }
+        ),
+        "poppar": _five_columns(
+            [
+                name if pd.isna(more) else f"{name}|{more}"
+                for name, more in zip(short, detail, strict=True)
+            ],
+            population,
+        ),
+        "conv": pd.DataFrame({"Reason": [str(fit.verdict)], "Status": [int(not fit.converged)]}),
+        "ppar": _person_parameters(fit),
+    }
+    if fit.method == "mml":
+        tables["logl"] = pd.DataFrame(
+            {"Descr": ["-2 Log Likelihood"], "Value": [-2 * fit.log_likelihood]}
+        )
+    return {f"OUT_{name}": table for name, table in tables.items() if len(table)}
+
+
+def _column_name(fit: Fit, version: int, time: int) -> str:
+    item, _, given, level = fit.design.items.versions.keys[:, version]
+    name, label = fit.data.items[item], str(fit.data.times[time])
+    pattern = fit.info.get("layout", {}).get(
+        "columns", "{item}{time}" if fit.data.n_times > 1 else "{item}"
+    )
+    if isinstance(pattern, dict):
+        name = (
+            pattern[name][label][0].split("_", 1)[1]
+            if len(pattern[name][label]) > 1
+            else pattern[name][label][0]
+        )
+    else:
+        name = pattern.replace("{time}", label).replace("{item}", name)
+    group = fit.design.items.versions.labels.dif_group[version]
+    return f"cat{group}_" * int(level >= 0) + f"cat{given}_" * int(given >= 0) + name
+
+
+def _five_columns(names: object, table: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"Parameter": names} | {new: table[old].to_numpy() for old, new in _COLUMNS.items()}
+    )
+
+
+def _person_parameters(fit: Fit) -> pd.DataFrame:
+    found, table, times = (
+        scores(fit, method="ml", progress=False),
+        fit.data.persons.copy(),
+        fit.data.n_times,
+    )
+    for t in range(times):
+        own, suffix = found.iloc[t::times], str(t + 1) * (times > 1)
+        table[f"theta{suffix}"], table[f"se_theta{suffix}"] = (
+            own.estimate.to_numpy(),
+            own.se.to_numpy(),
+        )
+        if t:
+            table["delta"], table["se_delta"] = own.change.to_numpy(), own.change_se.to_numpy()
+    return table

@@ -1,0 +1,144 @@
+"""A first model file, guessed from a table's columns for the user to correct."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lirt_bayes.data import cells
+from lirt_bayes.data.cells import squeeze
+from lirt_bayes.data.files import read_table
+from lirt_bayes.data.limits import LIMITS
+from lirt_bayes.errors import listing
+from lirt_bayes.spec.files import toml_value
+
+_ROLES = {
+    "person": r"id|id(nr|no|num|stud)|(person|subj|subject|patient|participant|student|candidate|examinee|usubj|p)(id|nr|no)?",
+    "time": r"time(point)?|wave|occasion|visit|week|month|session",
+    "rater": r"(rater|judge|marker|examiner|assessor)(id)?",
+    "item": r"item(id|name)?|criterion|question",
+    "score": r"score|resp(onse)?|rating|answer|value",
+}
+_COVARIATE = r"group|arm|treat(ment)?|sex|gender|age|site|study|cohort|type|task"
+_COMMENTS = {
+    "person": "what identifies a person; a list if it takes several columns",
+    "time": "the occasion",
+    "times": "CHECK: the occasions, first to last",
+    "rater": "who gave the score",
+    "item": "one response per row: its item",
+    "score": "and its score",
+    "columns": "how the item columns are named",
+    "items": "CHECK: only the items of one scale",
+    "categories": "CHECK: every valid code, lowest to highest; move codes for no answer to 'missing'",
+}
+
+
+def first_model_file(path: str | Path) -> str:
+    """The text of a commented model file for the table at `path`."""
+    table = read_table(
+        path, lambda name: any(re.fullmatch(role, squeeze(name)) for role in _ROLES.values())
+    )
+    names = {
+        str(name).strip(): table.iloc[:, i]
+        for i, name in enumerate(table.columns)
+        if str(name).strip()
+    }
+    guess: dict[str, Any] = {}
+    for role, pattern in _ROLES.items():
+        if found := [name for name in names if re.fullmatch(pattern, squeeze(name))]:
+            guess[role] = found[0]
+    if not {"item", "score"} <= set(guess):
+        guess = {role: name for role, name in guess.items() if role not in ("item", "score")}
+    others = [name for name in names if name not in guess.values()]
+    scored = (
+        [guess["score"]]
+        if "score" in guess
+        else [name for name in others if _looks_like_item(name, names[name])]
+    )
+    if "time" in guess and not cells.is_numeric(labels := _filled(names[guess["time"]])):
+        guess["times"] = labels
+    if "score" not in guess:
+        guess |= ({} if "time" in guess else _wide_pattern(scored)) or {"items": scored}
+    codes = {cells.meaning(code): code for name in scored for code in _filled(names[name])}
+    ordered = sorted(codes, key=cells.natural_order)[: LIMITS["categories"]]
+    guess["categories"] = [
+        cells.tidy_number(key) if isinstance(key, float) else codes[key] for key in ordered
+    ]
+    spare = listing((" ".join(name.split()) for name in others if name not in scored), 30)
+
+    lines = [
+        "# Guessed from the columns. Correct it, then run: lirt-bayes check DATA --model FILE",
+        "",
+        "[data]",
+    ]
+    lines += ['# person = "id"  # CHECK: no id column was recognised, so each row is a person'] * (
+        "person" not in guess
+    )
+    lines += [f"# {_COMMENTS[key]}\n{key} = {toml_value(value)}" for key, value in guess.items()]
+    lines += [
+        "# missing = [9, 99]  # codes for no answer",
+        '# reverse = ["item"]  # reverse-keyed items',
+    ]
+    lines += [f"# Columns not used: {spare}"] * bool(spare)
+    lines += ["", "[model]", f'family = "{"gmfml" if "rater" in guess else "longitudinal_gpcm"}"']
+    lines += [
+        '# group = "column"  # a mean for each group',
+        '# discrimination = "common"  # one slope for all items',
+    ]
+    if "rater" in guess:
+        lines += [
+            "# growth = 1  # degree of the growth curve",
+            "# ar = 1  # autoregressive residuals",
+            "# severity_by_time = true",
+        ]
+    else:
+        lines += [
+            '# drift = ["item"]  # items that change over time',
+            '# dependence = ["item"]  # items that echo the previous answer',
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _filled(column: pd.Series) -> list[Any]:
+    return [value for value in cells.distinct(column)[1] if not cells.is_blank(value)]
+
+
+def _looks_like_item(name: str, column: pd.Series) -> bool:
+    if column.nunique() > min(45, max(len(column) // 2, 12)) or re.fullmatch(
+        _COVARIATE, squeeze(name)
+    ):
+        return False
+    values = _filled(column)
+    return len(values) > 1 and cells.is_numeric(values)
+
+
+def _wide_pattern(columns: list[str]) -> dict[str, Any]:
+    """A pattern, if the columns are two or more items at two or more numbered occasions."""
+    shapes = (
+        r"(?P<item>.+?)(?P<a>[_. ]?(?:[TtWwVv]|wave|time)|[_. ])(?P<time>\d{1,2})(?P<b>)",
+        r"(?P<item>.+)(?P<a>)(?P<time>\d)(?P<b>)",
+        r"(?P<b>[TtWwVv])(?P<time>\d{1,2})(?P<a>[_. ])(?P<item>.+)",
+    )
+    for shape in shapes:
+        matches = [match for name in columns if (match := re.fullmatch(shape, name))]
+        times = defaultdict(set)
+        for match in matches:
+            times[match["item"]].add(match["time"])
+        joints = {(match["a"], match["b"]) for match in matches}
+        sets = list(times.values())
+        if (
+            len(joints) == 1
+            and len(matches) > 0.8 * len(columns)
+            and sets.count(max(sets, key=len)) > 1
+            and len(matches) > len(sets)
+        ):
+            joint, prefix = joints.pop()
+            return {
+                "columns": f"{prefix}{{time}}{joint}{{item}}"
+                if prefix
+                else f"{{item}}{joint}{{time}}",
+                "items": list(times),
+            }
+    return {}
