@@ -170,7 +170,7 @@ class ByImportance(Integral):
 
     SIZES = (16, 32, 64, 128, 256)
     # Wider than the guide, because a rating at the end of the scale has one long tail.
-    WIDTH = 1.04
+    WIDTH = 1.08
 
     def __init__(self, design: Design, draws: Values) -> None:
         super().__init__(design, draws)
@@ -244,7 +244,7 @@ class ByImportance(Integral):
             self.error = float(
                 np.sqrt(left.sum() / len(checks) + rest * close.var(0).mean()) + rest / 2
             )
-            if self.error < max(0.5, 0.05 * np.sqrt(persons)):
+            if self.error < max(0.5, 0.07 * np.sqrt(persons)):
                 break
         found = np.tile(logsumexp(gap, 0) - np.log(len(gap)), (self.count, 1))
 

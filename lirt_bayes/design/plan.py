@@ -23,6 +23,8 @@ from lirt_bayes.spec.priors import Prior
 
 LATENT = ("trait", "deviation")
 POOLED = ("severity", "severity_drift", "log_sd")
+# SDs that may well be 0. Their unconstrained value is about the SD in units of SOFT_UNIT.
+MAY_VANISH, SOFT_UNIT = ("effect_sd", *(f"{name}_spread" for name in POOLED)), 0.05
 
 
 @dataclass(frozen=True)
@@ -230,7 +232,7 @@ def _add_covariance(plan: Plan) -> None:
     _, times, terms = covariance.loading.shape
     plan.add_map("mean", means.basis.reshape(len(means.basis) * times, -1) @ means.free_map)
     sds, pairs = describe(covariance.effect_labels), describe(covariance.effect_pair_labels)
-    plan.add_block("effect_sd", "random_sd", -1.0 - np.arange(len(sds)) % max(terms, 1), sds)
+    plan.add_block("effect_sd", "random_sd", 6.0 / 3 ** (np.arange(len(sds)) % max(terms, 1)), sds)
     plan.add_block("effect_correlation", "random_correlation", np.zeros(len(pairs)), pairs)
     within = pair_index(terms, terms)
     earlier = np.arange(len(sds) // max(terms, 1))[:, None, None] * (terms * (terms - 1) // 2)
@@ -259,7 +261,7 @@ def _add_raters(plan: Plan, trait_sd: float) -> None:
     plan.add_block("log_sd_mean", "log_sd_mean", np.full(int(raters.random), np.log(trait_sd / 3)))
     sizes = raters.main_map.shape[1], raters.drift_map.shape[1], seats * raters.random
     for name, size in zip(POOLED, sizes, strict=True):
-        plan.add_block(f"{name}_spread", f"{name}_spread", np.full(min(size, 1), -1.0))
+        plan.add_block(f"{name}_spread", f"{name}_spread", np.full(min(size, 1), 0.4 / SOFT_UNIT))
     for name, size in zip(POOLED, sizes, strict=True):
         plan.blocks[name] = Block(name, np.zeros(size))
         plan.add(**{f"{name}_information": np.zeros(size)})

@@ -2,14 +2,34 @@
 
 from typing import Any
 
+import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pymc.logprob.transforms import Transform
 
-from lirt_bayes.design.plan import Plan
+from lirt_bayes.design.plan import MAY_VANISH, SOFT_UNIT, Plan
 from lirt_bayes.graph.ops import Affine, LogDensity
 
 type Tensor = Any
+
+
+class _Softplus(Transform):
+    """Like the log near 0, and linear above.
+
+    The log of an SD that may be 0 has a long left tail and a wall on the right, where NUTS sticks.
+    """
+
+    name, ndim_supp = "softplus", 0
+
+    def backward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return SOFT_UNIT * pt.softplus(value)
+
+    def forward(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return value / SOFT_UNIT + pt.log1mexp(-value / SOFT_UNIT)
+
+    def log_jac_det(self, value: Tensor, *inputs: Tensor) -> Tensor:
+        return np.log(SOFT_UNIT) - pt.softplus(-value)
 
 
 class Parts:
@@ -38,7 +58,10 @@ class Parts:
         prior = self.plan.blocks[key].prior
         assert prior is not None
         distribution = getattr(pm, _DISTRIBUTIONS.get(prior.family, prior.family.title()))
-        value = self.variable(key, distribution, **{k: self[f"{key}_{k}"] for k in prior.keywords})
+        arguments = {name: self[f"{key}_{name}"] for name in prior.keywords}
+        if key in MAY_VANISH:
+            arguments["default_transform"] = _Softplus()
+        value = self.variable(key, distribution, **arguments)
         return 2 * value - 1 if prior.family == "beta" else value
 
     def variable(self, key: str, distribution: Any, **arguments: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import logging
 import secrets
 import time
 from dataclasses import asdict, dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -123,6 +124,7 @@ def sample_design(
     **options: Any,
 ) -> Fit:
     """`sample` without its checks and warning. `options` are fields of `Settings`, or None."""
+    _sampler(options.get("backend", "numba"))
     began = time.perf_counter()
     seed = secrets.randbelow(2**31) if seed is None else int(seed)
     plan = choose_plan(design, integrate)
@@ -140,11 +142,7 @@ def sample_design(
             stronger = replace(_stronger(run), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
                 break
-            causes = judge(run.diagnostics, labels_for(design, run.values)).problems
-            _log.info(
-                "Sampling again. %s",
-                causes[0].split(". ")[0] + "." if causes else "The grid was too coarse.",
-            )
+            _log.info("Sampling again. %s", _complaint(run))
             prepared, settings = _refitted(prepared, run.free), stronger
             del run
     fit = _pack(run, grid_error if prepared is not run.prepared or grid_error > 1 else 0.0)
@@ -167,11 +165,7 @@ def _run(
     ]
     recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
     with progress_bar("Sampling", progress) as advance:
-        if settings.backend == "jax":
-            from lirt_bayes.inference.numpyro_chains import run_chains
-        else:
-            from lirt_bayes.inference.chains import run_chains
-        statistics = run_chains(densities[0], recorders, settings, rng, advance)
+        statistics = _sampler(settings.backend)(densities[0], recorders, settings, rng, advance)
     free = np.array([recorder.parameters for recorder in recorders])
     free[..., :dense] = prepared.mode[:dense] + free[..., :dense] @ prepared.basis.T
     outputs = Density(plan).reported(free)
@@ -186,6 +180,18 @@ def _run(
     return Run(
         prepared, settings, recorders, statistics, free, values, factor, log_prior, diagnostics
     )
+
+
+def _sampler(backend: str) -> Any:
+    """Each takes seconds to import, so only the one in use is."""
+    module = {"numba": "chains", "jax": "numpyro_chains"}[backend]
+    return import_module(f"lirt_bayes.inference.{module}").run_chains
+
+
+def _complaint(run: Run) -> str:
+    labels = labels_for(run.prepared.plan.design, run.values)
+    problems = judge(run.diagnostics, labels).problems or ("The grid was too coarse",)
+    return problems[0].split(". ")[0] + "."
 
 
 def _regridded(run: Run) -> tuple[Prepared, float]:

@@ -93,7 +93,7 @@ def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepa
         z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
         x = np.append(centre + basis @ z[:dense], z[dense:])
         precision = information(Density(plan), x, dense, threads=len(plan.design.data) > 20_000)
-        basis = whitening(precision, least=0.05)
+        basis = whitening(precision, least=0.02)
         advance(1 - 0.6 ** (attempt + 1))
         if attempt and density(z)[0] - before < 0.02 * size + 1:
             break

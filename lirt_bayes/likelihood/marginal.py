@@ -23,6 +23,8 @@ from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, kernel, loop
 
 # Grid sizes and windows are multiples of this, which fills vector registers.
 BLOCK = 4
+# Numbers that stay in the processor's cache; beyond that, computing a row again is as quick.
+_MEMO = 50_000
 
 
 class Patterns(NamedTuple):
@@ -56,7 +58,11 @@ class Tables(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """One family's rows: first the earlier occasions, then each pattern's last."""
+    """One family's rows: first the earlier occasions, then each pattern's last.
+
+    With a short questionnaire the same rows recur in many families. `memo` then keeps each row's
+    likelihood, followed by its window and peak.
+    """
 
     row: np.ndarray
     low: np.ndarray
@@ -67,6 +73,7 @@ class Chain(NamedTuple):
     filtered: np.ndarray
     norm: np.ndarray
     tilt: np.ndarray
+    memo: np.ndarray
 
 
 @kernel
@@ -140,6 +147,7 @@ def new_chain(data: Patterns, times: int) -> Chain:
     return Chain(
         index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
         np.zeros((times, nodes)), np.zeros((times, nodes)), value[1], value[2],
+        np.zeros((len(data.row_form) * (len(data.row_form) * nodes < _MEMO), nodes + 3)),
     )  # fmt: skip
 
 
@@ -168,13 +176,16 @@ def tabulate(
     for form in range(len(by_form)):
         for entry in span(data.form_start[form], data.form_start[form + 1]):
             _add(by_form[form], by_curve[data.form_curve[entry]])
-    steps = np.zeros((3 * len(rho) + 1, nodes, nodes if len(rho) else 1))
+    steps = np.empty((3 * len(rho) + 1, nodes, nodes if len(rho) else 1))
     forward, backward, by_rho = steps[: len(rho)], steps[len(rho) :], steps[2 * len(rho) :]
     for t in range(len(rho)):
-        for i in range(nodes):
+        # The grid is symmetric, so the second half of each matrix mirrors the first.
+        for i in range(nodes // 2):
             _conditional(grid, grid[i], rho[t], forward[t, i], by_rho[t, i])
-            for j in range(nodes):
-                backward[t, j, i] = forward[t, i, j]
+            for j in span(0, nodes):
+                k, m = np.uintp(nodes - 1 - i), np.uintp(nodes - 1) - j
+                backward[t, j, i] = backward[t, m, k] = forward[t, k, m] = forward[t, i, j]
+                by_rho[t, k, m] = by_rho[t, i, j]
     _conditional(grid, 0.0, 0.0, line[0], line[1])
     return Tables(by_answer[0], by_answer[1], by_form, forward, backward, by_rho, line[0])
 
@@ -238,6 +249,13 @@ def _weigh_row(
 ) -> None:
     """A row's likelihood relative to its peak, on the window where its own posterior matters."""
     row, grid, nodes = chain.row[slot], data.grid, len(data.grid)
+    likelihood, shared = chain.likelihood[slot], len(chain.memo) > 0 and shift == tilt == 0
+    if shared and chain.memo[row, nodes + 1]:
+        memo = chain.memo[row]
+        low, high = int(memo[nodes]), int(memo[nodes + 1])
+        _copy(memo, likelihood, low, high)
+        chain.low[slot], chain.high[slot], chain.log_peak[slot] = low, high, memo[nodes + 2]
+        return
     constant, statistic = 0.0, 0.0
     for entry in span(data.row_start[row], data.row_start[row + 1]):
         constant += tables.constant[data.row_answer[entry]]
@@ -257,10 +275,20 @@ def _weigh_row(
         low -= BLOCK
     while high < nodes and _height(pull, grid, normaliser, high) > floor:
         high += BLOCK
-    top, likelihood = (statistic + tilt) * grid[peak] - normaliser[peak], chain.likelihood[slot]
+    top = (statistic + tilt) * grid[peak] - normaliser[peak]
     for q in span(low, high):
         likelihood[q] = exp((statistic + tilt) * grid[q] - normaliser[q] - top)
     chain.low[slot], chain.high[slot], chain.log_peak[slot] = low, high, constant + top
+    if shared:
+        memo = chain.memo[row]
+        _copy(likelihood, memo, low, high)
+        memo[nodes], memo[nodes + 1], memo[nodes + 2] = low, high, constant + top
+
+
+@inline
+def _copy(source: np.ndarray, target: np.ndarray, low: int, high: int) -> None:
+    for q in span(low, high):
+        target[q] = source[q]
 
 
 @inline

@@ -1,0 +1,93 @@
+"""Simulation-based calibration (Talts et al. 2018) of a small model from each family.
+
+    python benchmarks/calibration.py [REPLICATIONS]
+
+Values are drawn from the priors here, apart from the package's graphs. If the posteriors are
+right, each true value's rank among its posterior draws is uniform.
+"""
+
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import lirt_bayes as lb
+from lirt_bayes.analysis.screen import adjusted
+from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+
+KEPT, BINS = 99, 10
+SHARED = {"threshold": "normal(0, 1)", "sd": "lognormal(0, 0.3)"}
+
+
+def longitudinal(rng):
+    priors = {"discrimination": "lognormal(0.3, 0.3)", "mean": "normal(0, 0.5)", "correlation": "beta(4, 2)"}
+    values = {
+        "discrimination": rng.lognormal(0.3, 0.3, 5),
+        "threshold": rng.normal(0, 1, 10),
+        "mean": rng.normal(0, 0.5),
+        "sd": rng.lognormal(0, 0.3),
+        "correlation": 2 * rng.beta(4, 2) - 1,
+    }
+    return lb.LongitudinalGPCM(drift=["item1"], priors=SHARED | priors), lb.new_design(80, 4, 3, times=2), values
+
+
+def gmfml(rng):
+    priors = {
+        "discrimination": "lognormal(0, 0.3)",
+        "growth": "normal(0, 0.5)",
+        "ar": "beta(4, 3)",
+        "severity_spread": "half_normal(0.5)",
+        "log_sd_mean": "normal(-0.5, 0.3)",
+        "log_sd_spread": "half_normal(0.3)",
+    }
+    log_slopes = rng.normal(0, 0.3, 3)
+    values = {
+        "discrimination": np.exp(log_slopes - log_slopes.mean()),
+        "threshold": rng.normal(0, 1, 6),
+        "growth": [0, rng.normal(0, 0.5)],
+        "sd": rng.lognormal(0, 0.3),
+        "ar": 2 * rng.beta(4, 3) - 1,
+        "severity_spread": abs(rng.normal(0, 0.5)),
+        "log_sd_mean": rng.normal(-0.5, 0.3),
+        "log_sd_spread": abs(rng.normal(0, 0.3)),
+    }
+    design = lb.new_design(40, 3, 3, times=3, raters=4, raters_per_person=2)
+    return lb.GMFML(priors=SHARED | priors), design, values
+
+
+def ranks(family, seed):
+    rng = np.random.default_rng(seed)
+    spec, design, given = family(rng)
+    layout, truth = simulation_setup(spec, design, given, rng)
+    data, trait = draw_responses(layout, truth, rng)
+    fit = lb.sample(spec, data, seed=seed, draws=500, progress=False)
+    found = {}
+    for name, draws in fit.draws(KEPT).items():
+        below = (draws < (truth | {k: v for k, v in given.items() if k not in truth})[name]).sum(0)
+        found |= {f"{name}[{i}]": rank for i, rank in enumerate(below)}
+    # Traits too, which tests the scoring.
+    values = lb.plausible_values(fit, count=KEPT, seed=seed).filter(like="pv").to_numpy()
+    found |= {f"trait[{i}]": (values[i] < trait.ravel()[i]).sum() for i in range(2)}
+    return found
+
+
+def main(replications=200):
+    for family in (longitudinal, gmfml):
+        table = pd.DataFrame([ranks(family, seed) for seed in range(replications)])
+        p = table.apply(lambda column: stats.chisquare(np.bincount(column * BINS // (KEPT + 1), minlength=BINS)).pvalue)
+        pooled = np.bincount(table.to_numpy().ravel() * BINS // (KEPT + 1)) / table.size
+        print(
+            f"{family.__name__}: {replications} replications, {len(p)} quantities; smallest p "
+            f"{p.min():.3f} ({p.idxmin()}), {adjusted(p, 'holm').min():.2f} after Holm; "
+            f"{(p < 0.05).sum()} below 0.05\n  share of ranks by tenth: {pooled.round(3)}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    import warnings
+
+    # Every fit counts, converged or not: leaving some out would itself distort the ranks.
+    warnings.simplefilter("ignore", lb.ConvergenceWarning)
+    main(*map(int, sys.argv[1:]))
