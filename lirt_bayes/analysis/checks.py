@@ -9,7 +9,7 @@ import pandas as pd
 from lirt_bayes.analysis.predictive import Replicates, item_means, replicate, score_distribution
 from lirt_bayes.analysis.residuals import Residuals, mean_squares, misfit, q3, residuals
 from lirt_bayes.analysis.scale import item_information
-from lirt_bayes.design.labels import describe
+from lirt_bayes.design.labels import describe, with_ids
 from lirt_bayes.errors import listing
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied
@@ -47,7 +47,7 @@ class Checks:
     def persons(self) -> pd.DataFrame:
         """Infit and outfit over all of a person's responses."""
         table = mean_squares(self.residuals, self.fit.data.person, self.fit.data.n_persons)
-        return self.fit.data.persons.join(table.assign(flag=misfit(table, 0, 2)), lsuffix="_id")
+        return with_ids(self.fit.data.persons, table.assign(flag=misfit(table, 0, 2)))
 
     def item_means(self, time: object = None) -> pd.DataFrame:
         """Item means by sum score with 95% and 99% envelopes, at one occasion or over all."""

@@ -43,10 +43,11 @@ class Integral:
         """Draws x persons."""
         raise NotImplementedError
 
-    def traits(self, each: int, rng: np.random.Generator) -> Blocks:
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
         """Blocks of (persons, their rows, array of row x trait draw x occasion).
 
-        There are `each` trait draws for every parameter draw. Persons may share a row.
+        There are `each` trait draws for every parameter draw. Persons may share a row, and
+        rows may share their quantiles unless they are `unlinked`.
         """
         raise NotImplementedError
 
@@ -54,7 +55,7 @@ class Integral:
         """For each parameter draw: its values, one draw of the flattened traits, and of the locations."""
         data = self.design.data
         visit, condition = data.visit[data.rating_start], self.design.raters.condition
-        traits = trait_array(self, 1, rng).reshape(self.count, -1).astype(float)
+        traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1).astype(float)
         for values, trait in zip(self.spread_out(self.count), traits, strict=True):
             yield values, trait, trait[visit] - self.implied.offset(values)[condition]
 
@@ -63,18 +64,20 @@ class Integral:
         return [one_draw(self.draws, i) for i in rows]
 
 
-def integral(design: Design, draws: Values) -> Integral:
-    return OnGrid(design, draws) if design.can_integrate else ByImportance(design, draws)
+def integral(design: Design, draws: Values, grid: Grid | None = None) -> Integral:
+    """A given `grid` is kept if it is good enough for drawing traits."""
+    return OnGrid(design, draws, grid) if design.can_integrate else ByImportance(design, draws)
 
 
 class OnGrid(Integral):
-    def __init__(self, design: Design, draws: Values) -> None:
+    def __init__(self, design: Design, draws: Values, grid: Grid | None) -> None:
         super().__init__(design, draws)
         self.cells = group_patterns(design)
         self.arrays = flat(self.cells.arrays | {"first": design.items.first})
-        self.grid = Grid(reach=6.0)
+        self.grid = grid or Grid(reach=6.0)
+        tolerance = 1e-3 * design.data.n_persons if grid else 0.005
         for values in self.spread_out(12):
-            self.grid, error = refine_at(self.arrays, self.grid, self.arguments(values), 0.005)
+            self.grid, error = refine_at(self.arrays, self.grid, self.arguments(values), tolerance)
             self.error = max(self.error, error)
 
     def arguments(self, values: Values) -> Values:
@@ -110,13 +113,14 @@ class OnGrid(Integral):
         in_threads(fill, range(self.count))
         return found
 
-    def traits(self, each: int, rng: np.random.Generator) -> Blocks:
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
         from scipy.stats import qmc
 
         times, total = self.design.data.n_times, each * self.count
         uniform = (
             qmc.Sobol(times, rng=rng).random_base2(int(np.ceil(np.log2(total))))[:total] + 2.0**-31
         )
+        turn = rng.random(times) * unlinked
         # A draw is spread evenly over its node's cell, which on a finer grid adds no visible variance.
         patterns = patterns_on(self.arrays, self.grid.finer(3 if self.grid.nodes < 500 else 1.5))
         starts, arguments = (
@@ -142,7 +146,7 @@ class OnGrid(Integral):
             ) -> np.ndarray:
                 own, given = uniform[i * each : (i + 1) * each], arguments[i]
                 z = (
-                    draw_on_grid(*kernel_arguments(given), part, own)
+                    draw_on_grid(*kernel_arguments(given), part, own, turn)
                     - given["shift"][population, None]
                 )
                 for t, rho in enumerate(given["correlation"], 1):
@@ -271,7 +275,7 @@ class ByImportance(Integral):
             chosen,
         )
 
-    def traits(self, each: int, rng: np.random.Generator) -> Blocks:
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
         persons = np.arange(self.design.data.n_persons)
 
         def draw(task: tuple[Values, np.random.Generator]) -> np.ndarray:
@@ -296,9 +300,9 @@ class ByImportance(Integral):
             yield values, state.trait[0] + given["pivot"], state.location + given["pivot"]
 
 
-def trait_array(source: Integral, each: int, rng: np.random.Generator) -> np.ndarray:
+def trait_array(source: Integral, each: int, rng: np.random.Generator, unlinked: bool = False) -> np.ndarray:
     """All of `source.traits` at once, as draws x persons x occasions."""
     found = np.empty((each * source.count, *source.design.data.seen.shape), np.float32)
-    for persons, rows, block in source.traits(each, rng):
+    for persons, rows, block in source.traits(each, rng, unlinked):
         found[:, persons] = block[rows].swapaxes(0, 1)
     return found

@@ -185,7 +185,10 @@ class RaterReport:
         pull = np.add.reduceat(-found.alpha * found.residual, lead, axis=1)
         information = np.add.reduceat(found.alpha**2 * found.variance, lead, axis=1)
         share = 1 / (1 + found.spread**2 * information)
-        return share * (pull + information * found.deviation), share * information
+        # Weighing a deviation by the information at its own location would favour inward ones.
+        condition = self.fit.design.raters.condition
+        usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
+        return (pull + usual * found.deviation) / (1 + found.spread**2 * usual), share * information
 
     def _contrast(
         self,

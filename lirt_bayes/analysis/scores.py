@@ -12,7 +12,9 @@ from lirt_bayes.analysis.scale import expected_sum
 from lirt_bayes.data.align import aligned
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, for_persons
+from lirt_bayes.design.labels import with_ids
 from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.inference.grid import Grid
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.results.fit import Z_95, Fit
 from lirt_bayes.results.implied import Implied
@@ -152,7 +154,9 @@ def posterior_blocks(
     else:
         draws = fit.draws(sets)
     if design.can_integrate:
-        yield from integral(design, draws).traits(total // sets, rng)
+        # On the fit's own grid, a person's score does not depend on who else is scored.
+        grid = Grid(**fit.info["grid"]).wider(1) if "grid" in fit.info else None
+        yield from integral(design, draws, grid).traits(total // sets, rng)
         return
     for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
         part = for_persons(fit.design, design.data.select_persons(np.isin(everyone, persons)))
@@ -268,4 +272,4 @@ def _keyed(data: Responses, columns: Columns) -> pd.DataFrame:
     )
     table = table.assign(**{name: column.ravel() for name, column in columns.items()})
     ids = data.persons.loc[data.persons.index.repeat(data.n_times)].reset_index(drop=True)
-    return ids.join(table, lsuffix="_id")
+    return with_ids(ids, table)

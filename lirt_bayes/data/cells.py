@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ def fold(name: object) -> str:
     return " ".join(str(name).split()).casefold()
 
 
+@lru_cache(maxsize=50_000, typed=True)
 def squeeze(name: object) -> str:
     """A column name without regard to letter case, spaces and underscores."""
     return re.sub(r"[\s_]", "", fold(name))
@@ -45,16 +47,25 @@ def tidy_number(number: float) -> int | float:
     return int(number) if float(number).is_integer() else float(number)
 
 
-def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each row's position among the column's distinct values (-1 if empty), and those values."""
-    codes, values = pd.factorize(column)
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return pd.factorize(column)
+    codes, values = column.array.codes, column.cat.categories
+    used = np.zeros(len(values) + 1, bool)
+    used[codes] = True
+    return (codes, values) if used[:-1].all() else (recode(codes, np.cumsum(used[:-1]) - 1), values[used[:-1]])
+
+
+def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
+    codes, values = factorize(column)
     return codes, values.tolist()
 
 
 def recode(codes: np.ndarray, new: Iterable[Any], empty: float = -1) -> np.ndarray:
     """`new[codes]`, with `empty` where a code is -1."""
     table = np.append(new if isinstance(new, np.ndarray) else list(new), empty)
-    return table.astype(np.int32 if isinstance(empty, int) else float)[codes]
+    return table.astype(np.int32 if isinstance(empty, int) else float).take(codes)
 
 
 def natural_order(label: object) -> tuple[int, Any]:
@@ -69,7 +80,8 @@ def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Codes and sorted labels of a grouping column, with respellings of a label merged."""
     codes, values = distinct(column)
     keys = [meaning(value) for value in values]
-    commonest_first = np.argsort(-np.bincount(codes[codes >= 0], minlength=len(values)))
+    respelled = len(set(keys)) < len(keys)
+    commonest_first = np.argsort(-np.bincount(codes[codes >= 0])) if respelled else np.arange(len(keys))
     spelling: dict[float | str, Any] = {}
     for i in commonest_first:
         if keys[i] != "":
@@ -82,16 +94,16 @@ def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 
 def identifiers(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Codes and sorted labels of an id column. Ids such as 007 and NA stay as typed."""
-    codes, values = pd.factorize(column)
+    codes, values = factorize(column)
     text = pd.Series(values).astype(str).str.strip()
     text = text.mask(text == "")
-    whole = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-    if not whole.str.fullmatch(r"-?\d+[.,]\d+").any():
-        text = whole
+    if text.str.contains(r"[.,]").any():
+        whole = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+        text = text if whole.str.fullmatch(r"-?\d+[.,]\d+").any() else whole
     if text.dropna().str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-        text = text.astype("Int64")
+        text = text.astype("int64[pyarrow]")
     merged, labels = pd.factorize(text, sort=True)
-    if labels.dtype == "Int64":
+    if labels.dtype.kind == "i":
         return recode(codes, merged), labels.astype("int64")
     twins = labels[labels.str.lower().duplicated(keep=False)]
     if len(twins):
@@ -106,20 +118,24 @@ def identifiers(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
 def numbers(column: pd.Series) -> np.ndarray:
     """A column as floats, NaN where it is blank."""
     codes, values = distinct(column)
+    return recode(codes, as_numbers(values, column.name), np.nan)
+
+
+def as_numbers(values: list[Any], name: object) -> np.ndarray:
     with_comma = [value for value in values if "," in str(value)]
     if with_comma and all(_THOUSANDS.fullmatch(str(value).strip()) for value in with_comma):
         raise InputError(
-            f"Column '{column.name}' has '{with_comma[0]}', whose comma may mark decimals or "
+            f"Column '{name}' has '{with_comma[0]}', whose comma may mark decimals or "
             "thousands. Save the column with decimal points and no thousands separator."
         )
     parsed = [np.nan if is_blank(value) else meaning(value) for value in values]
     for value, number in zip(values, parsed, strict=True):
         if isinstance(number, str) or np.isinf(number):
             raise InputError(
-                f"Column '{column.name}' holds numbers, but also '{value}'. "
+                f"Column '{name}' holds numbers, but also '{value}'. "
                 "Correct that value or leave its cell empty."
             )
-    return recode(codes, parsed, np.nan)
+    return np.array(parsed, float)
 
 
 def is_numeric(values: list[Any]) -> bool:

@@ -23,7 +23,8 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The one column of this name, however it is capitalised and spaced."""
     headers = [str(header) for header in table.columns]
     for spelling in (str, squeeze):
-        found = [i for i, header in enumerate(headers) if spelling(header) == spelling(name)]
+        wanted = spelling(name)
+        found = [i for i, header in enumerate(headers) if spelling(header) == wanted]
         if len(found) == 1:
             return table.iloc[:, found[0]].rename(name)
         if found:

@@ -4,6 +4,7 @@ import csv
 import io
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
@@ -75,9 +76,10 @@ def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tupl
 
 
 def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
+    lines, is_wanted = list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN)), cache(is_wanted)
+
     def opening(separator: str) -> list[list[str]]:
-        lines = io.StringIO(text[:1_000_000], newline="")
-        return list(islice(csv.reader(lines, delimiter=separator), HEADER_WITHIN))
+        return list(csv.reader(lines, delimiter=separator))
 
     found = {separator: _header(opening(separator), is_wanted) for separator in SEPARATORS}
     if max(found[separator][0][1] for separator in SEPARATORS[:-1]) > 1:
@@ -87,7 +89,9 @@ def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
     if width == 0:
         raise InputError("The file is empty. It needs a header row and at least one row of data.")
     names = opening(separator)[row]
-    require_within("items", len(names) // 100, "The header", "Keep only the columns needed.")
+    require_within("columns", len(names), "The file", "Keep only those that the model needs.")
+    if any(any(cells[len(names) :]) for cells in opening(separator)[row + 1 :]):
+        raise InputError("Some rows have more cells than the header. Name every column, and quote cells that hold the separator.")
     table = pd.read_csv(
         io.BytesIO(text.encode()),
         sep=separator,
@@ -97,6 +101,7 @@ def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
         skip_blank_lines=False,
         skipinitialspace=separator != "\t",
         index_col=False,
+        low_memory=False,
     )
     # pandas renames a repeated name, which would hide the repeat from the column look-up.
     if len(names) == table.shape[1]:

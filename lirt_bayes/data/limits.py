@@ -4,6 +4,7 @@ from lirt_bayes.errors import InputError
 
 LIMITS = {
     "bytes": 1_000_000_000,
+    "columns": 20_000,
     "categories": 101,
     "items": 2_000,
     "raters": 50_000,

@@ -41,17 +41,17 @@ def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occas
         keys = [dates.get(value, cells.meaning(value)) for value in values]
         return _declared(column.name, codes, values, keys, layout, dated=bool(dates))
     if dates:
-        moments = cells.recode(codes, (dates.get(value, np.nan) for value in values), np.nan)
+        moments = np.array([dates.get(value, np.nan) for value in values])
     elif cells.is_numeric(filled) or not filled:
-        moments = cells.numbers(column)
+        moments = cells.as_numbers(values, column.name)
     else:
         raise InputError(
             f"Column '{column.name}' names occasions in words ({listing(filled)}), whose order "
             "cannot be guessed. List them, first to last, in 'times'."
         )
     if layout.time_bins:
-        return _binned(moments, layout, bool(dates))
-    codes, times = pd.factorize(moments, sort=True)
+        return _binned(cells.recode(codes, moments, np.nan), layout, bool(dates))
+    ranks, times = pd.factorize(moments, sort=True)
     require_within(
         "occasions",
         len(times),
@@ -59,7 +59,7 @@ def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occas
         "Group them with 'time_bins', or name the column in 'age' for each person's own times.",
     )
     label = _iso_date if dates else cells.tidy_number
-    return Occasions(codes, [label(time) for time in times], times)
+    return Occasions(cells.recode(codes, ranks), [label(time) for time in times], times)
 
 
 def visits_by_age(person: np.ndarray, age: np.ndarray) -> Occasions:

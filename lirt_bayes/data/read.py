@@ -15,7 +15,7 @@ from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.occasions import Occasions, read_occasions
 from lirt_bayes.data.responses import Responses, combine
-from lirt_bayes.data.rows import Rows, read_rows, selected_rows
+from lirt_bayes.data.rows import read_rows, selected_rows
 from lirt_bayes.errors import InputError, listing
 
 
@@ -76,41 +76,40 @@ def read_layout(
         table = read_table(source, Vocabulary(layout), layout.sheet)
     table = selected_rows(table, layout, notes)
 
-    wide_times = None
-    if layout.item:
-        items, parts = _long_parts(table, layout, notes)
-    else:
-        items, parts, wide_times = _wide_parts(table, layout, notes)
+    items, columns, wide_times = (_long_columns if layout.item else _wide_columns)(table, layout, notes)
     given = {squeeze(item): scale for item, scale in (known or {}).items()}
     settled = {i: given[squeeze(item)] for i, item in enumerate(items) if squeeze(item) in given}
-    declared = {} if len(settled) == len(items) else scales.declared_scales(layout, items)
-    declared |= settled
-    found = [
-        scales.answers(item, values, rows, declared.get(item, ()), layout)
-        for item, values, rows in parts
-    ]
-    sizes = [len(part.rows) for part in found]
-    if not sum(sizes):
+    if len(settled) == len(items):
+        layout = layout.replace(categories=None, reverse=())
+    declared = scales.declared_scales(layout, items) | settled
+    found = [scales.answers(values, item, declared, layout) for item, values in columns]
+    if not any(part.filled[:-1].any() for part in found):
         raise InputError("The table holds no responses. Check the item columns and 'missing'.")
     categories = scales.complete_scales(found, declared, items, notes)
-    row = np.concatenate([part.rows for part in found])
-    item = np.repeat(np.array([part.item for part in found], np.int32), sizes)
-    score = np.concatenate([scales.scores(p, categories[p.item], table.index) for p in found])
-    to_reverse = () if len(settled) == len(items) else layout.reverse
-    for i in {scales.item_position(name, items, "reverse") for name in to_reverse} - set(settled):
-        score[item == i] = len(categories[i]) - 1 - score[item == i]
+    for i in {scales.item_position(name, items, "reverse") for name in layout.reverse} - set(settled):
         categories[i] = categories[i][::-1]
 
-    rows = read_rows(table, layout, np.bincount(row, minlength=len(table)) > 0, notes)
-    occasions = wide_times or rows.occasions
-    time = np.repeat(occasions.codes, sizes) if wide_times else occasions.codes[row]
+    # Everything below is an array of table rows x score columns, or broadcasts to one.
+    score = np.array([scales.scores(part, categories, table.index) for part in found])
+    rows = read_rows(table, layout, score.max(0) >= 0, notes)
+    score, occasions = np.ascontiguousarray(score.T), wide_times or rows.occasions
+    time = occasions.codes[None] if wide_times else occasions.codes[:, None]
+    item = np.array([item for item, _ in columns], np.int32).T
+    filled = (score >= 0) & rows.usable[:, None]
+    complete = filled.all()
+
+    def entries(values: np.ndarray) -> np.ndarray:
+        whole = np.broadcast_to(values.astype(np.int32, copy=False), filled.shape)
+        return whole.flatten() if complete else whole[filled]
+
+    person, facets = entries(rows.person[:, None]), [entries(level[:, None]) for level in rows.facet.T]
     data = Responses(
-        person=rows.person[row],
-        time=time.astype(np.int32),
-        item=item,
-        rater=rows.rater[row],
-        facet=rows.facet[row],
-        score=score,
+        person=person,
+        time=entries(time),
+        item=entries(item),
+        rater=entries(rows.rater[:, None]) if rows.raters else np.zeros(len(person), np.int32),
+        facet=np.array(facets, np.int32).reshape(len(facets), len(person)).T,
+        score=entries(score),
         persons=rows.persons,
         times=occasions.labels,
         time_values=occasions.times,
@@ -121,74 +120,66 @@ def read_layout(
         covariates=rows.covariates,
         ages=rows.ages,
     )
-    data = data.select(_each_once(data, row, rows, table.index, layout, notes))
+    key = combine(data.person, data.time, *[data.rater] * bool(data.raters), *data.facet.T, data.item)
+    if not (key[1:] > key[:-1]).all():
+        data = data.select(_each_once(data, key, table.index[filled.nonzero()[0]], layout, notes))
     if not len(data):
         raise InputError(f"No responses are left. {' '.join(notes)}")
     return replace(data, notes=tuple(notes))
 
 
-type Part = tuple[int, pd.Series, np.ndarray]
+# The items; each score column with its item, or its rows' items; and any occasions in column names.
+type Found = tuple[list[str], list[tuple[Any, pd.Series]], Occasions | None]
 
 
-def _long_parts(
-    table: pd.DataFrame, layout: Layout, notes: list[str]
-) -> tuple[list[str], list[Part]]:
-    """The items, and for each its number, its cells and their rows."""
+def _long_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Found:
     names, values = column(table, str(layout.item)), column(table, str(layout.score))
-    require_within("items", names.nunique(), f"Column '{layout.item}'", "Is it the right column?")
+    require_within("items", len(cells.factorize(names)[1]), f"Column '{layout.item}'", "Is it the right column?")
     codes, labels = cells.levels(names)
     items = [str(label) for label in labels]
-    nameless = [i for i in np.flatnonzero(codes < 0) if not cells.is_blank(values.iloc[i])]
+    nameless = [i for i, value in values[codes < 0].dropna().items() if not cells.is_blank(value)]
     if nameless and layout.unidentified == "error":
         raise InputError(
-            f"Column '{layout.item}' is empty in row {table.index[nameless[0]]}, which has a score. "
+            f"Column '{layout.item}' is empty in row {nameless[0]}, which has a score. "
             'Fill it in, or set unidentified = "drop".'
         )
     if nameless:
         notes.append(f"{len(nameless):,} rows without '{layout.item}' were left out.")
-    used = [scales.item_position(name, items, "items") for name in layout.items]
-    if used and len(used) < len(items):
-        notes.append(f"Items not listed were left out: {listing(np.delete(items, used))}.")
-    by_item = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes + 1))[:-1])[1:]
-    by_item = [by_item[i] for i in used] or by_item
-    parts = [(i, values.iloc[rows], rows) for i, rows in enumerate(by_item)]
-    return list(layout.items) or items, parts
+    if layout.items:
+        used = [scales.item_position(name, items, "items") for name in layout.items]
+        if len(used) < len(items):
+            notes.append(f"Items not listed were left out: {listing(np.delete(items, used))}.")
+        codes = cells.recode(codes, (used.index(i) if i in used else -1 for i in range(len(items))))
+    return _each_named_once(list(layout.items) or items), [(codes, values)], None
 
 
-def _wide_parts(
-    table: pd.DataFrame, layout: Layout, notes: list[str]
-) -> tuple[list[str], list[Part], Occasions | None]:
-    """As `_long_parts`, with each column's occasion where the column names give one."""
+def _wide_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Found:
     count = len(layout.items or layout.columns or ()) or table.shape[1] - len(layout.key_columns())
     require_within("items", count, "The table", "List the ones to use in 'items'.")
     columns = score_columns(table, layout, notes)
     named = layout.columns if isinstance(layout.columns, dict) else layout.items
-    items = list(named) or [found.item for found in columns]
+    items = _each_named_once(list(named) or [found.item for found in columns])
+    position = {item: i for i, item in enumerate(items)}
+    parts = [(position[found.item], found.values) for found in columns]
+    if not layout.columns:
+        return items, parts, None
+    times = read_occasions(pd.Series([found.time for found in columns], name="columns"), layout, notes)
+    # In this order a table that is sorted by person needs no further sorting.
+    order = np.lexsort(([item for item, _ in parts], times.codes))
+    return items, [parts[i] for i in order], replace(times, codes=times.codes[order])
+
+
+def _each_named_once(items: list[str]) -> list[str]:
     spelled = pd.Index(map(squeeze, items))
     if spelled.has_duplicates:
         raise InputError(f"Item '{items[spelled.duplicated().argmax()]}' is named twice. Drop one.")
-    every_row, position = np.arange(len(table)), {item: i for i, item in enumerate(items)}
-    parts = [(position[found.item], found.values, every_row) for found in columns]
-    if not layout.columns:
-        return items, parts, None
-    times = pd.Series([found.time for found in columns], name="columns")
-    return items, parts, read_occasions(times, layout, notes)
+    return items
 
 
-def _each_once(
-    data: Responses,
-    row: np.ndarray,
-    rows: Rows,
-    numbers: pd.Index,
-    layout: Layout,
-    notes: list[str],
-) -> np.ndarray:
-    """The positions of the responses to keep, in sorted order."""
-    usable = np.flatnonzero(rows.usable[row])
-    keys = (data.person, data.time, data.rater, *data.facet.T, data.item)
-    key = combine(*(part[usable] for part in keys))
-    order = np.argsort(key, kind="stable")
-    position, repeat = usable[order], np.diff(key[order]) == 0
+def _each_once(data: Responses, key: np.ndarray, row: pd.Index, layout: Layout, notes: list[str]) -> np.ndarray:
+    """The positions of the responses to keep, in the order of their keys."""
+    position = np.argsort(key, kind="stable")
+    repeat = np.diff(key[position]) == 0
     if not repeat.any():
         return position
     if layout.duplicates == "error":
@@ -197,7 +188,7 @@ def _each_once(
         raise InputError(
             f"Person {data.person_name(data.person[first])} has two responses to "
             f"'{data.items[data.item[first]]}' at time {data.times[data.time[first]]}{by} (rows "
-            f"{numbers[row[first]]} and {numbers[row[second]]}; {repeat.sum():,} repeats in all). "
+            f"{row[first]} and {row[second]}; {repeat.sum():,} repeats in all). "
             "If a column tells them apart, add it to 'person', 'time', 'rater' or 'facets'. "
             'Otherwise correct the rows, or set duplicates = "first", "last" or "drop".'
         )

@@ -102,21 +102,23 @@ class Responses:
     @cached_property
     def seen(self) -> np.ndarray:
         """Whether each person gave any response at each occasion."""
-        counts = np.bincount(self.visit, minlength=self.n_persons * self.n_times)
-        return counts.reshape(self.n_persons, self.n_times) > 0
-
-    @cached_property
-    def rating(self) -> np.ndarray:
-        """Numbers the ratings: the responses that share a person, occasion, rater and facets."""
-        changed = np.zeros(len(self), bool)
-        for key in (self.visit, self.rater, *self.facet.T):
-            changed[1:] |= key[1:] != key[:-1]
-        return np.cumsum(changed)
+        seen = np.zeros((self.n_persons, self.n_times), bool)
+        seen[self.person[self.rating_start], self.time[self.rating_start]] = True
+        return seen
 
     @cached_property
     def rating_start(self) -> np.ndarray:
-        """The first response of each rating."""
-        return np.flatnonzero(np.diff(self.rating, prepend=-1))
+        """Where each rating starts: the responses that share a person, occasion, rater and facets."""
+        changed = np.zeros(len(self), bool)
+        changed[:1] = True
+        for key in (self.person, self.time, *[self.rater] * bool(self.raters), *self.facet.T):
+            changed[1:] |= key[1:] != key[:-1]
+        return np.flatnonzero(changed)
+
+    @cached_property
+    def rating(self) -> np.ndarray:
+        """Each response's rating."""
+        return np.repeat(np.arange(len(self.rating_start)), np.diff(self.rating_start, append=len(self)))
 
     @cached_property
     def by_item_name(self) -> np.ndarray:
@@ -199,12 +201,14 @@ class Responses:
 
 def combine(*keys: np.ndarray) -> np.ndarray:
     """One integer per entry that sorts and compares as the non-negative keys do together."""
-    combined = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
+    combined, span = keys[0].astype(np.int64), int(keys[0].max(initial=0)) + 1
+    for key in keys[1:]:
         size = int(key.max(initial=0)) + 1
-        if (int(combined.max(initial=0)) + 1) * size >= 2**62:
-            combined = np.unique(combined, return_inverse=True)[1]
-        combined = combined * size + key
+        if span * size >= 2**62:
+            combined, span = np.unique(combined, return_inverse=True)[1], len(combined)
+        combined *= size
+        combined += key
+        span *= size
     return combined
 
 

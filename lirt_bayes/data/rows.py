@@ -33,12 +33,14 @@ class Rows:
 
 def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.DataFrame:
     """The rows that are not empty, and that `where` and `times` select."""
+    if table.empty:
+        raise InputError("The table holds no responses. It needs at least one row of data.")
     empty = np.arange(len(table))
     for i in range(table.shape[1]):
         if len(empty):
-            codes, values = pd.factorize(table.iloc[empty, i])
+            codes, values = cells.factorize(table.iloc[:, i] if i == 0 else table.iloc[empty, i])
             blank = pd.Series(values).astype(str).str.strip() == ""
-            empty = empty[np.append(blank, True)[codes]]
+            empty = empty[np.append(blank, True).take(codes)]
     keep = np.ones(len(table), bool)
     keep[empty] = False
     for name, wanted in layout.where.items():
@@ -56,20 +58,16 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
             labels = listing(values[other].unique())
             notes.append(f"{other.sum():,} rows at times not listed ({labels}) were left out.")
             keep[keep] = ~other
+    if not keep.any():
+        raise InputError(f"The table holds no responses. {' '.join(notes)}")
     return table if keep.all() else table[keep]
 
 
 def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:
     nothing = np.zeros(len(table), np.int32)
     ids = {name: cells.identifiers(column(table, name)) for name in layout.person}
-    ids = ids or {"person": (np.arange(len(table)), pd.RangeIndex(1, len(table) + 1))}
-    known = np.all([codes >= 0 for codes, _ in ids.values()], axis=0)
-    person = np.full(len(table), -1, np.int32)
-    person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
-    persons = pd.DataFrame(
-        {name: found[codes[known][first]] for name, (codes, found) in ids.items()}
-    )
-
+    ids = ids or {"person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))}
+    person, persons = _persons(ids)
     keys = {name: codes for name, (codes, _) in ids.items()}
     occasions = Occasions(nothing, [1], np.zeros(1))
     if layout.age:
@@ -79,7 +77,7 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
         occasions = read_occasions(column(table, layout.time), layout, notes)
         keys[layout.time] = occasions.codes
     elif layout.age:
-        occasions = visits_by_age(person, np.where(answered & known, age, np.nan))
+        occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan))
     conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
     if layout.rater:
         codes, found = cells.identifiers(column(table, layout.rater))
@@ -111,6 +109,16 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
         covariates=pd.DataFrame(covariates, index=persons.index),
         ages=ages,
     )
+
+
+def _persons(ids: dict[str, tuple[np.ndarray, pd.Index]]) -> tuple[np.ndarray, pd.DataFrame]:
+    """Each row's person, or -1 if an id is missing, and the persons' ids."""
+    (name, (person, labels)), *others = ids.items()
+    if not others:
+        return person, pd.DataFrame({name: labels})
+    known, person = np.all([codes >= 0 for codes, _ in ids.values()], axis=0), np.full_like(person, -1)
+    person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
+    return person, pd.DataFrame({name: found[codes[known][first]] for name, (codes, found) in ids.items()})
 
 
 def _identified(

@@ -1,6 +1,6 @@
 """Response codes to scores 0, 1, 2, ... Nothing is renumbered or collapsed unasked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +16,23 @@ from lirt_bayes.errors import InputError, listing, suggestion
 
 @dataclass(frozen=True)
 class Answers:
-    """The filled cells of one item in one column, as positions among their distinct values."""
+    """A column of scores, with each cell as a position in a table of its items x its distinct values.
 
-    item: int
+    Each item has one further place, first in its row, for empty cells. A last row is for cells of
+    no item. `filled` marks the places that occur and are not missing.
+    """
+
     column: str
-    rows: np.ndarray
-    codes: np.ndarray
+    items: np.ndarray
     values: list[Any]
+    place: np.ndarray
+    filled: np.ndarray
+
+    def used(self) -> Iterator[tuple[int, np.ndarray, list[Any]]]:
+        """Each item, with its filled places in the flat table and their values."""
+        for i, item in enumerate(self.items):
+            own = np.flatnonzero(self.filled[i])
+            yield int(item), i * self.filled.shape[1] + own, [self.values[k - 1] for k in own]
 
 
 def item_position(name: object, items: Sequence[str], key: str) -> int:
@@ -52,21 +62,24 @@ def declared_scales(layout: Layout, items: Sequence[str]) -> dict[int, tuple[Any
 
 
 def answers(
-    item: int, column: pd.Series, rows: np.ndarray, scale: Sequence[Any], layout: Layout
+    column: pd.Series, item: int | np.ndarray, declared: dict[int, tuple[Any, ...]], layout: Layout
 ) -> Answers:
-    """The cells of `column`, which lie in `rows` of the table, less those that are missing."""
+    """`item` is the column's item, or in a long table each row's, with -1 for none."""
     codes, values = cells.distinct(column)
-    missing = {cells.meaning(code) for code in layout.missing}
-    valid = {cells.meaning(code) for code in scale}
     if len(values) > 1000:
-        require_within("categories", len(values), f"Column '{column.name}'", "Is it an item?")
-    filled = [
-        key in valid or not (key in missing or cells.is_blank(value))
-        for value, key in zip(values, map(cells.meaning, values), strict=True)
-    ]
-    codes = cells.recode(codes, np.where(filled, np.cumsum(filled) - 1, -1))
-    values = [value for value, keep in zip(values, filled, strict=True) if keep]
-    return Answers(item, str(column.name), rows[codes >= 0], codes[codes >= 0], values)
+        require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
+    items, place = np.array([item] if isinstance(item, int) else range(item.max() + 1), int), codes.astype(np.int32) + 1
+    if not isinstance(item, int):
+        place += item * np.int32(len(values) + 1)
+    filled = np.zeros((len(items) + 1, len(values) + 1), bool)
+    filled.ravel()[place] = True
+    keys, missing = list(map(cells.meaning, values)), set(map(cells.meaning, layout.missing))
+    absent = [key in missing or cells.is_blank(value) for value, key in zip(values, keys, strict=True)]
+    filled[:, 0] = False
+    for row, own in zip(filled, [*items, -1], strict=True):
+        valid = set(map(cells.meaning, declared.get(own, ())))
+        row[1:] &= np.array([key in valid or not gone for key, gone in zip(keys, absent, strict=True)], bool)
+    return Answers(str(column.name), items, values, place, filled)
 
 
 def complete_scales(
@@ -75,8 +88,9 @@ def complete_scales(
     """Every item's codes: as declared, or the gap-free run from 0 or 1 that the data show."""
     seen: dict[int, set[float]] = {i: set() for i in range(len(items)) if i not in declared}
     for part in found:
-        if part.item in seen:
-            seen[part.item] |= _whole_numbers(part)
+        for item, _, values in part.used():
+            if item in seen:
+                seen[item] |= _whole_numbers(values, part.column)
     lowest = min((min(codes) for codes in seen.values() if codes), default=0.0)
     inferred: dict[int, tuple[Any, ...]] = {}
     for item, codes in seen.items():
@@ -99,28 +113,30 @@ def complete_scales(
     return [(declared | inferred)[item] for item in range(len(items))]
 
 
-def scores(part: Answers, scale: Sequence[Any], row_numbers: pd.Index) -> np.ndarray:
-    position = {cells.meaning(code): score for score, code in enumerate(scale)}
-    score = cells.recode(part.codes, (position.get(cells.meaning(v), -1) for v in part.values))
-    if (score < 0).any():
-        first = np.argmax(score < 0)
-        code = part.codes[first]
-        raise InputError(
-            f"Column '{part.column}' has the undeclared code '{_shown(part.values[code])}' "
-            f"({(part.codes == code).sum():,} times, first in row {row_numbers[part.rows[first]]}). "
-            f"The categories are {listing(scale)}. Correct it, or add it to 'categories' or "
-            "'missing'."
-        )
-    return score
+def scores(part: Answers, scales: list[tuple[Any, ...]], row_numbers: pd.Index) -> np.ndarray:
+    """Each row's score, or -1."""
+    table = np.full(part.filled.size, -1, np.int8)
+    for item, places, values in part.used():
+        position = {cells.meaning(code): score for score, code in enumerate(scales[item])}
+        for place, value in zip(places, values, strict=True):
+            if cells.meaning(value) not in position:
+                rows = row_numbers[part.place == place]
+                raise InputError(
+                    f"Column '{part.column}' has the undeclared code '{_shown(value)}' ({len(rows):,} "
+                    f"times, first in row {rows[0]}). The categories are {listing(scales[item])}. "
+                    "Correct it, or add it to 'categories' or 'missing'."
+                )
+            table[place] = position[cells.meaning(value)]
+    return table.take(part.place)
 
 
-def _whole_numbers(part: Answers) -> set[float]:
+def _whole_numbers(values: list[Any], column: str) -> set[float]:
     codes = set()
-    for value in part.values:
+    for value in values:
         code = cells.meaning(value)
         if isinstance(code, str) or not code.is_integer() or code < 0:
             raise InputError(
-                f"Column '{part.column}' has the code '{_shown(value)}', and only whole numbers "
+                f"Column '{column}' has the code '{_shown(value)}', and only whole numbers "
                 "from 0 or 1 are inferred. List the codes, lowest to highest, in 'categories', and "
                 "any codes for no answer in 'missing'."
             )

@@ -13,7 +13,7 @@ from lirt_bayes.spec.models import Spec
 
 LOW_CORRELATION = 0.1
 # Correlations are read from at most this many table cells.
-_MOST_CELLS = 500_000
+_MOST_CELLS = 300_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,7 +44,7 @@ class Inspection:
 def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
     """Summarise the responses. With `spec`, also raise `InputError` unless they identify it."""
     design = None if spec is None else make_design(spec, data)
-    shape = len(data.items), data.n_times, data.top.max() + 1
+    shape = len(data.items), data.n_times, int(data.top.max()) + 1
     counts = np.bincount(
         (data.item * shape[1] + data.time) * shape[2] + data.score, minlength=np.prod(shape)
     ).reshape(shape)
@@ -60,11 +60,13 @@ def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
 
 
 def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.DataFrame:
-    start = data.rating_start[np.diff(data.visit[data.rating_start], prepend=-1) > 0]
-    total, most = (
-        np.add.reduceat(x, start, dtype=np.int32)
-        for x in (data.score, data.top.astype(np.int8)[data.item])
-    )
+    lead = data.rating_start
+    start = lead[np.diff(data.person[lead] * data.n_times + data.time[lead], prepend=-1) > 0]
+    total = np.add.reduceat(data.score, start, dtype=np.int32)
+    if np.ptp(data.top):
+        most = np.add.reduceat(data.top.astype(np.int32).take(data.item), start, dtype=np.int32)
+    else:
+        most = np.diff(start, append=len(data)) * data.top[0]
     seen = data.seen.sum(0)
     floor, ceiling = (
         np.bincount(data.time[start], at, data.n_times) / np.maximum(seen, 1)
@@ -138,10 +140,9 @@ def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     matrix = np.zeros((len(start), len(data.items)))
     matrix[row, item] = score
     matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
-    singular, component = (
-        part[0] for part in np.linalg.svd(np.linalg.qr(matrix, mode="r"), full_matrices=False)[1:]
-    )
-    loading = singular * component * (1 if (component > 0).mean() >= 0.5 else -1)
+    variances, components = np.linalg.eigh(matrix.T @ matrix)
+    component = components[:, -1]
+    loading = np.sqrt(variances[-1]) * component * (1 if (component > 0).mean() >= 0.5 else -1)
     return item_rest.reshape(-1, data.n_times), (loading < -0.3) & (len(start) >= 30)
 
 

@@ -41,3 +41,8 @@ def position(label: Any, labels: Sequence[Any], what: str) -> int:
         if spelling(label) in spelled:
             return spelled.index(spelling(label))
     raise InputError(f"The data have no {what} '{label}'. {suggestion(label, labels)}")
+
+
+def with_ids(ids: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """The id columns in front of a table. One that shares a column's name gets `_id` added."""
+    return ids.rename(columns=lambda name: f"{name}_id" if name in table else name).join(table)

@@ -27,6 +27,8 @@ from lirt_bayes.spec.models import GMFML, Spec
 TOLERANCE = 1e-3
 # From this many patterns on, an evaluation outweighs handing it to threads.
 _LARGE = 3000
+# Less curvature means a standard error above 30, which on the free scales is no information.
+_FLAT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -185,21 +187,22 @@ def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, l
     inside = (x > lower + 1e-6) & (x < upper - 1e-6)
     large = len(found.plan.arrays["pattern_count"]) >= _LARGE
     values, vectors = np.linalg.eigh(information(density, x, threads=large)[np.ix_(inside, inside)])
-    # A free value with a standard error above 100 is, on these scales, not determined at all.
-    flat = values < 1e-4
     factor = np.zeros((len(x), len(values)))
-    factor[inside] = vectors / np.sqrt(np.maximum(values, 1e-4))
+    factor[inside] = vectors / np.sqrt(np.maximum(values, _FLAT))
     if found.causes.texts:
-        return x, factor[:, ~flat], []
-    if flat.any() or not inside.all():
-        return x, factor, ["flat"]
-    value, gradient = density(x)
+        return x, factor[:, values > _FLAT], []
+    (value, gradient), firm = density(x), factor[:, values > 0.1]
     for _ in range(5):
-        moved = x + factor @ (factor.T @ gradient)
+        moved = x + firm @ (firm.T @ gradient)
         trial = density(moved)
         if not trial[0] > value:
             break
         x, (value, gradient) = moved, trial
+    # A curved ridge is flat only along its very top, so measure the weakest direction again there.
+    weakest = 1e-4 * factor[:, 0] / np.linalg.norm(factor[:, 0])
+    curvature = (density(x - weakest)[1] - density(x + weakest)[1]) @ weakest / 2e-8
+    if min(curvature, values[0]) < _FLAT or not inside.all():
+        return x, factor, ["flat"]
     problems = []
     if np.sum((factor.T @ gradient) ** 2) / 2 > TOLERANCE:
         problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")

@@ -17,11 +17,13 @@ def draw_on_grid(
     rho: np.ndarray,
     data: Patterns,
     uniform: np.ndarray,
+    turn: np.ndarray,
 ) -> np.ndarray:
     """z by pattern, row of `uniform` and occasion: filter forward, then sample backward.
 
     Each draw inverts the conditional distribution functions, so evenly spread uniforms give
-    evenly spread draws. Occasions after a pattern's last are left NaN.
+    evenly spread draws. A pattern's uniforms are turned round the unit interval by its number
+    times `turn`, which can unlink the patterns' draws. Occasions after a pattern's last are left NaN.
     """
     count, times = uniform.shape
     tables = tabulate(alpha, intercepts(alpha, beta, data.first), location, scale, rho, data)
@@ -36,14 +38,16 @@ def draw_on_grid(
         for slot in range(last, last + np.int64(data.family_start[family + 1]) - first):
             predicted = chain.predicted[last] if last else tables.prior
             _accumulate(predicted, chain.likelihood[slot], chain.low[slot], chain.high[slot], final)
+            pattern = first + slot - last
             for i in range(count):
-                node, within = _invert(final, chain.low[slot], chain.high[slot], uniform[i, last])
+                turned = (uniform[i, last] + pattern * turn[last]) % 1
+                node, within = _invert(final, chain.low[slot], chain.high[slot], turned)
                 for t in range(last, -1, -1):
                     if t < last:
                         low, high = chain.low[t], chain.high[t]
                         _accumulate(chain.filtered[t], tables.backward[t, node], low, high, earlier)
-                        node, within = _invert(earlier, low, high, uniform[i, t])
-                    draws[first - origin + slot - last, i, t] = data.grid[node] + step * (
+                        node, within = _invert(earlier, low, high, (uniform[i, t] + pattern * turn[t]) % 1)
+                    draws[pattern - origin, i, t] = data.grid[node] + step * (
                         within - 0.5
                     )
     return draws

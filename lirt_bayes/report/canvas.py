@@ -49,11 +49,10 @@ def panels(
     """
     columns = min(columns, len(titles))
     columns = 3 if columns == 4 and len(titles) in (5, 6, 9) else columns
-    rows, across = (
-        -(-len(titles) // columns),
-        5 if all(len(str(label)) < 16 for label, _ in legend) else 3,
-    )
-    bottom, gap = 0.55 + 0.2 * -(-len(legend) // across), 0.5
+    rows, longest = -(-len(titles) // columns), max((len(text(label)) for label, _ in legend), default=0)
+    across = int(WIDTH / (0.6 + 0.065 * longest))
+    lines = -(-len(legend) // across)
+    bottom, gap = 0.55 + 0.2 * lines, 0.5
     top = 0.3 if any(titles) else 0.12
     total = bottom + rows * height + (rows - 1) * gap + top
     width = (WIDTH - left - 0.15 - (columns - 1) * 0.45) / columns
@@ -83,6 +82,9 @@ def panels(
         fontsize=9,
     )
     if legend:
+        # matplotlib fills a legend by columns, but readers go along the rows.
+        across = -(-len(legend) // lines)
+        legend = [entry for column in range(across) for entry in legend[column::across]]
         handles = [Line2D([], [], **style) for _, style in legend]
         labels = [
             "\N{ZERO WIDTH SPACE}" * str(label).startswith("_") + text(label) for label, _ in legend

@@ -19,7 +19,12 @@ from lirt_bayes.results.implied import Implied
 def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     """Each category's probability by trait. An item's versions are overlaid in other dashes."""
     data, versions, chosen = fit.data, fit.design.items.versions, _chosen(fit, items)
-    curves, trait = Implied(fit.design).curves(fit.estimates()), np.linspace(*trait_range(fit), 120)
+    curves = Implied(fit.design).curves(fit.estimates())
+    # Where the curves cross, but no further out than persons could be.
+    drawn = np.isin(versions.item, chosen)
+    beta, margin = curves.beta[:, drawn], 3 / np.median(curves.alpha[drawn])
+    ends = np.clip([beta.min() - margin, beta[np.isfinite(beta)].max() + margin], *trait_range(fit, 4))
+    trait = np.linspace(ends[0], max(ends[1], ends[0] + 0.1), 100 + 8 * len(beta))
     names = [name or "baseline" for name in describe(versions.labels.drop(columns="item"))]
     split = np.bincount(versions.item)[versions.item] > 1
     kinds = list(
@@ -124,8 +129,9 @@ def wright_map(fit: Fit | Checks) -> Figure:
         height=pitch * (len(rows) + depth),
         left=left,
     )
-    counts, edges = np.histogram(traits, 50)
-    panel.stairs(depth * counts / counts.max(), edges, fill=True, color=COLOURS[0], alpha=0.5)
+    counts, edges = np.histogram(traits, 120)
+    density = np.convolve(counts, np.hanning(21), "same")
+    panel.fill_between((edges[1:] + edges[:-1]) / 2, depth * density / density.max(), color=COLOURS[0], alpha=0.5, lw=0)
     if data.raters:
         severity = np.bincount(fit.design.raters.seat_rater, values["severity"]) / np.bincount(
             fit.design.raters.seat_rater

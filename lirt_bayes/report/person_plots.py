@@ -51,9 +51,9 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
     rank = np.arange(1, len(own) + 1)[:: len(own) // _MOST_PERSONS + 1]
     own = own.iloc[rank - 1]
     kinds = {
-        "Surely down": (own.change_upper < 0, COLOURS[0]),
+        "Clearly down": (own.change_upper < 0, COLOURS[0]),
         "Interval holds 0": ((own.change_lower <= 0) & (own.change_upper >= 0), "#c4c4c4"),
-        "Surely up": (own.change_lower > 0, COLOURS[1]),
+        "Clearly up": (own.change_lower > 0, COLOURS[1]),
     }
     legend = [
         ("Estimate", {"color": "black"}),
@@ -73,7 +73,7 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
             ends.ravel(),
             color=colour,
             lw=min(max(300 / max(len(own), 1), 0.5), 2),
-            zorder=1 + name.startswith("S"),
+            zorder=1 + name.startswith("C"),
         )
     panel.plot(rank, own.change, color="black", lw=1.2, zorder=3)
     panel.axhline(0, color=GREY, lw=0.7)

@@ -31,8 +31,8 @@ def findings(
         both = scores.iloc[data.n_times - 1 :: data.n_times][data.seen[:, 0] & data.seen[:, -1]]
         if len(both):
             lines.append(
-                f"Of the {len(both):,} persons seen at both of those times, {(both.change_lower > 0).sum():,} surely rose "
-                f"and {(both.change_upper < 0).sum():,} surely fell: their 95% intervals exclude 0."
+                f"Of the {len(both):,} persons seen at both of those times, {(both.change_lower > 0).sum():,} clearly rose "
+                f"and {(both.change_upper < 0).sum():,} clearly fell: their 95% intervals exclude 0."
             )
     if effects is not None:
         for _, row in (

@@ -30,12 +30,15 @@ def check_destination(folder: Path, names: Iterable[str], overwrite: bool) -> No
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """A scratch path that replaces `path` once it is written whole."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        scratch = Path(folder, path.name)
-        yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written)
-        scratch.replace(path)
+    try:
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
+            scratch = Path(folder, path.name)
+            yield scratch
+            with scratch.open("r+b") as written:
+                os.fsync(written)
+            scratch.replace(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is intact.") from error
 
 
 def write_text(path: Path, text: str) -> None:

@@ -220,5 +220,5 @@ def posterior_dataset(labels: pd.DataFrame, values: Values) -> xr.Dataset:
 
 
 def _without_empty(table: pd.DataFrame) -> pd.DataFrame:
-    unused = [name for name in table.select_dtypes(object) if table[name].isna().all()]
+    unused = [name for name in table.select_dtypes(exclude="number") if table[name].isna().all()]
     return table.drop(columns=unused)

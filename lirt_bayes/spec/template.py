@@ -102,7 +102,7 @@ def first_model_file(path: str | Path) -> str:
 
 
 def _filled(column: pd.Series) -> list[Any]:
-    return [value for value in cells.distinct(column)[1] if not cells.is_blank(value)]
+    return [value for value in column.dropna().unique() if not cells.is_blank(value)]
 
 
 def _looks_like_item(name: str, column: pd.Series) -> bool:

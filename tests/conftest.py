@@ -1,0 +1,54 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+
+import lirt_bayes as lb
+from lirt_bayes.analysis import published
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("LIRT_SHARED", ROOT.parent / "shared"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of data sets and reference values, which is not part of the repository."""
+    if not (SHARED / "data").is_dir():
+        reason = f"The shared data are not at {SHARED}. Set LIRT_SHARED to their folder."
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def reference(shared):
+    return lambda name: json.loads((shared / "reference" / f"{name}.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def sleep(shared):
+    return lb.read_model(ROOT / "models/longitudinal.toml").read(shared / "data/cosdata.csv")
+
+
+@pytest.fixture(scope="session")
+def waves():
+    """Two waves simulated from the published sleep estimates, with drop-out."""
+    design = lb.new_design(500, published.SLEEP_ITEMS, 4, times=2, dropout=0.15)
+    return lb.simulate(lb.LongitudinalGPCM(), design, published.SLEEP_VALUES, seed=1)
+
+
+@pytest.fixture(scope="session")
+def waves_nuts(waves):
+    return lb.sample(lb.LongitudinalGPCM(), waves, seed=1)
+
+
+@pytest.fixture(scope="session")
+def waves_mml(waves):
+    return lb.mml(lb.LongitudinalGPCM(), waves)
+
+
+@pytest.fixture(scope="session")
+def rated_nuts():
+    from cases import GROWTH, rated
+
+    return lb.sample(GROWTH, rated(), seed=1)
