@@ -21,7 +21,11 @@ SHARED = {"threshold": "normal(0, 1)", "sd": "lognormal(0, 0.3)"}
 
 
 def longitudinal(rng):
-    priors = {"discrimination": "lognormal(0.3, 0.3)", "mean": "normal(0, 0.5)", "correlation": "beta(4, 2)"}
+    priors = {
+        "discrimination": "lognormal(0.3, 0.3)",
+        "mean": "normal(0, 0.5)",
+        "correlation": "beta(4, 2)",
+    }
     values = {
         "discrimination": rng.lognormal(0.3, 0.3, 5),
         "threshold": rng.normal(0, 1, 10),
@@ -29,7 +33,11 @@ def longitudinal(rng):
         "sd": rng.lognormal(0, 0.3),
         "correlation": 2 * rng.beta(4, 2) - 1,
     }
-    return lb.LongitudinalGPCM(drift=["item1"], priors=SHARED | priors), lb.new_design(80, 4, 3, times=2), values
+    return (
+        lb.LongitudinalGPCM(drift=["item1"], priors=SHARED | priors),
+        lb.new_design(80, 4, 3, times=2),
+        values,
+    )
 
 
 def gmfml(rng):
@@ -75,7 +83,11 @@ def ranks(family, seed):
 def main(replications=200):
     for family in (longitudinal, gmfml):
         table = pd.DataFrame([ranks(family, seed) for seed in range(replications)])
-        p = table.apply(lambda column: stats.chisquare(np.bincount(column * BINS // (KEPT + 1), minlength=BINS)).pvalue)
+        p = table.apply(
+            lambda column: (
+                stats.chisquare(np.bincount(column * BINS // (KEPT + 1), minlength=BINS)).pvalue
+            )
+        )
         pooled = np.bincount(table.to_numpy().ravel() * BINS // (KEPT + 1)) / table.size
         print(
             f"{family.__name__}: {replications} replications, {len(p)} quantities; smallest p "

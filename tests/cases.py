@@ -20,14 +20,18 @@ GROWTH_VALUES = {
 
 
 def rated(persons=40, seed=1, **changes):
-    design = lb.new_design({"A": persons, "B": persons}, 3, 4, times=3, raters=6, raters_per_person=3, dropout=0.1)
+    design = lb.new_design(
+        {"A": persons, "B": persons}, 3, 4, times=3, raters=6, raters_per_person=3, dropout=0.1
+    )
     return lb.simulate(GROWTH, design, GROWTH_VALUES | changes, seed=seed)
 
 
 def item_values(design, slope=1.5, **others):
     """Evenly spread items, by name, so that any split of them takes the same values."""
     difficulty = np.linspace(-0.7, 0.7, len(design.items))
-    thresholds = [d + np.linspace(-0.6, 0.6, m) * (m > 1) for d, m in zip(difficulty, design.top, strict=True)]
+    thresholds = [
+        d + np.linspace(-0.6, 0.6, m) * (m > 1) for d, m in zip(difficulty, design.top, strict=True)
+    ]
     values = {
         "discrimination": dict.fromkeys(design.items, slope),
         "threshold": dict(zip(design.items, thresholds, strict=True)),

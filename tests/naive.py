@@ -17,9 +17,16 @@ class Model:
         self.rows = data.to_frame().to_dict("records")
         self.values = {}
         for row in parameters.to_dict("records"):
-            labels = {k: v for k, v in row.items() if v is not None and k in ("item", "time", "given", "group", "dif_group", "rater", "step", "term")}
+            labels = {
+                k: v
+                for k, v in row.items()
+                if v is not None
+                and k in ("item", "time", "given", "group", "dif_group", "rater", "step", "term")
+            }
             self.values[row["parameter"], frozenset(labels.items())] = row["estimate"]
-        self.answers = {self.place(row, row["item"], row["time"]): row["score"] for row in self.rows}
+        self.answers = {
+            self.place(row, row["item"], row["time"]): row["score"] for row in self.rows
+        }
 
     def place(self, row, item, time):
         return row["person"], row.get("rater"), *(row[f] for f in self.data.facets), item, time
@@ -44,7 +51,11 @@ class Model:
         version, codes = self.version(row), self.data.categories[self.data.items.index(row["item"])]
         logits = [0 * location]
         for step in range(1, len(codes)):
-            logits.append(logits[-1] + self.get("discrimination", **version) * (location - self.get("threshold", step=step, **version)))
+            logits.append(
+                logits[-1]
+                + self.get("discrimination", **version)
+                * (location - self.get("threshold", step=step, **version))
+            )
         return log_softmax(logits, axis=0)[codes.index(row["score"])]
 
     def offset(self, row):
@@ -58,15 +69,22 @@ class Model:
         """The mean and covariance of person n's traits."""
         person = self.data.covariates.iloc[n] if self.data.covariates.shape[1] else {}
         column = self.spec.group or next(iter(self.spec.dif.values()), None)
-        group, covariates = person[column] if column else None, ["x"] if self.spec.regression else []
+        group, covariates = (
+            person[column] if column else None,
+            ["x"] if self.spec.regression else [],
+        )
         if self.spec.family == "gmfml":
             return self.growth(n, person, group, covariates)
         size, own = len(self.times), group if self.spec.group_sd else None
         mean = [
-            self.get("mean", 0.0, time=t, group=group) + sum(self.get("regression", time=t, term=x) * person[x] for x in covariates)
+            self.get("mean", 0.0, time=t, group=group)
+            + sum(self.get("regression", time=t, term=x) * person[x] for x in covariates)
             for t in self.times
         ]
-        sd, correlation = np.array([self.get("sd", 1.0, time=t, group=own) for t in self.times]), np.eye(size)
+        sd, correlation = (
+            np.array([self.get("sd", 1.0, time=t, group=own) for t in self.times]),
+            np.eye(size),
+        )
         for a in range(size):
             for b in reversed(range(a)):
                 if self.spec.correlation == "markov" and a - b > 1:
@@ -83,7 +101,9 @@ class Model:
         correlation = [1, one / (1 - two)]
         while len(correlation) < len(time) + 1:
             correlation.append(one * correlation[-1] + two * correlation[-2])
-        variance = self.get("innovation_sd") ** 2 / (1 - one * correlation[1] - two * correlation[2 % len(correlation)])
+        variance = self.get("innovation_sd") ** 2 / (
+            1 - one * correlation[1] - two * correlation[2 % len(correlation)]
+        )
         covariance = variance * np.array(correlation)[lag]
         if self.data.ages is not None:
             time = self.data.ages[n] - np.nanmin(self.data.ages)
@@ -91,15 +111,21 @@ class Model:
             covariance = variance * one ** (np.abs(np.subtract.outer(time, time)) / np.median(gaps))
         mean = 0
         for q, term in enumerate(TERMS[: self.spec.growth + 1]):
-            effects = sum(self.get("regression", term=f"{term}:{x}") * person[x] for x in covariates)
+            effects = sum(
+                self.get("regression", term=f"{term}:{x}") * person[x] for x in covariates
+            )
             mean = mean + (self.get("growth", group=group, term=term) + effects) * time**q
         own = group if self.spec.heteroskedastic else None
         for a in self.spec.random_effects:
             for b in self.spec.random_effects:
                 pair = ":".join(sorted((a, b), key=TERMS.index))
-                tau = self.get("random_sd", group=own, term=a) * self.get("random_sd", group=own, term=b)
+                tau = self.get("random_sd", group=own, term=a) * self.get(
+                    "random_sd", group=own, term=b
+                )
                 tau *= 1 if a == b else self.get("random_correlation", group=own, term=pair)
-                covariance = covariance + tau * np.outer(time ** TERMS.index(a), time ** TERMS.index(b))
+                covariance = covariance + tau * np.outer(
+                    time ** TERMS.index(a), time ** TERMS.index(b)
+                )
         return mean, covariance
 
     def ratings(self, n):
@@ -116,9 +142,14 @@ class Model:
         for n, own in enumerate(trait):
             total += stats.multivariate_normal.logpdf(own, *self.normal(n))
             for rows in self.ratings(n):
-                here, centre = next(location), own[self.times.index(rows[0]["time"])] - self.offset(rows[0])
+                here, centre = (
+                    next(location),
+                    own[self.times.index(rows[0]["time"])] - self.offset(rows[0]),
+                )
                 if getattr(self.spec, "severity", None) == "random":
-                    total += stats.norm.logpdf(here, centre, self.get("severity_sd", **self.seat(rows[0])))
+                    total += stats.norm.logpdf(
+                        here, centre, self.get("severity_sd", **self.seat(rows[0]))
+                    )
                 else:
                     assert abs(here - centre) < 1e-9
                 total += sum(self.log_probability(row, here) for row in rows)
@@ -130,16 +161,25 @@ class Model:
         seen = sorted({self.times.index(rows[0]["time"]) for rows in ratings})
         mean, covariance = self.normal(n)
         mean, covariance = mean[seen], covariance[np.ix_(seen, seen)]
-        axes = [m + sd * np.linspace(-8, 8, nodes) for m, sd in zip(mean, np.sqrt(np.diag(covariance)), strict=True)]
+        axes = [
+            m + sd * np.linspace(-8, 8, nodes)
+            for m, sd in zip(mean, np.sqrt(np.diag(covariance)), strict=True)
+        ]
         mesh = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
-        weight = stats.multivariate_normal.logpdf(mesh, mean, covariance) + sum(np.log(axis[1] - axis[0]) for axis in axes)
+        weight = stats.multivariate_normal.logpdf(mesh, mean, covariance) + sum(
+            np.log(axis[1] - axis[0]) for axis in axes
+        )
         z = np.linspace(-7, 7, 141)
         for rows in ratings:
             k = seen.index(self.times.index(rows[0]["time"]))
             location = axes[k] - self.offset(rows[0])
             if getattr(self.spec, "severity", None) == "random":
                 location = location[:, None] + self.get("severity_sd", **self.seat(rows[0])) * z
-                own = logsumexp(sum(self.log_probability(row, location) for row in rows) + log_softmax(-0.5 * z**2), axis=1)
+                own = logsumexp(
+                    sum(self.log_probability(row, location) for row in rows)
+                    + log_softmax(-0.5 * z**2),
+                    axis=1,
+                )
             else:
                 own = sum(self.log_probability(row, location) for row in rows)
             weight = weight + own.reshape([-1 if i == k else 1 for i in range(len(seen))])
@@ -148,4 +188,6 @@ class Model:
     def marginal(self, nodes=161, persons=None):
         """Each person's log-likelihood, by brute force."""
         persons = range(self.data.n_persons) if persons is None else persons
-        return np.array([logsumexp(self.on_grid(n, nodes)[1]) if self.ratings(n) else 0 for n in persons])
+        return np.array(
+            [logsumexp(self.on_grid(n, nodes)[1]) if self.ratings(n) else 0 for n in persons]
+        )

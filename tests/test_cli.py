@@ -17,10 +17,12 @@ COMMAND = [sys.executable, "-c", "from lirt_bayes.cli import main; main()"]
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys, waves):
-    """Runs a command in a folder that has data.csv and model.toml, and returns all that it printed."""
+    """Runs a command beside data.csv and model.toml, and returns all that it printed."""
     monkeypatch.chdir(tmp_path)
     frame = waves.to_frame().rename(columns={"person": "idnr"})
-    frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(index="idnr", columns="name", values="score").to_csv("data.csv")
+    frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(
+        index="idnr", columns="name", values="score"
+    ).to_csv("data.csv")
     (tmp_path / "model.toml").write_text((ROOT / "models/longitudinal.toml").read_text())
 
     def run(line, status=0):
@@ -37,25 +39,53 @@ def run(tmp_path, monkeypatch, capsys, waves):
 def test_from_a_bare_file_to_scores(run, tmp_path):
     run("init data.csv --out first.toml")
     assert lb.read_model("first.toml").layout == lb.read_model("model.toml").layout
-    assert "Anchors between times 1 and 2: awake, fallasl" in run("check data.csv --model first.toml")
+    assert "Anchors between times 1 and 2: awake, fallasl" in run(
+        "check data.csv --model first.toml"
+    )
     assert "Converged" in run("fit data.csv --model first.toml --seed 1 --out a")
-    assert {path.name for path in (tmp_path / "a").iterdir()} == {"fit.nc", "parameters.csv", "summary.json", "persons.csv", "report.html"}
-    summary, table = json.loads((tmp_path / "a/summary.json").read_text()), pd.read_csv("a/parameters.csv")
+    assert {path.name for path in (tmp_path / "a").iterdir()} == {
+        "fit.nc",
+        "parameters.csv",
+        "summary.json",
+        "persons.csv",
+        "report.html",
+    }
+    summary, table = (
+        json.loads((tmp_path / "a/summary.json").read_text()),
+        pd.read_csv("a/parameters.csv"),
+    )
     assert (summary["n_persons"], summary["n_parameters"], summary["divergences"]) == (500, 19, 0)
-    assert summary["min_ess_bulk"] == pytest.approx(table.ess.min()) and set(summary["seconds"]) == {"compile", "fit"}
+    assert summary["min_ess_bulk"] == pytest.approx(table.ess.min()) and set(
+        summary["seconds"]
+    ) == {"compile", "fit"}
     pd.read_csv("data.csv").head(3).to_csv("new.csv", index=False)
     run("score a new.csv --out scores.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("scores.csv"), pd.read_csv("a/persons.csv").head(6), atol=2e-3, check_dtype=False)
+    pd.testing.assert_frame_equal(
+        pd.read_csv("scores.csv"),
+        pd.read_csv("a/persons.csv").head(6),
+        atol=2e-3,
+        check_dtype=False,
+    )
 
 
 def test_compare_screen_simulate_and_recover(run, tmp_path):
     run("fit data.csv --model model.toml --method mml --no-report --sas --out a")
-    run(f"fit data.csv --model {ROOT}/models/longitudinal_pcm.toml --method mml --no-report --out b")
+    run(
+        f"fit data.csv --model {ROOT}/models/longitudinal_pcm.toml --method mml --no-report --out b"
+    )
     run("compare b a --out c")
-    assert pd.read_csv("c/comparison.csv").model.tolist() == ["a", "b"] and (tmp_path / "a/OUT_thres.csv").exists()
+    assert (
+        pd.read_csv("c/comparison.csv").model.tolist() == ["a", "b"]
+        and (tmp_path / "a/OUT_thres.csv").exists()
+    )
     run("screen data.csv --model model.toml --stepwise --out s")
-    assert len(pd.read_csv("s/screen.csv")) == 8 and lb.read_model("s/model.toml") == lb.read_model("model.toml")
-    run("simulate model.toml --values a/parameters.csv --design data.csv --persons 600 --seed 1 --out sim.csv")
+    assert len(pd.read_csv("s/screen.csv")) == 8 and lb.read_model("s/model.toml") == lb.read_model(
+        "model.toml"
+    )
+    run(
+        "simulate model.toml --values a/parameters.csv --design "
+        "data.csv --persons 600 --seed 1 --out sim.csv"
+    )
     assert "600 persons" in run("check sim.csv --model sim.model.toml")
     run("recover a --method mml --replications 1 --out r")
     assert len(pd.read_csv("r/recovery.csv")) == 19 and (tmp_path / "r/rmse.png").exists()
@@ -67,7 +97,10 @@ def test_exit_statuses_and_overwriting(run, tmp_path):
     assert "exists already" in run("fit data.csv --model model.toml --out a", 2)
     run("fit data.csv --model model.toml --method mml --no-report --overwrite --out a")
     assert not (tmp_path / "a/report.html").exists()
-    assert run("fit none.csv --model model.toml --out b", 2) == "Error: There is no file none.csv. Check its name and folder.\n"
+    assert (
+        run("fit none.csv --model model.toml --out b", 2)
+        == "Error: There is no file none.csv. Check its name and folder.\n"
+    )
     assert "Cannot write" in run("fit data.csv --model model.toml --out data.csv/b", 2)
     with destination(tmp_path / "b", ["fit.nc"], overwrite=False):
         assert "Another run" in run("fit data.csv --model model.toml --out b", 2)
@@ -82,7 +115,14 @@ def test_a_failing_report_leaves_the_fit(run, monkeypatch):
 
 
 def test_an_interrupt_saves_nothing(run, tmp_path, waves_nuts):
-    process = subprocess.Popen([*COMMAND, *"fit data.csv --model model.toml --draws 500000 --out a".split()], stderr=subprocess.PIPE, text=True)
+    process = subprocess.Popen(
+        [
+            *COMMAND,
+            *["fit", "data.csv", "--model", "model.toml", "--draws", "500000", "--out", "a"],
+        ],
+        stderr=subprocess.PIPE,
+        text=True,
+    )
     while not (tmp_path / "a").exists() and process.poll() is None:
         time.sleep(0.1)
     time.sleep(8)
@@ -91,21 +131,49 @@ def test_an_interrupt_saves_nothing(run, tmp_path, waves_nuts):
     assert process.returncode == 130 and not list((tmp_path / "a").iterdir())
 
 
-@pytest.mark.parametrize(("line", "unneeded"), [("--help", "pandas"), ("check data.csv --model model.toml", "numba"), ("fit data.csv --model model.toml --method mml --no-report --out a", "pymc")])
+@pytest.mark.parametrize(
+    ("line", "unneeded"),
+    [
+        ("--help", "pandas"),
+        ("check data.csv --model model.toml", "numba"),
+        ("fit data.csv --model model.toml --method mml --no-report --out a", "pymc"),
+    ],
+)
 def test_commands_import_only_what_they_need(line, unneeded, run, waves_mml):
-    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], *line.split()], capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *COMMAND[1:], *line.split()],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert f" {unneeded}\n" not in done.stderr and " typer\n" in done.stderr
 
 
 def test_errors_lead_past_the_anxiety_datas_missing_and_doubled_ids(run, shared, tmp_path):
     line, model = f"check {shared}/data/sai.csv --model model.toml", tmp_path / "model.toml"
-    data = '[model]\nfamily = "longitudinal_gpcm"\n[data]\nperson = ["study", "id"]\ntime = "time"\ntimes = [1, 2]\n'
+    data = (
+        '[model]\nfamily = "longitudinal_gpcm"\n[data]\nperson = '
+        '["study", "id"]\ntime = "time"\ntimes = [1, 2]\n'
+    )
     for remedy in ('unidentified = "drop"', 'duplicates = "first"'):
         model.write_text(data)
         assert remedy in run(line, 2)
         data += remedy + "\n"
     model.write_text(data)
     assert "run against the others" in run(line)
-    reverse = "calm secure at.ease rested comfortable confident relaxed content joyful pleasant".split()
+    reverse = [
+        "calm",
+        "secure",
+        "at.ease",
+        "rested",
+        "comfortable",
+        "confident",
+        "relaxed",
+        "content",
+        "joyful",
+        "pleasant",
+    ]
     model.write_text(f"{data}reverse = {json.dumps(reverse)}\n")
-    assert "Converged" in run(f"fit {shared}/data/sai.csv --model model.toml --method mml --no-report --out a")
+    assert "Converged" in run(
+        f"fit {shared}/data/sai.csv --model model.toml --method mml --no-report --out a"
+    )

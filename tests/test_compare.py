@@ -33,7 +33,12 @@ def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
     within = logsumexp(lb.log_likelihood(fit), (0, 1)) - np.log(len(fit.matrix))
     for person in np.argsort(within - found.pointwise)[[0, -8, -3]]:
         others = np.arange(fit.data.n_persons) != person
-        refit = lb.sample(fit.spec, fit.data.select_persons(others), seed=2, draws=1500 if family == "raters" else None)
+        refit = lb.sample(
+            fit.spec,
+            fit.data.select_persons(others),
+            seed=2,
+            draws=1500 if family == "raters" else None,
+        )
         held_out = integral(fit.design, refit.draws(400)).log_likelihood()[:, person]
         assert found.pointwise[person] == pytest.approx(logsumexp(held_out) - np.log(400), abs=0.12)
 
@@ -44,8 +49,12 @@ def test_arviz_works_on_the_kept_log_likelihood(waves_nuts):
     ours, matrix = lb.loo(waves_nuts), lb.log_likelihood(waves_nuts)
     theirs = az.loo(waves_nuts.idata, pointwise=True)
     assert matrix.shape == (2, 2000, 500)
-    assert matrix[0, 0, :20].to_numpy() == pytest.approx(at_draw(waves_nuts, 0).marginal(persons=range(20)), abs=1e-4)
-    assert (ours.elpd, ours.se, ours.p) == pytest.approx((theirs.elpd, theirs.se, theirs.p), abs=0.02)
+    assert matrix[0, 0, :20].to_numpy() == pytest.approx(
+        at_draw(waves_nuts, 0).marginal(persons=range(20)), abs=1e-4
+    )
+    assert (ours.elpd, ours.se, ours.p) == pytest.approx(
+        (theirs.elpd, theirs.se, theirs.p), abs=0.02
+    )
     assert lb.waic(waves_nuts).elpd == pytest.approx(ours.elpd, abs=0.2)
 
 
@@ -66,22 +75,42 @@ def test_high_pareto_k_is_repaired_by_refits(monkeypatch, waves_nuts):
 
 def test_kfold_is_near_loo(waves_nuts):
     table = lb.compare({"only": waves_nuts}, "kfold", folds=3)
-    assert table.criterion[0] == "3-fold" and table.elpd[0] == pytest.approx(lb.loo(waves_nuts).elpd, abs=15)
+    assert table.criterion[0] == "3-fold" and table.elpd[0] == pytest.approx(
+        lb.loo(waves_nuts).elpd, abs=15
+    )
 
 
 def test_the_true_model_ranks_first_and_unconverged_fits_are_marked(rated_nuts):
     with pytest.warns(lb.ConvergenceWarning):
-        poorer = lb.sample(GROWTH.replace(ar=0, growth=0, severity="fixed"), rated_nuts.data, seed=1, draws=100)
+        poorer = lb.sample(
+            GROWTH.replace(ar=0, growth=0, severity="fixed"), rated_nuts.data, seed=1, draws=100
+        )
     for criterion in ("loo", "waic", "dic"):
-        table = lb.compare({"poorer": poorer, "true": rated_nuts}, criterion, **{"max_refits": 0} if criterion == "loo" else {})
-        assert table.model.tolist() == ["true", "poorer"] and table.converged.tolist() == [True, False]
+        table = lb.compare(
+            {"poorer": poorer, "true": rated_nuts},
+            criterion,
+            **{"max_refits": 0} if criterion == "loo" else {},
+        )
+        assert table.model.tolist() == ["true", "poorer"] and table.converged.tolist() == [
+            True,
+            False,
+        ]
         assert table.kind[0].startswith("conditional" if criterion == "dic" else "marginal")
-        assert table.log_pseudo_bf[1] < 0 if criterion == "dic" else table.weight[0] > 0.8 and table.elpd_diff[1] < -2 * table.dse[1]
+        assert (
+            table.log_pseudo_bf[1] < 0
+            if criterion == "dic"
+            else table.weight[0] > 0.8 and table.elpd_diff[1] < -2 * table.dse[1]
+        )
 
 
 def test_stacking_survives_persons_with_many_responses():
     pointwise = -2000 + np.random.default_rng(0).normal(size=(2, 50)) + [[3], [0]]
-    table = lb.compare({name: criteria.Criterion("loo", criteria.PERSON, row, 1, "", True) for name, row in zip("ab", pointwise, strict=True)})
+    table = lb.compare(
+        {
+            name: criteria.Criterion("loo", criteria.PERSON, row, 1, "", True)
+            for name, row in zip("ab", pointwise, strict=True)
+        }
+    )
     assert table.weight[0] > 0.9 and table.elpd[0] == pytest.approx(pointwise[0].sum())
 
 
@@ -96,34 +125,65 @@ def test_refusals(waves, waves_nuts, waves_mml):
     ]:
         with pytest.raises(lb.InputError, match=message):
             lb.compare(fits, criterion)
-    for small, large in [(L(drift=["awake"]), L(drift=["fallasl", "sleepba"])), (L(), L(discrimination="common", drift=["awake", "fallasl"])), (L(), L())]:
+    for small, large in [
+        (L(drift=["awake"]), L(drift=["fallasl", "sleepba"])),
+        (L(), L(discrimination="common", drift=["awake", "fallasl"])),
+        (L(), L()),
+    ]:
         with pytest.raises(lb.InputError, match="not nested"):
             lb.likelihood_ratio_test(lb.mml(small, waves), lb.mml(large, waves))
 
 
 def test_sleep_likelihood_ratios(sleep):
-    first = lb.read_responses(sleep.to_frame(), person="idnr", time="time", times=[1], item="item", score="score")
+    first = lb.read_responses(
+        sleep.to_frame(), person="idnr", time="time", times=[1], item="item", score="score"
+    )
     found = lb.likelihood_ratio_test(lb.mml(L(), first), lb.mml(L(discrimination="common"), first))
     assert (found.statistic, found.df) == pytest.approx((70.87, 3), abs=0.01)
-    specs = {"stable": L(), "drift": L(drift=["awake"]), "awake": L(dependence=["awake"]), "wokenup": L(dependence=["wokenup"])}
-    table = lb.compare({name: lb.mml(spec, sleep) for name, spec in specs.items()}).set_index("model")
+    specs = {
+        "stable": L(),
+        "drift": L(drift=["awake"]),
+        "awake": L(dependence=["awake"]),
+        "wokenup": L(dependence=["wokenup"]),
+    }
+    table = lb.compare({name: lb.mml(spec, sleep) for name, spec in specs.items()}).set_index(
+        "model"
+    )
     assert table.index[0] == "wokenup" and set(table.against.dropna()) == {"stable"}
-    assert table.loc[["drift", "awake", "wokenup"], ["statistic", "df"]].to_numpy(float) == pytest.approx(np.array([[17.42, 4], [27.74, 16], [73.33, 16]]), abs=0.01)
+    assert table.loc[["drift", "awake", "wokenup"], ["statistic", "df"]].to_numpy(
+        float
+    ) == pytest.approx(np.array([[17.42, 4], [27.74, 16], [73.33, 16]]), abs=0.01)
 
 
 def test_sleep_screen(sleep):
     table = lb.screen(L(), sleep).table
-    for item, test, expected in [("awake", "drift", (17.42, 4)), ("awake", "dependence", (11.26, 12)), ("wokenup", "dependence", (68.23, 12))]:
-        assert [estimate(table, column=name, item=item, test=test) for name in ("statistic", "df")] == pytest.approx(expected, abs=0.01)
-    assert table.statistic.notna().all() and "Empty cell" in estimate(table, column="note", item="fallasl", test="dependence")
+    for item, test, expected in [
+        ("awake", "drift", (17.42, 4)),
+        ("awake", "dependence", (11.26, 12)),
+        ("wokenup", "dependence", (68.23, 12)),
+    ]:
+        assert [
+            estimate(table, column=name, item=item, test=test) for name in ("statistic", "df")
+        ] == pytest.approx(expected, abs=0.01)
+    assert table.statistic.notna().all() and "Empty cell" in estimate(
+        table, column="note", item="fallasl", test="dependence"
+    )
     row = table.iloc[0]
     assert (row.change_anchored, row.change_freed) == pytest.approx((-0.3478, -0.3359), abs=1e-3)
 
 
 def test_stepwise_screen_finds_what_was_planted_and_nothing_else():
-    truth, design = L(drift=["item1"], dependence=["item2"], dif={"item3": "group"}), lb.new_design({"A": 600, "B": 600}, 6, 2, times=2)
+    truth, design = (
+        L(drift=["item1"], dependence=["item2"], dif={"item3": "group"}),
+        lb.new_design({"A": 600, "B": 600}, 6, 2, times=2),
+    )
     planted = {"item1, time 2": [0.1], "item2, given 1": [-1.4], "item3, group B": [0.6]}
-    data = lb.simulate(truth, design, item_values(design, threshold=planted, mean=[1, 0.2, 1.2], sd=1, correlation=0.6), seed=1)
+    data = lb.simulate(
+        truth,
+        design,
+        item_values(design, threshold=planted, mean=[1, 0.2, 1.2], sd=1, correlation=0.6),
+        seed=1,
+    )
     found = lb.screen(L(group="group"), data, stepwise=True)
     assert found.spec == truth.replace(group="group") and not found.final.flagged.any()
     assert not estimate(found.table, column="flagged", item="item1", test="dependence")
@@ -138,9 +198,18 @@ def test_a_group_difference_is_not_read_as_dif():
 
 
 def test_models_that_mml_cannot_fit_are_screened_from_the_posterior():
-    spec, design = G(dif={"item1": "group"}, severity="fixed", ar=0), lb.new_design({"A": 50, "B": 50}, 2, 3, times=2, raters=3)
-    values = item_values(design, 1, threshold={"item1, group B": [0, 1.2]}, growth=0, sd=1.2, severity=0)
-    table = lb.screen(spec.replace(dif={}, group="group"), lb.simulate(spec, design, values, seed=1), tests=["dif"]).table
+    spec, design = (
+        G(dif={"item1": "group"}, severity="fixed", ar=0),
+        lb.new_design({"A": 50, "B": 50}, 2, 3, times=2, raters=3),
+    )
+    values = item_values(
+        design, 1, threshold={"item1, group B": [0, 1.2]}, growth=0, sd=1.2, severity=0
+    )
+    table = lb.screen(
+        spec.replace(dif={}, group="group"),
+        lb.simulate(spec, design, values, seed=1),
+        tests=["dif"],
+    ).table
     assert table.flagged.all() and (table.df == 3).all()
 
 
@@ -150,4 +219,6 @@ def test_adjustment():
 
     p = pd.Series([0.04, np.nan, 0.01, 0.03])
     assert adjusted(p, "holm").dropna().tolist() == pytest.approx([0.06, 0.03, 0.06])
-    assert adjusted(p, "bh").dropna().to_numpy() == pytest.approx(false_discovery_control(p.dropna()))
+    assert adjusted(p, "bh").dropna().to_numpy() == pytest.approx(
+        false_discovery_control(p.dropna())
+    )

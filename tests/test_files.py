@@ -31,9 +31,14 @@ def test_saving_and_loading_changes_nothing(name, request, tmp_path):
 
 @pytest.mark.parametrize("name", ["longitudinal_mml", "gmfml_nuts"])
 def test_format_1_still_opens(name):
-    fit, expected = lb.load(ROOT / f"tests/format_1/{name}.nc"), pd.read_csv(ROOT / f"tests/format_1/{name}.csv")
+    fit, expected = (
+        lb.load(ROOT / f"tests/format_1/{name}.nc"),
+        pd.read_csv(ROOT / f"tests/format_1/{name}.csv"),
+    )
     assert fit.parameters().parameter.tolist() == expected.parameter.tolist()
-    assert fit.parameters()[["estimate", "se"]].to_numpy() == pytest.approx(expected[["estimate", "se"]].to_numpy(), abs=1e-8)
+    assert fit.parameters()[["estimate", "se"]].to_numpy() == pytest.approx(
+        expected[["estimate", "se"]].to_numpy(), abs=1e-8
+    )
     assert lb.scores(fit).estimate.notna().all() and np.isfinite(lb.log_likelihood(fit)).all()
 
 
@@ -71,8 +76,12 @@ def test_a_failed_write_leaves_the_old_file(waves_mml, tmp_path, monkeypatch):
 @pytest.fixture(scope="module")
 def sas_data(waves):
     frame = waves.to_frame()
-    wide = frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(index="person", columns="name", values="score")
-    return wide.reset_index().assign(**{f"cat{k}_wokenup2": lambda t, k=k: t.wokenup2.where(t.wokenup1 == k) for k in range(4)})
+    wide = frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(
+        index="person", columns="name", values="score"
+    )
+    return wide.reset_index().assign(
+        **{f"cat{k}_wokenup2": lambda t, k=k: t.wokenup2.where(t.wokenup1 == k) for k in range(4)}
+    )
 
 
 def names(*rows):
@@ -81,10 +90,19 @@ def names(*rows):
 
 def test_a_names_table_is_a_model(sas_data, waves):
     split = [f". cat{k}_wokenup2 3 Y" for k in range(4)]
-    table = names("awake1 . 3 Y", ". awake2 3 Y", "fallasl1 fallasl2 3 N", "sleepba1 sleepba2 3 .", "wokenup1 . 3 Y", *split)
+    table = names(
+        "awake1 . 3 Y",
+        ". awake2 3 Y",
+        "fallasl1 fallasl2 3 N",
+        "sleepba1 sleepba2 3 .",
+        "wokenup1 . 3 Y",
+        *split,
+    )
     for source in (sas_data, sas_data.drop(columns="wokenup2"), sas_data.iloc[:, :9]):
         model = lb.read_sas_names(table, source, person="person")
-        assert model.spec == L(discrimination=["awake", "wokenup"], drift=["awake"], dependence=["wokenup"])
+        assert model.spec == L(
+            discrimination=["awake", "wokenup"], drift=["awake"], dependence=["wokenup"]
+        )
         assert model.read(source).fingerprint == waves.fingerprint
     single = pd.DataFrame({"NAME": ["awake1", "fallasl1"], "MAX": 3, "DISC_YN": "N"})
     assert lb.read_sas_names(single, sas_data).spec == L(discrimination="common")
@@ -96,11 +114,20 @@ def test_out_tables(waves):
     fit = lb.mml(L(drift=["awake"]), waves)
     tables = lb.sas_tables(fit)
     thresholds = tables["OUT_thres"].set_index("Parameter").Estimate
-    assert thresholds["fallasl1|2"] == thresholds["fallasl2|2"] and thresholds["awake1|1"] != thresholds["awake2|1"]
-    assert estimate(tables["OUT_ipar"], column="Estimate", Parameter="awake2|2") == pytest.approx(-thresholds[["awake2|1", "awake2|2"]].sum())
+    assert (
+        thresholds["fallasl1|2"] == thresholds["fallasl2|2"]
+        and thresholds["awake1|1"] != thresholds["awake2|1"]
+    )
+    assert estimate(tables["OUT_ipar"], column="Estimate", Parameter="awake2|2") == pytest.approx(
+        -thresholds[["awake2|1", "awake2|2"]].sum()
+    )
     assert tables["OUT_logl"].Value.item() == -2 * fit.log_likelihood
     assert tables["OUT_poppar"].Parameter.tolist() == ["mu", "sigma", "rho"]
-    assert tables["OUT_names"].query("score == 0")[["name1", "name2"]].to_numpy().tolist()[:3] == [["awake1", ""], ["", "awake2"], ["fallasl1", "fallasl2"]]
+    assert tables["OUT_names"].query("score == 0")[["name1", "name2"]].to_numpy().tolist()[:3] == [
+        ["awake1", ""],
+        ["", "awake2"],
+        ["fallasl1", "fallasl2"],
+    ]
     assert tables["OUT_disc_std"].estimate_std[:4].prod() == pytest.approx(1)
     assert list(tables["OUT_ppar"])[-2:] == ["delta", "se_delta"]
 
@@ -111,9 +138,25 @@ HOSTILE = ["<script>alert(1)</script>", r"$\frac$", "=1+1", "_hidden"]
 @pytest.fixture(scope="module")
 def hostile(rated_nuts):
     frame = rated_nuts.data.to_frame().astype({"group": str})
-    frame = frame.replace({"item": dict(zip(rated_nuts.data.items, HOSTILE, strict=False)), "rater": dict(zip(rated_nuts.data.raters, HOSTILE, strict=False)), "group": {"A": HOSTILE[1], "B": HOSTILE[3]}})
-    data = lb.read_responses(frame, person="person", time="time", rater="rater", item="item", score="score", covariates="group")
-    return lb.sample(rated_nuts.spec.replace(severity_by_time=True, drift=[HOSTILE[0]]), data, seed=1)
+    frame = frame.replace(
+        {
+            "item": dict(zip(rated_nuts.data.items, HOSTILE, strict=False)),
+            "rater": dict(zip(rated_nuts.data.raters, HOSTILE, strict=False)),
+            "group": {"A": HOSTILE[1], "B": HOSTILE[3]},
+        }
+    )
+    data = lb.read_responses(
+        frame,
+        person="person",
+        time="time",
+        rater="rater",
+        item="item",
+        score="score",
+        covariates="group",
+    )
+    return lb.sample(
+        rated_nuts.spec.replace(severity_by_time=True, drift=[HOSTILE[0]]), data, seed=1
+    )
 
 
 def test_labels_stay_text_in_plots_and_spreadsheets(hostile, tmp_path):
@@ -133,21 +176,37 @@ def test_reports_open_offline_without_errors(hostile, waves_mml, waves_nuts, tmp
 
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH.")
-    results = {"harshest": hostile, "AIC": waves_mml, "ranks first": lb.compare({HOSTILE[0]: waves_nuts, "b": waves_nuts})}
+    results = {
+        "harshest": hostile,
+        "AIC": waves_mml,
+        "ranks first": lb.compare({HOSTILE[0]: waves_nuts, "b": waves_nuts}),
+    }
     with sync_playwright() as playwright:
         page, seen = playwright.chromium.launch(executable_path=chromium).new_page(), []
         for kind in ("console", "pageerror", "dialog"):
             page.on(kind, lambda event: seen.append(event))
-        page.on("request", lambda request: request.url.startswith(("file:", "data:")) or seen.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(("file:", "data:")) or seen.append(request.url),
+        )
         for i, (words, result) in enumerate(results.items()):
             page.goto(lb.write_report(result, tmp_path / f"{i}.html").as_uri())
             text = page.inner_text("body")
-            assert words in text and (HOSTILE[0] in text) == (words != "AIC") and page.inner_text("h2") == "Findings"
-            assert page.evaluate("document.images.length && [...document.images].every(i => i.naturalWidth)")
+            assert (
+                words in text
+                and (HOSTILE[0] in text) == (words != "AIC")
+                and page.inner_text("h2") == "Findings"
+            )
+            assert page.evaluate(
+                "document.images.length && [...document.images].every(i => i.naturalWidth)"
+            )
     assert seen == []
 
 
 def test_an_unconverged_fit_is_reported_as_such(sleep, tmp_path):
     with pytest.warns(lb.ConvergenceWarning):
         fit = lb.mml(L(dependence=["fallasl"]), sleep)
-    assert 'class="verdict failed">NOT CONVERGED' in lb.write_report(fit, tmp_path / "report.html").read_text()
+    assert (
+        'class="verdict failed">NOT CONVERGED'
+        in lb.write_report(fit, tmp_path / "report.html").read_text()
+    )

@@ -27,7 +27,14 @@ UNEQUAL = {"a": range(2), "b": range(4), "c": range(3)}
 
 def small(times=2, categories=UNEQUAL, missing=0.15, persons=7, **keywords):
     covariates = {"x": np.random.default_rng(1).normal(40, 8, 2 * persons)}
-    design = lb.new_design({"A": persons, "B": persons}, list("abc"), categories, times=times, covariates=covariates, **keywords)
+    design = lb.new_design(
+        {"A": persons, "B": persons},
+        list("abc"),
+        categories,
+        times=times,
+        covariates=covariates,
+        **keywords,
+    )
     return scrambled(design, missing=missing)
 
 
@@ -64,10 +71,25 @@ INTEGRATED = {
     "within-occasion dependence": (L(dependence={"b": "c"}), small(1)),
     "every split": (L(drift=["a"], dependence=["b"], dif={"a": "group"}), small()),
     "dependence on another item, with drift": (L(drift=["b"], dependence={"b": "c"}), small()),
-    "shared steps, mixed slopes": (L(steps="shared", discrimination=["a"], drift=["c"]), small(categories=4)),
+    "shared steps, mixed slopes": (
+        L(steps="shared", discrimination=["a"], drift=["c"]),
+        small(categories=4),
+    ),
     "covariates and group SDs": (L(group="group", group_sd=True, regression="x"), small()),
-    "three waves": (L(correlation="markov", drift={"a": 3}, group="group", shared_baseline=True, regression="x"), small(3, persons=4)),
-    "known items": (L(known={"threshold": {"b": [-1, 0, 1]}, "discrimination": {"b": 1.3}}), small()),
+    "three waves": (
+        L(
+            correlation="markov",
+            drift={"a": 3},
+            group="group",
+            shared_baseline=True,
+            regression="x",
+        ),
+        small(3, persons=4),
+    ),
+    "known items": (
+        L(known={"threshold": {"b": [-1, 0, 1]}, "discrimination": {"b": 1.3}}),
+        small(),
+    ),
     "facets": (G(severity="fixed", group="group"), with_tasks(small(1, raters=3))),
 }
 
@@ -87,14 +109,22 @@ def test_marginal_likelihood_and_gradient(name):
 
 PANEL = small(4, 5, raters=3, raters_per_person=2, persons=4, missing=0.08)
 SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
-    "splits and facets": (G(drift=["a"], dependence=["b"], dif={"a": "group"}, regression="x"), with_tasks(small([0, 1, 5], raters=3, persons=4))),
+    "splits and facets": (
+        G(drift=["a"], dependence=["b"], dif={"a": "group"}, regression="x"),
+        with_tasks(small([0, 1, 5], raters=3, persons=4)),
+    ),
     "own ages": (G(growth=2, random_effects=["linear"]), with_ages(small(4, persons=4, missing=0))),
-    "three random terms": (G(growth=2, ar=0, random_effects=["intercept", "linear", "quadratic"]), small(4, persons=4, missing=0)),
+    "three random terms": (
+        G(growth=2, ar=0, random_effects=["intercept", "linear", "quadratic"]),
+        small(4, persons=4, missing=0),
+    ),
     "unstructured": (L(group="group", group_sd=True), small(4, persons=4, missing=0.05)),
 }
 
 
-@pytest.mark.parametrize(("name", "extreme"), [(name, False) for name in SAMPLED] + [(name, True) for name in MODELS])
+@pytest.mark.parametrize(
+    ("name", "extreme"), [(name, False) for name in SAMPLED] + [(name, True) for name in MODELS]
+)
 def test_joint_density_and_gradient(name, extreme):
     plan, rng = make_plan(make_design(*SAMPLED[name]), integrated=False), np.random.default_rng(0)
     size, design = plan.n_parameters, plan.design
@@ -109,13 +139,23 @@ def test_joint_density_and_gradient(name, extreme):
     def reference(x):
         # Latent variables are affine in the raw ones, so unit steps give the Jacobian exactly.
         outputs = density.outputs(x)
-        states = [place_latents(plan, outputs, raw, pointwise=False) for raw in x[size:] + np.eye(len(x) - size + 1, len(x) - size, -1)]
-        latent = np.array([np.append(s.trait, s.location[: len(s.location) * design.raters.random]) for s in states])
+        states = [
+            place_latents(plan, outputs, raw, pointwise=False)
+            for raw in x[size:] + np.eye(len(x) - size + 1, len(x) - size, -1)
+        ]
+        latent = np.array(
+            [
+                np.append(s.trait, s.location[: len(s.location) * design.raters.random])
+                for s in states
+            ]
+        )
         trait, location = states[0].trait.reshape(design.data.seen.shape), states[0].location
         if extreme:
             assert location.min() < -30 and location.max() > 30
             assert outputs["alpha"][:2] == pytest.approx([0.05, 10], rel=1e-3)
-        density_there = reference_at(density, x)[0].joint(trait - outputs["origin"], location - outputs["origin"])
+        density_there = reference_at(density, x)[0].joint(
+            trait - outputs["origin"], location - outputs["origin"]
+        )
         return density_there + np.linalg.slogdet(latent[1:] - latent[0])[1]
 
     assert_gradient(density, reference, x, rng)
@@ -128,7 +168,10 @@ def test_reported_values_imply_the_reference_moments(name):
     (model, values), design = reference_at(Density(plan), x), plan.design
     implied = integral(design, {k: v[None] for k, v in values.items()}).implied
     for n in (0, design.data.n_persons - 1):
-        (mean, covariance), factor = model.normal(n), implied.factor(values)[design.covariance.kind[n]]
+        (mean, covariance), factor = (
+            model.normal(n),
+            implied.factor(values)[design.covariance.kind[n]],
+        )
         assert implied.mean(values)[design.means.population[n]] == pytest.approx(mean)
         assert factor @ factor.T == pytest.approx(covariance)
 
@@ -137,21 +180,38 @@ def test_default_priors_are_as_documented():
     plan = make_plan(make_design(L(), small(missing=0)), integrated=True)
     x = 0.3 * np.random.default_rng(0).standard_normal(len(plan.start))
     found = report(plan.design, Density(plan).reported(x))
-    alpha, (mean,), (sd,), (rho,) = (found[name] for name in ("discrimination", "mean", "sd", "correlation"))
+    alpha, (mean,), (sd,), (rho,) = (
+        found[name] for name in ("discrimination", "mean", "sd", "correlation")
+    )
     width = np.repeat(np.sqrt(1 + alpha**-2), [1, 3, 2])
-    prior = stats.lognorm.logpdf(alpha, 1, scale=np.exp(0.5)).sum() + stats.norm.logpdf(found["threshold"], mean / 2, 3 * width).sum()
+    prior = (
+        stats.lognorm.logpdf(alpha, 1, scale=np.exp(0.5)).sum()
+        + stats.norm.logpdf(found["threshold"], mean / 2, 3 * width).sum()
+    )
     prior += stats.norm.logpdf(mean, 0, 5) + stats.lognorm.logpdf(sd, 0.7) + np.log(0.5)
     jacobian = np.log(alpha).sum() + np.log(width).sum() + np.log(sd) + np.log((1 - rho**2) / 2)
     assert Density(plan)(x)[0] - Density(plan, prior=False)(x)[0] == pytest.approx(prior + jacobian)
 
 
-@pytest.mark.parametrize(("items", "slope", "rho", "mean"), [(40, 4.0, 0.98, 0.3), (25, 3.0, 0.9, 3.0)])
+@pytest.mark.parametrize(
+    ("items", "slope", "rho", "mean"), [(40, 4.0, 0.98, 0.3), (25, 3.0, 0.9, 3.0)]
+)
 def test_default_grid_is_right_for_long_steep_tests(items, slope, rho, mean):
     design = lb.new_design(100, items, 3, times=2)
-    wide = {name: [d - 0.3, d + 0.3] for name, d in zip(design.items, np.linspace(-1.2, 1.2 + mean, items), strict=True)}
-    data = lb.simulate(L(), design, item_values(design, slope, threshold=wide, mean=mean, sd=1.2, correlation=rho), seed=1)
+    wide = {
+        name: [d - 0.3, d + 0.3]
+        for name, d in zip(design.items, np.linspace(-1.2, 1.2 + mean, items), strict=True)
+    }
+    data = lb.simulate(
+        L(),
+        design,
+        item_values(design, slope, threshold=wide, mean=mean, sd=1.2, correlation=rho),
+        seed=1,
+    )
     fit = lb.mml(L(discrimination="common", steps="shared"), data)
-    assert fit.log_likelihood == pytest.approx(naive.Model(fit.spec, data, fit.parameters()).marginal(401).sum(), abs=0.005)
+    assert fit.log_likelihood == pytest.approx(
+        naive.Model(fit.spec, data, fit.parameters()).marginal(401).sum(), abs=0.005
+    )
 
 
 def test_vector_exp_and_log_match_the_library():
@@ -166,4 +226,6 @@ def test_null_basis_is_orthonormal_and_complete(size):
     constraints = np.random.default_rng(size).integers(2, size=(3, size)).astype(float)
     basis = null_basis(constraints).toarray()
     assert basis.shape[1] == size - np.linalg.matrix_rank(constraints)
-    assert np.allclose(constraints @ basis, 0) and np.allclose(basis.T @ basis, np.eye(basis.shape[1]))
+    assert np.allclose(constraints @ basis, 0) and np.allclose(
+        basis.T @ basis, np.eye(basis.shape[1])
+    )

@@ -20,9 +20,13 @@ def assert_items(fit, expected, key):
     assert len(slopes) == len(expected)
     for v, row in enumerate(slopes.to_dict("records")):
         want, own = expected[key(row)], thresholds[fit.design.items.threshold_version == v]
-        assert [row["estimate"], *own.estimate] == pytest.approx([want["alpha"], *want["beta"]], abs=0.005)
+        assert [row["estimate"], *own.estimate] == pytest.approx(
+            [want["alpha"], *want["beta"]], abs=0.005
+        )
         if "alpha_se" in want:
-            assert [row["se"], *own.se] == pytest.approx([want["alpha_se"], *want["beta_se"]], rel=0.02)
+            assert [row["se"], *own.se] == pytest.approx(
+                [want["alpha_se"], *want["beta_se"]], rel=0.02
+            )
 
 
 @pytest.mark.parametrize("name", FITS)
@@ -38,14 +42,20 @@ def test_sleep_fits_match_the_reference(name, shared, reference):
     def key(row):
         if row.get("given") is not None:
             return f"{row['item']}2|{row['given']}"
-        return row["item"] if row["item"] in expected["items"] else f"{row['item']}{row.get('time') or 1}"
+        return (
+            row["item"]
+            if row["item"] in expected["items"]
+            else f"{row['item']}{row.get('time') or 1}"
+        )
 
     assert fit.log_likelihood == pytest.approx(expected["loglik"], abs=0.01)
     assert fit.n_parameters == expected["n_par"]
     assert_items(fit, expected["items"], key)
     if "population" in expected:
         found = fit.table("population")
-        assert list(found.estimate) == pytest.approx(list(expected["population"].values()), abs=0.005)
+        assert list(found.estimate) == pytest.approx(
+            list(expected["population"].values()), abs=0.005
+        )
         assert list(found.se) == pytest.approx(list(expected["population_se"].values()), rel=0.02)
 
 
@@ -55,11 +65,23 @@ def test_every_reference_fit_is_tested(reference):
 
 @pytest.mark.parametrize(
     ("name", "file", "layout"),
-    [("lsat6_2pl", "lsat6", {}), ("verbal_aggression_gpcm", "verbal_aggression", {"person": "person", "item": "item", "score": "poly"})],
+    [
+        ("lsat6_2pl", "lsat6", {}),
+        (
+            "verbal_aggression_gpcm",
+            "verbal_aggression",
+            {"person": "person", "item": "item", "score": "poly"},
+        ),
+    ],
 )
 def test_peers_data(name, file, layout, shared, reference):
-    expected, fit = reference("peers_mml")[name], lb.mml(L(), lb.read_responses(shared / f"data/{file}.csv", **layout))
-    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx((expected["loglik"], expected["n_par"]), abs=0.01)
+    expected, fit = (
+        reference("peers_mml")[name],
+        lb.mml(L(), lb.read_responses(shared / f"data/{file}.csv", **layout)),
+    )
+    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
+        (expected["loglik"], expected["n_par"]), abs=0.01
+    )
     assert_items(fit, expected["items"], lambda row: row["item"])
 
 
@@ -67,14 +89,21 @@ def test_many_facet_rasch_matches_tam_and_sirt(shared, reference):
     expected = reference("peers_mml")["sirt_ratings1_rasch_facets"]
     data = lb.read_responses(shared / "data/sirt_ratings1.csv", person="idstud", rater="rater")
     fit = lb.mml(G(discrimination="common", severity="fixed"), data)
-    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx((expected["loglik"], 22), abs=0.01)
+    assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
+        (expected["loglik"], 22), abs=0.01
+    )
     assert fit.table("sd").estimate.item() == pytest.approx(expected["sd"], abs=0.005)
-    assert fit.table("severity").set_index("rater").estimate.to_dict() == pytest.approx(expected["severity"], abs=0.005)
+    assert fit.table("severity").set_index("rater").estimate.to_dict() == pytest.approx(
+        expected["severity"], abs=0.005
+    )
 
 
 @pytest.mark.parametrize(
     ("item", "cause", "lost"),
-    [("fallasl", r"Empty cell: nobody answered 3 for \(fallasl, given 0\)", "threshold"), ("sleepba", r"slope of \(sleepba, given 0\) goes to infinity", "discrimination")],
+    [
+        ("fallasl", r"Empty cell: nobody answered 3 for \(fallasl, given 0\)", "threshold"),
+        ("sleepba", r"slope of \(sleepba, given 0\) goes to infinity", "discrimination"),
+    ],
 )
 def test_a_maximum_at_infinity_is_named(item, cause, lost, sleep):
     with pytest.warns(lb.ConvergenceWarning, match=cause):
@@ -88,13 +117,17 @@ def test_a_reversed_item_and_an_unidentified_model_are_named():
     data = lb.simulate(L(), design, item_values(design), seed=1)
     with pytest.warns(lb.ConvergenceWarning, match=r"slope of \(item1\) goes to 0.*'reverse'"):
         lb.mml(L(), replace(data, score=np.where(data.item == 0, 1 - data.score, data.score)))
-    pair = lb.read_responses(data.to_frame(), person="person", item="item", score="score", items=["item1", "item2"])
+    pair = lb.read_responses(
+        data.to_frame(), person="person", item="item", score="score", items=["item1", "item2"]
+    )
     with pytest.warns(lb.ConvergenceWarning, match="do not identify"):
         lb.mml(L(), pair)
 
 
 def test_paper_tables(sleep):
-    data = lb.read_responses(sleep.to_frame(), person="idnr", time="time", times=[1], item="item", score="score")
+    data = lb.read_responses(
+        sleep.to_frame(), person="idnr", time="time", times=[1], item="item", score="score"
+    )
     fit = lb.mml(L(), data)
     eta, standard = fit.table("eta"), fit.table("standardised")
     assert estimate(eta, item="awake", step=2) == pytest.approx(-(1.1877 + 1.5166), abs=1e-3)
@@ -102,14 +135,29 @@ def test_paper_tables(sleep):
     assert estimate(standard, "discrimination", item="wokenup") == pytest.approx(0.55, abs=0.01)
     assert estimate(standard, "threshold", item="awake", step=3) == pytest.approx(0.76, abs=0.01)
     assert estimate(standard, "mean") == pytest.approx(-1.30, abs=0.01)
-    assert (fit.aic, fit.bic) == pytest.approx(2 * 2836.1614 + 16 * np.array([2, np.log(1309)]), abs=0.02)
+    assert (fit.aic, fit.bic) == pytest.approx(
+        2 * 2836.1614 + 16 * np.array([2, np.log(1309)]), abs=0.02
+    )
 
 
 def test_another_specification_or_data_set_compiles_nothing(waves_mml, waves):
     design = lb.new_design({"A": 100, "B": 100}, 4, 3, raters=3)
-    rated = lb.simulate(G(severity="fixed", group="group"), design, item_values(design, growth=0, sd=1, severity=0), seed=1)
+    rated = lb.simulate(
+        G(severity="fixed", group="group"),
+        design,
+        item_values(design, growth=0, sd=1, severity=0),
+        seed=1,
+    )
     with event.install_recorder("numba:compile") as compiled:
-        lb.mml(L(drift=["awake"], discrimination="common", steps="shared", priors={"sd": "gamma(2, 1)"}), waves)
+        lb.mml(
+            L(
+                drift=["awake"],
+                discrimination="common",
+                steps="shared",
+                priors={"sd": "gamma(2, 1)"},
+            ),
+            waves,
+        )
         lb.mml(G(severity="fixed", group="group"), rated)
     assert not compiled.buffer
 
@@ -118,27 +166,45 @@ def test_the_gpcm_is_a_special_case_of_both_families():
     design = lb.new_design(300, 4, 3)
     data = lb.simulate(L(), design, item_values(design), seed=2)
     plain, facets, scaled = (lb.mml(spec, data) for spec in (L(), G(), G(reference_item="item2")))
-    assert [facets.log_likelihood, scaled.log_likelihood] == pytest.approx([plain.log_likelihood] * 2, abs=1e-4)
+    assert [facets.log_likelihood, scaled.log_likelihood] == pytest.approx(
+        [plain.log_likelihood] * 2, abs=1e-4
+    )
     assert np.log(facets.table("discrimination").estimate).sum() == pytest.approx(0, abs=1e-9)
     assert facets.table("difficulty").estimate.sum() == pytest.approx(0, abs=1e-9)
-    assert scaled.table("sd").estimate.item() == pytest.approx(estimate(plain.parameters(), "discrimination", item="item2"), abs=1e-3)
+    assert scaled.table("sd").estimate.item() == pytest.approx(
+        estimate(plain.parameters(), "discrimination", item="item2"), abs=1e-3
+    )
 
 
 def test_known_items_carry_an_earlier_scale_over():
     design = lb.new_design(4000, 5, 3)
     values = item_values(design)
-    moved = values | {"threshold": {k: (v - 0.8) / 1.4 for k, v in values["threshold"].items()}, "discrimination": 1.5 * 1.4}
+    moved = values | {
+        "threshold": {k: (v - 0.8) / 1.4 for k, v in values["threshold"].items()},
+        "discrimination": 1.5 * 1.4,
+    }
     known = {name: {item: values[name][item] for item in design.items[:3]} for name in values}
     for spec, mean in ((L(known=known), "mean"), (G(known=known), "growth")):
         table = lb.mml(spec, lb.simulate(L(), design, moved, seed=3)).parameters()
         assert [estimate(table, mean), estimate(table, "sd")] == pytest.approx([0.8, 1.4], abs=0.07)
-        assert estimate(table, "threshold", item="item1", step=1) == pytest.approx(values["threshold"]["item1"][0])
+        assert estimate(table, "threshold", item="item1", step=1) == pytest.approx(
+            values["threshold"]["item1"][0]
+        )
 
 
 def test_known_severities_are_held():
     design = lb.new_design(600, 4, 3, raters=3)
-    data = lb.simulate(G(severity="fixed"), design, item_values(design, 1, growth=0, sd=1, severity=[-0.5, 0, 0.5]), seed=1)
-    found = lb.mml(G(severity="fixed", known={"severity": {"r01": 1.0}}), data).table("severity").estimate
+    data = lb.simulate(
+        G(severity="fixed"),
+        design,
+        item_values(design, 1, growth=0, sd=1, severity=[-0.5, 0, 0.5]),
+        seed=1,
+    )
+    found = (
+        lb.mml(G(severity="fixed", known={"severity": {"r01": 1.0}}), data)
+        .table("severity")
+        .estimate
+    )
     assert found[0] == 1 and list(found) == pytest.approx([1, 1.5, 2], abs=0.15)
 
 
@@ -151,8 +217,13 @@ def test_large_data_are_shared_among_threads_without_changing_the_answer(monkeyp
 
 
 def test_what_mml_does_not_cover_is_said(rated_nuts):
-    with pytest.raises(lb.InputError, match="fixed severity at one occasion, not growth.* or random severity"):
+    with pytest.raises(
+        lb.InputError, match=r"fixed severity at one occasion, not growth.* or random severity"
+    ):
         lb.mml(rated_nuts.spec, rated_nuts.data)
     design = lb.new_design(30, 3, 3, times=3)
     with pytest.raises(lb.InputError, match='"markov"'):
-        lb.mml(L(), lb.simulate(L(), design, item_values(design, mean=0, sd=1, correlation=0.5), seed=1))
+        lb.mml(
+            L(),
+            lb.simulate(L(), design, item_values(design, mean=0, sd=1, correlation=0.5), seed=1),
+        )

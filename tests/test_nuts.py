@@ -27,7 +27,9 @@ def test_sleep_posterior_matches_stan(sleep, reference):
     expected = reference("sleep_posterior")
     priors = {"threshold": "normal(0, 3)", "mean": "normal(0, 2)", "sd": "lognormal(0, 0.5)"}
     table = lb.sample(L(priors=priors), sleep, seed=1).parameters()
-    mean, sd = (np.concatenate([np.ravel(v) for v in expected[key].values()]) for key in ("mean", "sd"))
+    mean, sd = (
+        np.concatenate([np.ravel(v) for v in expected[key].values()]) for key in ("mean", "sd")
+    )
     assert (np.abs(table.estimate - mean) < 3.5 * sd * np.sqrt(1 / table.ess + 1 / 4344)).all()
     assert list(table.se) == pytest.approx(sd, rel=0.07)
 
@@ -40,11 +42,17 @@ def test_defaults_converge_where_no_maximum_exists(item, sleep):
 
 def test_m1_converges_and_finds_the_slope_ratio(shared, reference):
     model = lb.read_model(ROOT / "models/M1.toml")
-    fit = lb.sample(model.spec.replace(reference_item="item1"), model.read(shared / "data/m1_simulated.csv"), seed=1)
+    fit = lb.sample(
+        model.spec.replace(reference_item="item1"),
+        model.read(shared / "data/m1_simulated.csv"),
+        seed=1,
+    )
     table, truth = fit.parameters(), reference("m1_truth")
     assert fit.converged and fit.info["runs"] == 1
     assert estimate(table, "discrimination", item="item1") == 1
-    assert abs(estimate(table, "discrimination", item="item2") - 1.3) < 2 * estimate(table, "discrimination", "se", item="item2")
+    assert abs(estimate(table, "discrimination", item="item2") - 1.3) < 2 * estimate(
+        table, "discrimination", "se", item="item2"
+    )
     severity = fit.table("severity")
     true = np.transpose(truth["severity_mean_by_time"]).ravel()
     assert ((severity.lower < true) & (true < severity.upper)).mean() > 0.9
@@ -65,14 +73,21 @@ def test_a_seed_reproduces_the_draws(waves, waves_nuts):
 
 
 def test_replaced_priors_take_effect(waves):
-    fit = lb.sample(L(priors={"mean": "normal(1, 0.01)", "correlation": "uniform(0, 0.5)"}), waves, seed=1)
+    fit = lb.sample(
+        L(priors={"mean": "normal(1, 0.01)", "correlation": "uniform(0, 0.5)"}), waves, seed=1
+    )
     assert estimate(fit.parameters(), "mean") == pytest.approx(1, abs=0.05)
-    assert fit.draws()["correlation"].max() < 0.5 and fit.info["priors"]["mean"] == "normal(1, 0.01)"
+    assert (
+        fit.draws()["correlation"].max() < 0.5 and fit.info["priors"]["mean"] == "normal(1, 0.01)"
+    )
     assert lb.checks(fit).prior_sensitivity.query("flagged").prior.tolist() == ["mean"]
 
 
 def test_integrated_and_sampled_traits_give_one_posterior():
-    design, spec = lb.new_design({"A": 60, "B": 60}, 5, 3, times=3, dropout=0.15), L(correlation="markov", group="group")
+    design, spec = (
+        lb.new_design({"A": 60, "B": 60}, 5, 3, times=3, dropout=0.15),
+        L(correlation="markov", group="group"),
+    )
     data = lb.simulate(spec, design, item_values(design, mean=0.3, sd=1.1, correlation=0.7), seed=1)
     first, second = (lb.sample(spec, data, seed=1, integrate=choice) for choice in (True, False))
     assert (first.info["traits"], second.info["traits"]) == ("integrated", "sampled")
@@ -86,29 +101,48 @@ def test_integrated_and_sampled_traits_give_one_posterior():
 def test_a_panel_that_turns_harsher_is_not_read_as_decline():
     table = lb.new_design(150, 3, 4, times=3, raters=8).to_frame()
     panel = table.rater.str[1:].astype(int) - 2 * table.time
-    design = lb.read_responses(table[panel.between(-1, 2)], person="person", time="time", rater="rater", item="item", score="score", categories=range(4))
+    design = lb.read_responses(
+        table[panel.between(-1, 2)],
+        person="person",
+        time="time",
+        rater="rater",
+        item="item",
+        score="score",
+        categories=range(4),
+    )
     values = GROWTH_VALUES | {"growth": 0, "severity": np.linspace(-1.75, 1.75, 8)}
     data = lb.simulate(G(), design, values, seed=1)
     assert data.to_frame().groupby("time").score.mean().diff().max() < -0.4
     for by_time in (False, True):
         growth = lb.sample(G(severity_by_time=by_time), data, seed=1).table("growth")
-        assert abs(estimate(growth, term="linear")) < 3 * estimate(growth, column="se", term="linear") < 0.3
+        assert (
+            abs(estimate(growth, term="linear"))
+            < 3 * estimate(growth, column="se", term="linear")
+            < 0.3
+        )
 
 
 def test_deviations_are_kept_only_on_request_but_dic_needs_none(rated_nuts):
     assert list(rated_nuts.idata["latent"]) == ["trait"]
-    fit = lb.sample(GROWTH.replace(reference_item="item3"), rated_nuts.data, seed=1, keep_deviations=True)
+    fit = lb.sample(
+        GROWTH.replace(reference_item="item3"), rated_nuts.data, seed=1, keep_deviations=True
+    )
     data, latent = fit.data, fit.idata["latent"]
     trait = latent["trait"].to_numpy().reshape(len(fit.matrix), -1)[:, data.visit]
     location = trait - latent["deviation"].to_numpy().reshape(len(trait), -1)[:, data.rating]
 
     def log_likelihood(alpha, beta, location):
-        steps = alpha[:, data.item, None] * (location[..., None] - beta.reshape(-1, 3, 3)[:, data.item])
+        steps = alpha[:, data.item, None] * (
+            location[..., None] - beta.reshape(-1, 3, 3)[:, data.item]
+        )
         logits = np.pad(steps.cumsum(2), ((0, 0), (0, 0), (1, 0)))
         return logits[:, np.arange(len(data)), data.score] - np.log(np.exp(logits).sum(2))
 
     parts = fit.draws()["discrimination"], fit.draws()["threshold"], location
-    terms, at_means = log_likelihood(*parts), log_likelihood(*(x.mean(0, keepdims=True, dtype=float) for x in parts))
+    terms, at_means = (
+        log_likelihood(*parts),
+        log_likelihood(*(x.mean(0, keepdims=True, dtype=float) for x in parts)),
+    )
     found = lb.dic(fit)
     assert found.dic == pytest.approx(-4 * terms.sum(1).mean() + 2 * at_means.sum(), abs=0.05)
     assert found.elpd == pytest.approx(-np.log(np.exp(-terms).mean(0)).sum(), abs=0.05)
@@ -119,10 +153,15 @@ def test_build_gives_a_plain_pymc_model(waves, waves_nuts):
 
     model = lb.build(L(), waves)
     assert type(model) is pm.Model and model.coords["discrimination_dim"] == tuple(waves.items)
-    draws = pm.sample(600, tune=400, chains=2, cores=2, model=model, random_seed=1, quiet=True).posterior
+    draws = pm.sample(
+        600, tune=400, chains=2, cores=2, model=model, random_seed=1, quiet=True
+    ).posterior
     for name in ("discrimination", "threshold", "correlation"):
         expected = waves_nuts.table(name)
-        assert (np.abs(draws[name].mean(("chain", "draw")).to_numpy() - expected.estimate) < 0.4 * expected.se).all()
+        assert (
+            np.abs(draws[name].mean(("chain", "draw")).to_numpy() - expected.estimate)
+            < 0.4 * expected.se
+        ).all()
 
 
 def test_the_labelled_growth_model_has_the_sampled_density():
@@ -144,16 +183,32 @@ def test_a_grid_that_fails_in_the_posterior_is_refined(waves, monkeypatch):
 
 
 def test_the_verdict_names_each_kind_of_trouble():
-    draws, labels = np.random.default_rng(0).standard_normal((2, 1000, 2)), pd.DataFrame({"parameter": ["sd", "mean"]})
-    calm = {"diverging": np.zeros((2, 1000), bool), "reached_max_treedepth": np.zeros((2, 1000), bool)}
+    draws, labels = (
+        np.random.default_rng(0).standard_normal((2, 1000, 2)),
+        pd.DataFrame({"parameter": ["sd", "mean"]}),
+    )
+    calm = {
+        "diverging": np.zeros((2, 1000), bool),
+        "reached_max_treedepth": np.zeros((2, 1000), bool),
+    }
     assert str(judge(diagnose(draws, calm), labels)).startswith("Converged. The chains agree")
     draws[0, :, 1] += 1
     text = str(judge(diagnose(draws, {key: ~value for key, value in calm.items()}), labels))
-    for words in ("NOT CONVERGED", "R-hat is 1.1", "for mean", "centre of mean", "tails of mean", "2000 draws diverged", "tree depth"):
+    for words in (
+        "NOT CONVERGED",
+        "R-hat is 1.1",
+        "for mean",
+        "centre of mean",
+        "tails of mean",
+        "2000 draws diverged",
+        "tree depth",
+    ):
         assert words in text
 
 
-@pytest.mark.parametrize("option", [{"draws": 0}, {"chains": 1.5}, {"target_accept": 1}, {"backend": "c"}, {"seed": -1}])
+@pytest.mark.parametrize(
+    "option", [{"draws": 0}, {"chains": 1.5}, {"target_accept": 1}, {"backend": "c"}, {"seed": -1}]
+)
 def test_bad_settings_are_refused(option, waves):
     with pytest.raises(lb.InputError, match=next(iter(option))):
         lb.sample(L(), waves, **option)

@@ -48,12 +48,22 @@ def test_3_codes_from_one_invent_no_threshold(table):
 
 
 def test_4_an_empty_cell_matters_only_where_parameters_are_free(waves):
-    data = replace(waves, score=np.where((waves.item == 0) & (waves.time == 1), np.minimum(waves.score, 2), waves.score))
+    data = replace(
+        waves,
+        score=np.where(
+            (waves.item == 0) & (waves.time == 1), np.minimum(waves.score, 2), waves.score
+        ),
+    )
     assert lb.mml(L(), data).converged
     with pytest.warns(lb.ConvergenceWarning, match=r"3 for \(awake, time 2\)"):
         lb.mml(L(drift=["awake"]), data)
     with pytest.raises(lb.InputError, match="'awake2', which is not an item"):
-        lb.read_responses(pd.DataFrame({"awake1": [0], "awake2": [1]}), columns="{item}{time}", items="awake", categories={"awake": [0, 1], "awake2": [0, 1, 2]})
+        lb.read_responses(
+            pd.DataFrame({"awake1": [0], "awake2": [1]}),
+            columns="{item}{time}",
+            items="awake",
+            categories={"awake": [0, 1], "awake2": [0, 1, 2]},
+        )
 
 
 def test_5_disconnected_panels_are_listed():
@@ -61,15 +71,23 @@ def test_5_disconnected_panels_are_listed():
     rooms = data.select(data.person % 3 == data.rater // 2)
     with pytest.raises(lb.InputError, match=r"\(r01, r02\), \(r03, r04\), \(r05, r06\)"):
         lb.check_data(rooms, G())
-    assert "At time 2, the raters form 3 groups" in repr(lb.check_data(rooms, G(allow_disconnected=True)))
+    assert "At time 2, the raters form 3 groups" in repr(
+        lb.check_data(rooms, G(allow_disconnected=True))
+    )
 
 
 def test_6_reverse_keyed_items_are_flagged_and_never_flipped(table):
     half = ["item1", "item2", "item3"]
     flipped = table.assign(**{name: 5 - table[name] for name in half})
     assert "correlate little or negatively" in " ".join(lb.check_data(read(flipped)).warnings)
-    assert "run against the others: item1." in " ".join(lb.check_data(read(table.assign(item1=flipped.item1))).warnings)
-    assert read(flipped, reverse=half).fingerprint == read(table).fingerprint != read(flipped).fingerprint
+    assert "run against the others: item1." in " ".join(
+        lb.check_data(read(table.assign(item1=flipped.item1))).warnings
+    )
+    assert (
+        read(flipped, reverse=half).fingerprint
+        == read(table).fingerprint
+        != read(flipped).fingerprint
+    )
     assert lb.check_data(read(table)).warnings == []
 
 
@@ -86,47 +104,71 @@ def test_7_stray_codes_are_refused(code, table):
 
 def test_8_a_full_score_is_always_the_highest(waves_nuts):
     scores = lb.scores(waves_nuts).query("time == 1")
-    assert waves_nuts.draws()["discrimination"].min() > 0 and scores.flag[scores.estimate.idxmax()] == "ceiling"
+    assert (
+        waves_nuts.draws()["discrimination"].min() > 0
+        and scores.flag[scores.estimate.idxmax()] == "ceiling"
+    )
 
 
 def test_9_rescaling_moves_every_parameter_together(rated_nuts):
     scaled = lb.sample(GROWTH.replace(reference_item="item3"), rated_nuts.data, seed=1)
-    first, second = (naive.Model(fit.spec, fit.data, fit.labels.assign(estimate=fit.matrix[0])) for fit in (rated_nuts, scaled))
+    first, second = (
+        naive.Model(fit.spec, fit.data, fit.labels.assign(estimate=fit.matrix[0]))
+        for fit in (rated_nuts, scaled)
+    )
     assert scaled.matrix[0, 2] == 1 != rated_nuts.matrix[0, 2]
     assert first.marginal(21, [0, 50]) == pytest.approx(second.marginal(21, [0, 50]))
 
 
 def test_10_extreme_persons_keep_their_row(waves_mml):
-    floor = {method: lb.scores(waves_mml, method=method).query("flag == 'floor'").estimate for method in ("posterior", "wle", "ml")}
-    assert len(floor["ml"]) > 100 and floor["ml"].isna().all() and np.isfinite([floor["posterior"], floor["wle"]]).all()
+    floor = {
+        method: lb.scores(waves_mml, method=method).query("flag == 'floor'").estimate
+        for method in ("posterior", "wle", "ml")
+    }
+    assert (
+        len(floor["ml"]) > 100
+        and floor["ml"].isna().all()
+        and np.isfinite([floor["posterior"], floor["wle"]]).all()
+    )
 
 
 def test_11_comparison_leaves_out_a_person_and_says_so(waves_nuts):
-    assert len(lb.loo(waves_nuts).pointwise) == 500 and lb.compare({"a": waves_nuts}).kind[0] == "marginal, by person"
+    assert (
+        len(lb.loo(waves_nuts).pointwise) == 500
+        and lb.compare({"a": waves_nuts}).kind[0] == "marginal, by person"
+    )
     with pytest.raises(lb.InputError, match="conditional, by response"):
         lb.compare({"a": waves_nuts, "b": lb.dic(waves_nuts)})
 
 
 def test_12_standard_errors_match_the_scatter_of_estimates():
     design = lb.new_design(500, 4, 3)
-    study = lb.recover(L(discrimination="common"), design, item_values(design), replications=60, method="mml")
+    study = lb.recover(
+        L(discrimination="common"), design, item_values(design), replications=60, method="mml"
+    )
     assert study.parameters.coverage.mean() == pytest.approx(0.95, abs=0.025)
     data = lb.simulate(L(), design, item_values(design), seed=1)
-    assert [lb.mml(L(discrimination=kind), data).n_parameters for kind in ("free", "common", ["item1"])] == [12, 9, 10]
+    assert [
+        lb.mml(L(discrimination=kind), data).n_parameters for kind in ("free", "common", ["item1"])
+    ] == [12, 9, 10]
 
 
 def test_13_the_documented_conversion_to_intercepts_holds(waves_mml):
     alpha, eta = waves_mml.table("discrimination").estimate[0], waves_mml.table("eta").estimate[:3]
     logits = alpha * np.arange(4) * 1.3 + np.append(0, alpha * eta)
     model = naive.Model(L(), waves_mml.data, waves_mml.parameters())
-    assert model.log_probability({"item": "awake", "time": 1, "score": 2}, 1.3) == pytest.approx(logits[2] - np.log(np.exp(logits).sum()))
+    assert model.log_probability({"item": "awake", "time": 1, "score": 2}, 1.3) == pytest.approx(
+        logits[2] - np.log(np.exp(logits).sum())
+    )
 
 
 def test_14_empty_persons_are_kept_and_keyed(table):
     holes = table.astype(float).iloc[::-1]
     holes.loc[7] = np.nan
     scores = lb.scores(lb.mml(L(), read(holes))).set_index("person")
-    assert scores.flag[7] == "no responses" and (scores.estimate[7], scores.se[7]) == pytest.approx((0, 1), abs=0.01)
+    assert scores.flag[7] == "no responses" and (scores.estimate[7], scores.se[7]) == pytest.approx(
+        (0, 1), abs=0.01
+    )
     assert (scores.observed_sum.drop(7) == table.sum(axis=1).drop(7)).all()
 
 

@@ -13,7 +13,13 @@ import lirt_bayes as lb
 from lirt_bayes.data.limits import LIMITS
 
 WIDE = "id,sex,pain1,mood1,pain2,mood2\n007,F,0,1,2,\nNA,M,1,2,,\nx9,F,2,0,1,1\nZoë,M,,,,\n"
-LAYOUT = {"person": "id", "columns": "{item}{time}", "items": ["pain", "mood"], "categories": range(3), "covariates": "sex"}
+LAYOUT = {
+    "person": "id",
+    "columns": "{item}{time}",
+    "items": ["pain", "mood"],
+    "categories": range(3),
+    "covariates": "sex",
+}
 LONG = {"person": "id", "time": "time", "item": "item", "score": "score"}
 
 
@@ -54,7 +60,9 @@ RESPELLED = {
     "headers": WIDE.replace("id,sex,pain1,mood1", " ID ,Sex,Pain 1,MOOD_1"),
     "floats and spaces": WIDE.replace(",1,", ", 1.0 ,"),
     "dots and NA": WIDE.replace(",,\n", ",.,NA\n"),
-    "quoted": "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in WIDE.splitlines()),
+    "quoted": "\n".join(
+        ",".join(f'"{cell}"' for cell in line.split(",")) for line in WIDE.splitlines()
+    ),
     "group case": WIDE.replace("x9,F", "x9,f "),
     "trailing separators": WIDE.replace("\n", ",\n"),
     "separator line": "sep=,\n" + WIDE,
@@ -102,7 +110,7 @@ def test_two_likely_sheets_need_a_name(tmp_path):
         pd.DataFrame({"About": ["notes"]}).to_excel(book, sheet_name="Read me")
         table().to_excel(book, sheet_name="Old", index=False)
         table().head(2).to_excel(book, sheet_name="New", index=False)
-    with pytest.raises(lb.InputError, match="'Old' and 'New'.*'sheet'"):
+    with pytest.raises(lb.InputError, match=r"'Old' and 'New'.*'sheet'"):
         lb.read_responses(path, **LAYOUT)
     assert lb.read_responses(path, sheet="new", **LAYOUT).n_persons == 2
 
@@ -110,7 +118,11 @@ def test_two_likely_sheets_need_a_name(tmp_path):
 @pytest.mark.parametrize(
     ("text", "layout", "message"),
     [
-        (WIDE.replace("x9,F,2", "x9,F,9"), {}, r"'pain1' has the undeclared code '9' \(1 times, first in row 4\).*'missing'"),
+        (
+            WIDE.replace("x9,F,2", "x9,F,9"),
+            {},
+            r"'pain1' has the undeclared code '9' \(1 times, first in row 4\).*'missing'",
+        ),
         (WIDE, {"person": "idnr"}, "no column 'idnr'. Did you mean 'id'"),
         (WIDE, {"items": ["pain", "sleep"]}, "no column like 'sleep{time}'"),
         (WIDE + "x9,F,1,,,\n", {}, r"x9 has two responses to 'pain' at time 1 \(rows 4 and 6"),
@@ -118,7 +130,11 @@ def test_two_likely_sheets_need_a_name(tmp_path):
         (WIDE + "X9,F,1,,,\n", {}, "both 'X9' and 'x9'"),
         (WIDE + "x9,M,,,,\n", {}, r"'sex' varies within person x9 \(F and M\)"),
         (WIDE.replace("sex", "pain1"), {"covariates": []}, "2 columns named 'pain1'"),
-        (WIDE.replace("1,mood1", "_pre,mood_pre").replace("2,mood2", "_post,mood_post"), {}, "in words: post, pre.*'times'"),
+        (
+            WIDE.replace("1,mood1", "_pre,mood_pre").replace("2,mood2", "_post,mood_post"),
+            {},
+            "in words: post, pre.*'times'",
+        ),
         (WIDE + "y,F,1,1,1,1,2\n", {}, "more cells"),
         (WIDE.replace("007,F,0,1,2,", "007,F,0,1,2,,1"), {}, "more cells"),
         (WIDE, {"times": [1, 3]}, "'times' lists '3'"),
@@ -139,15 +155,22 @@ def test_rows_are_left_out_only_on_request_and_with_a_note(read):
     text = WIDE + "x9,F,1,,,\n,F,1,,,\n"
     for rule, expected in (("first", [2]), ("last", [1]), ("drop", [])):
         data = read(text, duplicates=rule, unidentified="drop")
-        assert data.to_frame().query("id == 'x9' and item == 'pain' and time == 1").score.tolist() == expected
-        assert "1 rows without 'id'" in repr(data) and "doubled responses were left out" in repr(data)
+        assert (
+            data.to_frame().query("id == 'x9' and item == 'pain' and time == 1").score.tolist()
+            == expected
+        )
+        assert "1 rows without 'id'" in repr(data) and "doubled responses were left out" in repr(
+            data
+        )
     assert read(WIDE, where={"sex": "f"}).persons.id.tolist() == ["007", "x9"]
 
 
 @pytest.mark.parametrize("codes", [(0, 1, 2), (1, 2)])
 def test_a_gap_free_run_is_inferred_and_reported(codes):
     data = long([1], codes)
-    assert data.categories == [codes] and f"Categories {codes[0]} to {codes[-1]} were inferred" in repr(data)
+    assert data.categories == [
+        codes
+    ] and f"Categories {codes[0]} to {codes[-1]} were inferred" in repr(data)
 
 
 @pytest.mark.parametrize("codes", [(0, 2), (2, 3), (-1, 0, 1), (0, 0.5, 1), ("no", "yes"), (1, 1)])
@@ -162,7 +185,9 @@ def test_an_item_that_starts_higher_than_the_rest_is_not_renumbered():
 
 
 def test_words_half_points_and_reversal():
-    assert long([1], ["Severe", "none ", "NA"], categories=["None", "mild", "severe"]).score.tolist() == [2, 0]
+    assert long(
+        [1], ["Severe", "none ", "NA"], categories=["None", "mild", "severe"]
+    ).score.tolist() == [2, 0]
     data = long([1], ["1,5", 1, "2.0"], categories=[1, 1.5, 2], reverse="a")
     assert data.score.tolist() == [1, 2, 0] and data.to_frame().score.tolist() == [1.5, 1, 2]
 
@@ -172,18 +197,32 @@ def test_occasions_are_never_ordered_by_the_alphabet():
     for labels in (["post", "pre"], ["T10", "T2"]):
         with pytest.raises(lb.InputError, match="order cannot be guessed"):
             long(labels)
-        assert long([label.upper() for label in labels], times=labels[::-1]).time.tolist() == [0, 1, 0, 1]
+        assert long([label.upper() for label in labels], times=labels[::-1]).time.tolist() == [
+            0,
+            1,
+            0,
+            1,
+        ]
     assert long(["b", "a"], times={"b": 0, "a": 6}).time_values.tolist() == [0, 6]
     assert long([1, 2, 9], time_bins=[5], duplicates="first").time_values.tolist() == [1.5, 9]
 
 
 @pytest.mark.parametrize(
     "dates",
-    [["2024-03-13", "2023-02-01"], ["13/03/2024", "01/02/2023"], ["3/13/24", "2/1/23"], ["13MAR2024", "01feb2023"], ["Mar 13, 2024", "1 February 2023"], [datetime.date(2024, 3, 13), datetime.date(2023, 2, 1)]],
+    [
+        ["2024-03-13", "2023-02-01"],
+        ["13/03/2024", "01/02/2023"],
+        ["3/13/24", "2/1/23"],
+        ["13MAR2024", "01feb2023"],
+        ["Mar 13, 2024", "1 February 2023"],
+        [datetime.date(2024, 3, 13), datetime.date(2023, 2, 1)],
+    ],
 )
 def test_dates(dates):
     data = long(dates)
-    assert data.times == ["2023-02-01", "2024-03-13"] and np.diff(data.time_values) == pytest.approx(406 / 365.25)
+    assert data.times == ["2023-02-01", "2024-03-13"] and np.diff(
+        data.time_values
+    ) == pytest.approx(406 / 365.25)
 
 
 def test_ambiguous_dates_and_numbers_are_refused():
@@ -207,7 +246,9 @@ def test_item_names_that_end_in_digits():
 def test_limits(kind):
     count = np.arange(LIMITS[kind] + 1)
     frame = pd.DataFrame({"id": count, "time": 1, "item": "a", "rater": 1, "score": count % 2})
-    frame[{"categories": "score", "items": "item", "raters": "rater", "occasions": "time"}[kind]] = count
+    frame[
+        {"categories": "score", "items": "item", "raters": "rater", "occasions": "time"}[kind]
+    ] = count
     with pytest.raises(lb.InputError, match=f"{len(count):,} {kind}; the limit is"):
         lb.read_responses(frame, rater="rater", **LONG)
 
@@ -230,12 +271,25 @@ def test_order_layout_and_names_do_not_change_the_likelihood(seed, waves):
     expected = lb.mml(lb.LongitudinalGPCM(drift=["awake"]), waves).log_likelihood
     names = dict(zip(waves.items, rng.permutation(list("wxyz")), strict=True))
     words, times = ["never", "rarely", "often", "always"], ["pre", "post"]
-    frame = frame.assign(id="p" + pd.Series(rng.permutation(1000)[frame.id]).astype(str), item=frame["item"].map(names))
+    frame = frame.assign(
+        id="p" + pd.Series(rng.permutation(1000)[frame.id]).astype(str),
+        item=frame["item"].map(names),
+    )
     frame = frame.assign(score=np.take(words, frame.score), time=np.take(times, frame.time - 1))
     between = frame.pivot(index=["id", "time"], columns="item", values="score").reset_index()
-    wide = frame.assign(name=frame.time + "." + frame["item"]).pivot(index="id", columns="name", values="score")
-    layouts = [(frame, LONG), (between, {"person": "id", "time": "time"}), (wide, {"person": "id", "columns": "{time}.{item}", "items": list("wxyz")})]
+    wide = frame.assign(name=frame.time + "." + frame["item"]).pivot(
+        index="id", columns="name", values="score"
+    )
+    layouts = [
+        (frame, LONG),
+        (between, {"person": "id", "time": "time"}),
+        (wide, {"person": "id", "columns": "{time}.{item}", "items": list("wxyz")}),
+    ]
     for shaped, layout in layouts:
-        shuffled = shaped.sample(frac=1, random_state=seed).sample(frac=1, axis=1, random_state=seed)
+        shuffled = shaped.sample(frac=1, random_state=seed).sample(
+            frac=1, axis=1, random_state=seed
+        )
         data = lb.read_responses(shuffled, categories=words, times=times, **layout)
-        assert lb.mml(lb.LongitudinalGPCM(drift=[names["awake"]]), data).log_likelihood == pytest.approx(expected, abs=1e-5)
+        assert lb.mml(
+            lb.LongitudinalGPCM(drift=[names["awake"]]), data
+        ).log_likelihood == pytest.approx(expected, abs=1e-5)

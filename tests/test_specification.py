@@ -15,7 +15,14 @@ L, G = lb.LongitudinalGPCM, lb.GMFML
 
 def data(times=2, keep=None, **keywords):
     x = np.arange(40.0)
-    design = lb.new_design({"A": 20, "B": 20}, ["a", "b"], 3, times=times, covariates={"x": x, "twice": 2 * x}, **keywords)
+    design = lb.new_design(
+        {"A": 20, "B": 20},
+        ["a", "b"],
+        3,
+        times=times,
+        covariates={"x": x, "twice": 2 * x},
+        **keywords,
+    )
     full = scrambled(design, missing=0)
     return full if keep is None else full.select(keep(full))
 
@@ -36,18 +43,38 @@ def by_occasion(found):
         (L(group="arm"), data(), "'arm', which was not kept.*'covariates'"),
         (L(regression="x + twice"), data(), "regression coefficient for time 1, term twice"),
         (L(regression="log(x)"), data(), "not a finite number for person 1"),
-        (L(group="group"), data(keep=lambda d: (d.person < 20) | (d.time == 0)), "mean coefficient for time 2, group B"),
+        (
+            L(group="group"),
+            data(keep=lambda d: (d.person < 20) | (d.time == 0)),
+            "mean coefficient for time 2, group B",
+        ),
         (L(), data(keep=lambda d: d.person % 2 == d.time), "No person answered at both"),
-        (L(steps="shared"), scrambled(lb.new_design(30, ["a", "b"], {"a": [0, 1], "b": [0, 1, 2]})), "equal category counts"),
+        (
+            L(steps="shared"),
+            scrambled(lb.new_design(30, ["a", "b"], {"a": [0, 1], "b": [0, 1, 2]})),
+            "equal category counts",
+        ),
         (L(), data(raters=2), '"gmfml"'),
         (L(known={"threshold": {"a": [1]}}), data(), "2 thresholds, but 'known' gives 1"),
-        (G(), data(raters=4, keep=lambda d: d.person % 2 == d.rater // 2), r"share no person: \(r01, r02\), \(r03, r04\).*allow_disconnected"),
-        (G(), data(raters=4, keep=lambda d: d.time == d.rater // 2), "No chain of raters links time 1 with time 2"),
+        (
+            G(),
+            data(raters=4, keep=lambda d: d.person % 2 == d.rater // 2),
+            r"share no person: \(r01, r02\), \(r03, r04\).*allow_disconnected",
+        ),
+        (
+            G(),
+            data(raters=4, keep=lambda d: d.time == d.rater // 2),
+            "No chain of raters links time 1 with time 2",
+        ),
         (G(growth=2), data(), "growth = 2 needs 3 occasions"),
         (G(ar=2), data(), "cannot identify ar = 2. Lower 'ar'"),
         (G(ar=0, random_effects=["intercept", "linear"]), data(), "drop a random effect"),
         (G(growth=0, random_effects=["linear"]), data(4), "beyond growth = 0"),
-        (G(severity="random"), data(raters=3, keep=lambda d: (d.person + d.time) % 3 == d.rater), 'No performance has two raters.*"fixed"'),
+        (
+            G(severity="random"),
+            data(raters=3, keep=lambda d: (d.person + d.time) % 3 == d.rater),
+            'No performance has two raters.*"fixed"',
+        ),
         (G(severity="random"), data(), "no 'rater'"),
         (G(), by_occasion(data(raters=2)), "facet 'task' cannot be told"),
     ],
@@ -59,7 +86,9 @@ def test_unidentified_models(spec, responses, message, monkeypatch):
 
 
 def test_chains_of_anchors_and_opting_in():
-    assert make_design(L(correlation="markov"), data(3, keep=lambda d: d.time != 2 * d.item)).can_integrate
+    assert make_design(
+        L(correlation="markov"), data(3, keep=lambda d: d.time != 2 * d.item)
+    ).can_integrate
     split = data(raters=4, keep=lambda d: d.person % 2 == d.rater // 2)
     assert make_design(G(allow_disconnected=True), split).raters.random
 
@@ -75,8 +104,13 @@ def test_defaults_follow_the_data():
 
 def test_cost_follows_the_ratings_and_not_the_raters():
     def entries(raters):
-        design = scrambled(lb.new_design(4 * raters, 2, 3, times=2, raters=raters, raters_per_person=3), missing=0)
-        return sum(a.size for a in make_plan(make_design(G(severity_by_time=True), design), False).arrays.values())
+        design = scrambled(
+            lb.new_design(4 * raters, 2, 3, times=2, raters=raters, raters_per_person=3), missing=0
+        )
+        return sum(
+            a.size
+            for a in make_plan(make_design(G(severity_by_time=True), design), False).arrays.values()
+        )
 
     assert entries(1000) < 12 * entries(100)
 
@@ -100,7 +134,16 @@ def test_bad_keywords(keywords, message):
         L(**keywords)
 
 
-@pytest.mark.parametrize("term", ["open('{}', 'w')", "{{x.to_csv('{}')}}", "I(x.to_csv('{}'))", "C(x, [open('{}', 'w')])", "I(9**9**9)"])
+@pytest.mark.parametrize(
+    "term",
+    [
+        "open('{}', 'w')",
+        "{{x.to_csv('{}')}}",
+        "I(x.to_csv('{}'))",
+        "C(x, [open('{}', 'w')])",
+        "I(9**9**9)",
+    ],
+)
 def test_formulas_run_no_code(term, tmp_path):
     with pytest.raises(lb.InputError, match="not allowed"):
         L(regression="x + " + term.format(tmp_path / "made"))
@@ -109,15 +152,27 @@ def test_formulas_run_no_code(term, tmp_path):
 
 def test_formulas_may_transform_and_interact():
     design = make_design(L(group="group", regression="group * center(x) + I(x**2)"), data(1))
-    assert design.means.labels.term.dropna().tolist() == ["center(x)", "I(x ** 2)", "group[B]:center(x)"]
+    assert design.means.labels.term.dropna().tolist() == [
+        "center(x)",
+        "I(x ** 2)",
+        "group[B]:center(x)",
+    ]
 
 
-MODEL = '[data]\nperson = "id"\nitems = ["a", "é"]\n\n[model]\nfamily = "gmfml"\nar = 0\ndif = { "é" = "arm" }\n'
+MODEL = (
+    '[data]\nperson = "id"\nitems = ["a", "é"]\n\n[model]\nfamily '
+    '= "gmfml"\nar = 0\ndif = { "é" = "arm" }\n'
+)
 
 
 @pytest.mark.parametrize(
     "content",
-    [MODEL.encode("utf-8-sig"), MODEL.encode("utf-16"), MODEL.replace("\n", "\r\n").encode(), MODEL.replace("[model]\nfamily = \"gmfml", "[Model]\nFamily = \"GMFML").encode()],
+    [
+        MODEL.encode("utf-8-sig"),
+        MODEL.encode("utf-16"),
+        MODEL.replace("\n", "\r\n").encode(),
+        MODEL.replace('[model]\nfamily = "gmfml', '[Model]\nFamily = "GMFML').encode(),
+    ],
 )
 def test_model_files_as_editors_save_them(content, tmp_path):
     path = tmp_path / "model.toml"
@@ -130,7 +185,12 @@ def test_model_files_as_editors_save_them(content, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(MODEL.replace("person", "persn"), "Did you mean 'person'"), (MODEL.replace('"id"', "id"), "not valid TOML.*line 2"), (MODEL.replace("[model]", "[modle]"), r"Did you mean '\[model\]'"), (MODEL.replace("gmfml", "gmfm"), "Did you mean 'gmfml'")],
+    [
+        (MODEL.replace("person", "persn"), "Did you mean 'person'"),
+        (MODEL.replace('"id"', "id"), "not valid TOML.*line 2"),
+        (MODEL.replace("[model]", "[modle]"), r"Did you mean '\[model\]'"),
+        (MODEL.replace("gmfml", "gmfm"), "Did you mean 'gmfml'"),
+    ],
 )
 def test_bad_model_files(text, message, tmp_path):
     (tmp_path / "model.toml").write_text(text, "utf-8")

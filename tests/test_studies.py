@@ -11,12 +11,16 @@ from lirt_bayes.analysis import recover
 
 L = lb.LongitudinalGPCM
 SPEC, DESIGN = L(group="group", drift=["item1"]), lb.new_design({"A": 150, "B": 150}, 4, 3, times=2)
-VALUES = item_values(DESIGN, threshold={"item1, time 2": [-0.5, 0.7]}, mean=[0, 0, 0.7], sd=1, correlation=0.6)
+VALUES = item_values(
+    DESIGN, threshold={"item1, time 2": [-0.5, 0.7]}, mean=[0, 0, 0.7], sd=1, correlation=0.6
+)
 
 
 def study(replications=6, **keywords):
     models = {"true": SPEC, "stable": L(group="group")}
-    return lb.recover(SPEC, DESIGN, VALUES, models=models, replications=replications, method="mml", **keywords)
+    return lb.recover(
+        SPEC, DESIGN, VALUES, models=models, replications=replications, method="mml", **keywords
+    )
 
 
 @pytest.fixture
@@ -30,8 +34,13 @@ def test_a_study_tabulates_recovery_power_and_choices(serial):
     table = found.parameters.query("model == 'true'")
     assert table.bias.abs().max() < 0.3 and table.coverage.mean() > 0.88
     for name, truth in (("effect", 0.7), ("shift", 0.8)):
-        assert [estimate(table, name, column) for column in ("truth", "power")] == pytest.approx([truth, 1])
-    assert found.choices.query("model == 'true'").chose.tolist() == [1, 1] and found.tests.power.item() == 1
+        assert [estimate(table, name, column) for column in ("truth", "power")] == pytest.approx(
+            [truth, 1]
+        )
+    assert (
+        found.choices.query("model == 'true'").chose.tolist() == [1, 1]
+        and found.tests.power.item() == 1
+    )
     assert lb.plots.recovery(table).axes[0].lines and "6 replications" in repr(found)
 
 
@@ -46,7 +55,9 @@ def test_a_study_resumes_and_shows_its_failures(serial, tmp_path, monkeypatch):
 
     monkeypatch.setattr(recover, "_fit", flaky)
     first = study(3, out=tmp_path, executor=serial)
-    assert (first.fits.status == "failed").sum() == 1 and "Replication 2, true: MemoryError: too large" in repr(first)
+    assert (
+        first.fits.status == "failed"
+    ).sum() == 1 and "Replication 2, true: MemoryError: too large" in repr(first)
     second = study(4, out=tmp_path, executor=serial)
     assert calls[6:] == [1, 1, 3, 3]
     pd.testing.assert_frame_equal(second.estimates, study(4, executor=serial).estimates)
@@ -58,7 +69,12 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result(serial):
     from distributed import Client, LocalCluster
 
     expected = study(12, executor=serial).estimates
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        ) as cluster,
+        Client(cluster) as client,
+    ):
         executor, victim = client.get_executor(), next(iter(client.run(os.getpid).values()))
         submit, first, unfinished, futures = executor.submit, threading.Lock(), [], []
 

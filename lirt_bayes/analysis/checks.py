@@ -16,6 +16,7 @@ from lirt_bayes.results.implied import Implied
 
 # In posterior SDs, for a prior of twice the weight.
 PRIOR_SHIFT = 0.5
+_APART = {"within": "at one occasion", "across": "an occasion later"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +66,7 @@ class Checks:
 
     @cached_property
     def categories(self) -> pd.DataFrame:
-        """Each category's use and mean trait, and the chance that the thresholds around it are reversed."""
+        """Each category's use and mean trait, and the chance that its thresholds are reversed."""
         items, data, found = self.fit.design.items, self.fit.data, self.residuals
         version = np.repeat(np.arange(len(items.top)), items.top + 1)
         score = np.arange(len(version)) - items.first[version] - version
@@ -114,7 +115,7 @@ class Checks:
         return table.rename(index=dict(enumerate(data.times))).rename_axis("time").reset_index()
 
     def information(self, trait: np.ndarray | None = None) -> pd.DataFrame:
-        """The information in one rating on all the baseline items, and the standard error it gives."""
+        """The information in one rating on all baseline items, and its standard error."""
         trait = (
             np.linspace(*trait_range(self.fit), 121) if trait is None else np.asarray(trait, float)
         )
@@ -156,11 +157,12 @@ class Checks:
         found = {
             "Items that misfit": [f"{row.item} ({row.flag})" for row in items.itertuples()],
             "Residuals that correlate, suggesting local dependence": [
-                f"{row.item} {'across occasions' if row.occasions == 'across' else f'with {row.other}'} (Q3 {row.q3:.2f})"
+                f"{row.item} with {row.other} {_APART[row.occasions]} (Q3 {row.q3:.2f})"
                 for row in pairs.itertuples()
             ],
             "Features of the sum score that the model does not reproduce": [
-                f"{row.statistic} at time {row.time} ({row.observed:.2f} against {row.expected:.2f})"
+                f"{row.statistic} at time {row.time} ({row.observed:.2f} against "
+                f"{row.expected:.2f})"
                 for row in self.predictive.query("flagged").itertuples()
             ],
             "Categories that need a look": [

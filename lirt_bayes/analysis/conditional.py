@@ -24,7 +24,10 @@ class Conditional(Criterion):
         return self.mean_deviance + self.p
 
     def __repr__(self) -> str:
-        return f"DIC {self.dic:.1f}, pD {self.p:.1f}, cross-validation log-likelihood {self.elpd:.1f} ({self.kind})"
+        return (
+            f"DIC {self.dic:.1f}, pD {self.p:.1f}, cross-validation "
+            f"log-likelihood {self.elpd:.1f} ({self.kind})"
+        )
 
 
 def dic(fit: Fit) -> Conditional:

@@ -59,7 +59,7 @@ class Criterion:
 
     @property
     def se(self) -> float:
-        return float(np.sqrt(len(self.pointwise) * self.pointwise.var()))
+        return float(np.sqrt(len(self.pointwise) * self.pointwise.var(ddof=1)))
 
     def __repr__(self) -> str:
         return f"{self.name} ({self.kind}): elpd {self.elpd:.1f}, SE {self.se:.1f}, p {self.p:.1f}"
@@ -82,7 +82,7 @@ def log_likelihood(fit: Fit, *, progress: bool = True) -> xr.DataArray:
             attrs={"integration_error": source.error},
         )
         fit.idata["log_likelihood"] = xr.Dataset({"responses": array})
-    return fit.idata["log_likelihood"]["responses"]
+    return fit.idata.children["log_likelihood"].dataset["responses"]
 
 
 def loo(
@@ -131,7 +131,7 @@ def loo(
 
 
 def waic(fit: Fit, *, progress: bool = True) -> Criterion:
-    """WAIC by person. A person whose log-likelihood has a variance above 0.4 counts as unreliable."""
+    """WAIC by person. A log-likelihood variance above 0.4 makes a person unreliable."""
     array = log_likelihood(require_draws(fit, "WAIC"), progress=progress)
     matrix = array.to_numpy().reshape(-1, fit.data.n_persons)
     penalty = np.concatenate([part.var(0, ddof=1) for part in _by_columns(matrix)])

@@ -45,7 +45,7 @@ def mean_change(fit: Fit) -> pd.DataFrame:
 def effect_on_change(
     design: Design, time: Any = None, reference: Any = None
 ) -> tuple[pd.DataFrame, Function]:
-    """Labels of the differences in change, and those differences as a function of the parameters."""
+    """Labels of the differences in change, and the function that gives them."""
     g, t, base = _comparisons(design, time, reference)
     groups, contrast = (
         design.means.groups,

@@ -164,7 +164,7 @@ def _require_valid(design: Design, values: Values) -> None:
 
 
 def _identified(design: Design, values: Values) -> Values:
-    """Impose the GMFM-L's constraints. Only removing a severity that all raters share changes the data."""
+    """Impose the GMFM-L's constraints. Only removing a shared severity changes the data."""
     spec, items, raters = design.spec, design.items, design.raters
     assert isinstance(spec, GMFML)
     values = dict(values)

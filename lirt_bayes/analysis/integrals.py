@@ -1,7 +1,8 @@
 """Each person's likelihood and conditional trait, with the latent variables integrated out."""
 
+import itertools
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy.special import logsumexp, ndtri
@@ -52,7 +53,7 @@ class Integral:
         raise NotImplementedError
 
     def states(self, rng: np.random.Generator) -> States:
-        """For each parameter draw: its values, one draw of the flattened traits, and of the locations."""
+        """Each parameter draw, with one draw of the flattened traits and of the locations."""
         data = self.design.data
         visit, condition = data.visit[data.rating_start], self.design.raters.condition
         traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1).astype(float)
@@ -121,7 +122,8 @@ class OnGrid(Integral):
             qmc.Sobol(times, rng=rng).random_base2(int(np.ceil(np.log2(total))))[:total] + 2.0**-31
         )
         turn = rng.random(times) * unlinked
-        # A draw is spread evenly over its node's cell, which on a finer grid adds no visible variance.
+        # A draw is spread evenly over its node's cell, which on a finer grid adds no visible
+        # variance.
         patterns = patterns_on(self.arrays, self.grid.finer(3 if self.grid.nodes < 500 else 1.5))
         starts, arguments = (
             patterns.family_start,
@@ -133,7 +135,7 @@ class OnGrid(Integral):
                 np.append(np.arange(0, starts[-1], BLOCK // (total * times) + 1), starts[-1]),
             )
         )
-        for a, b in zip(cuts, cuts[1:], strict=False):
+        for a, b in itertools.pairwise(cuts):
             part = patterns._replace(
                 family_start=starts[a : b + 1],
                 family_depth=patterns.family_depth[a:b],
@@ -205,7 +207,7 @@ class ByImportance(Integral):
         }
 
     def points(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """An antithetic Latin hypercube of raw variables, and each person's log proposal density."""
+        """An antithetic Latin hypercube of raw variables, and its log density by person."""
         shape = size // 2, len(self.plan.start)
         stratum = rng.permuted(np.broadcast_to(np.arange(size // 2)[:, None], shape), axis=0)
         half = ndtri((stratum + 1 - rng.random(shape)) / size) * (
@@ -239,9 +241,7 @@ class ByImportance(Integral):
         )
         for size in self.SIZES:
             points = self.points(size, rng)
-            gap = close - in_threads(
-                lambda values, points=points: self.estimate(values, points), checks
-            )
+            gap = close - in_threads(partial(self.estimate, points=points), checks)
             left = gap.var(0, ddof=1)
             # Noise in the constants, and then the bias and noise that the rest adds to a criterion.
             rest = max(np.sum(left - noise), 0)
@@ -262,7 +262,7 @@ class ByImportance(Integral):
     def resample(
         self, values: Values, each: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Proposals as raw variables and as traits, and `each` choices among them for every person."""
+        """Proposals, raw and as traits, and `each` choices among them for every person."""
         given, (raw, log_proposal) = self.arguments(values), self.points(8 * max(each, 4), rng)
         state = place_latents(self.plan, given, raw)
         weights = state.log_density - log_proposal
@@ -300,7 +300,9 @@ class ByImportance(Integral):
             yield values, state.trait[0] + given["pivot"], state.location + given["pivot"]
 
 
-def trait_array(source: Integral, each: int, rng: np.random.Generator, unlinked: bool = False) -> np.ndarray:
+def trait_array(
+    source: Integral, each: int, rng: np.random.Generator, unlinked: bool = False
+) -> np.ndarray:
     """All of `source.traits` at once, as draws x persons x occasions."""
     found = np.empty((each * source.count, *source.design.data.seen.shape), np.float32)
     for persons, rows, block in source.traits(each, rng, unlinked):

@@ -49,7 +49,7 @@ def _solve(
     size: int,
     weighted: bool,
 ) -> np.ndarray:
-    """Newton's method, which bisects whenever it would leave the interval known to hold the root."""
+    """Newton's method, which bisects rather than leave the interval that holds the root."""
     alpha = curves.alpha[version]
     finite = curves.beta[np.isfinite(curves.beta)]
     margin = 10 / curves.alpha.min() + np.abs(offset).max(initial=0)

@@ -14,7 +14,7 @@ from lirt_bayes.spec.models import GMFML
 
 @dataclass(frozen=True)
 class LikelihoodRatio:
-    """`converged` is false if either maximum lies at infinity; the p-value is then a rough guide."""
+    """`converged` is false if a maximum lies at infinity; p is then a rough guide."""
 
     statistic: float
     df: int
@@ -44,7 +44,8 @@ def require_same_responses(fingerprints: dict[str, str]) -> None:
     for name, fingerprint in others:
         if fingerprint != reference:
             raise InputError(
-                f"Fits {first} and {name} are of different responses, so their likelihoods cannot be "
+                f"Fits {first} and {name} are of different responses, "
+                f"so their likelihoods cannot be "
                 "compared. Fit both to the same persons, items, occasions and codes."
             )
 

@@ -53,7 +53,7 @@ def m1_design(per_group: int = 120, seed: int = 0) -> Responses:
 
 
 def m1_values() -> dict[str, Any]:
-    """The paper gives the innovation variance and the raters' pattern; the other values are chosen."""
+    """The paper gives the innovation variance and the raters' pattern; the rest is chosen."""
     rng, variances = np.random.default_rng(2012), np.geomspace(0.2, 6.2, 16)
     later = [rng.normal(0, 0.7, 16) for _ in range(2)]
     return {
@@ -65,8 +65,8 @@ def m1_values() -> dict[str, Any]:
         "innovation_sd": 0.78**0.5,
         "severity": np.transpose([np.zeros(16), np.zeros(16), *(m - m.mean() for m in later)]),
         "severity_sd": np.sqrt(
-            [[0.5] * 16, [0.5] * 16, rng.permutation(variances), rng.permutation(variances)]
-        ).T,
+            np.column_stack([np.full((16, 2), 0.5), *(rng.permutation(variances) for _ in later)])
+        ),
     }
 
 

@@ -74,7 +74,7 @@ class RaterReport:
 
     @cached_property
     def by_time(self) -> pd.DataFrame:
-        """Severity and its SD for each seat: a rater, or with `severity_by_time` a rater and occasion."""
+        """Severity and its SD for each rater, and with `severity_by_time` each occasion."""
         raters, kept = self.fit.design.raters, ["estimate", "se", "lower", "upper"]
         table = raters.labels[["rater", "time"]].dropna(axis=1, how="all")
         table = table.assign(
@@ -180,7 +180,7 @@ class RaterReport:
 
     @cached_property
     def _harshness(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each rating's evidence of extra harshness: that harshness times its precision, and the precision."""
+        """Each rating's extra harshness times its precision, and that precision."""
         found, lead = self.checks.residuals, self.fit.data.rating_start
         pull = np.add.reduceat(-found.alpha * found.residual, lead, axis=1)
         information = np.add.reduceat(found.alpha**2 * found.variance, lead, axis=1)

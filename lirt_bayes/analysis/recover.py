@@ -18,6 +18,7 @@ from lirt_bayes.analysis.effects import effect_on_change
 from lirt_bayes.analysis.given import Given
 from lirt_bayes.analysis.nesting import likelihood_ratio_test, why_not_nested
 from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+from lirt_bayes.analysis.study import Record, Study
 from lirt_bayes.analysis.workers import completed
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import as_tuple
@@ -31,104 +32,6 @@ from lirt_bayes.results.files import check_destination, write_json
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.values import Values, parameter_labels, split_thresholds, stack_labels
 from lirt_bayes.spec.models import GMFML, Spec
-
-type Record = dict[str, Any]
-
-
-@dataclass(frozen=True, repr=False)
-class Study:
-    """The outcome of `recover`. Summaries use converged fits only; `fits` counts the others."""
-
-    records: list[Record]
-
-    @property
-    def estimates(self) -> pd.DataFrame:
-        """Every estimate beside its truth, by replication and model."""
-        return self._rows(
-            "estimates",
-            ["model", "converged", "parameter", "label", "truth", "estimate", "lower", "upper"],
-        )
-
-    @property
-    def parameters(self) -> pd.DataFrame:
-        """Bias, RMSE, coverage of 95% intervals, and `power`: the share of intervals that exclude 0.
-
-        Besides parameters there are the rows `effect` (on change, between groups) and `shift` (in
-        difficulty, from an item's baseline version).
-        """
-        rows = self.estimates.query("converged").astype(
-            dict.fromkeys(("truth", "estimate", "lower", "upper"), float)
-        )
-        rows = rows[rows.upper - rows.lower > 1e-9]
-        error = rows.estimate - rows.truth
-        covered = (
-            ((rows.lower <= rows.truth) & (rows.truth <= rows.upper))
-            .astype(float)
-            .where(rows.truth.notna())
-        )
-        rows = rows.assign(
-            bias=error, rmse=error**2, coverage=covered, power=(rows.lower > 0) | (rows.upper < 0)
-        )
-        groups = rows.groupby(["model", "parameter", "label"], sort=False)
-        table = groups[["truth", "estimate", "bias", "rmse", "coverage", "power"]].mean()
-        return table.assign(rmse=table.rmse**0.5, n=groups.size()).reset_index()
-
-    @property
-    def choices(self) -> pd.DataFrame:
-        """Each criterion's mean on the elpd scale, and how often it `chose` each model."""
-        rows = self._rows("criteria", ["criterion", "model", "elpd", "converged"])
-        rows = rows[rows.groupby("replication").converged.transform("all").astype(bool)]
-        rank = rows.groupby(["replication", "criterion"]).elpd.rank(ascending=False, method="first")
-        groups = rows.assign(rank=rank, chose=rank == 1).groupby(["criterion", "model"], sort=False)
-        return groups[["elpd", "rank", "chose"]].mean().assign(n=groups.size()).reset_index()
-
-    @property
-    def tests(self) -> pd.DataFrame:
-        """For nested MML models, the share of likelihood-ratio tests that reject at 5%."""
-        rows = self._rows("tests", ["null", "model", "p"])
-        return (
-            rows.assign(power=rows.p < 0.05)
-            .groupby(["null", "model"])
-            .power.agg(power="mean", n="size")
-            .reset_index()
-        )
-
-    @property
-    def fits(self) -> pd.DataFrame:
-        """Every fit's `status` ("converged", "not converged" or "failed") and `message`."""
-        return self._rows("fits", ["model", "status", "message"])
-
-    def __repr__(self) -> str:
-        kinds = (
-            self.parameters.groupby(["model", "parameter"], sort=False)[
-                ["bias", "rmse", "coverage"]
-            ]
-            .mean()
-            .dropna()
-        )
-        fits = self.fits
-        tables = [
-            pd.crosstab(fits.model, fits.status).reset_index(),
-            kinds.reset_index(),
-            self.choices,
-            self.tests,
-        ]
-        trouble = [
-            f"Replication {row.replication}, {row.model}: {row.message}"
-            for row in fits.query("status != 'converged'").head(10).itertuples()
-        ]
-        shown = [
-            table.to_string(index=False, float_format="{:.3f}".format)
-            for table in tables
-            if len(table)
-        ]
-        return "\n\n".join([f"{len(self.records)} replications", *shown, *trouble])
-
-    def _rows(self, key: str, columns: list[str]) -> pd.DataFrame:
-        rows = [(i + 1, *row) for i, record in enumerate(self.records) for row in record[key]]
-        return pd.DataFrame(rows, columns=["replication", *columns]).astype(
-            {"converged": bool} if "converged" in columns else {}
-        )
 
 
 @dataclass(frozen=True)
@@ -189,7 +92,8 @@ def recover(
     for name in criteria:
         if name not in valid[method]:
             raise InputError(
-                f"'{name}' is no criterion for {method.upper()} fits. {suggestion(name, valid[method])}"
+                f"'{name}' is no criterion for {method.upper()} fits. "
+                f"{suggestion(name, valid[method])}"
             )
     example = draw_responses(layout, truth, np.random.default_rng(seed))[0]
     for spec in specs.values():
@@ -321,7 +225,8 @@ def _elpd(fit: Fit, criterion: str) -> float:
 
 def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:
     """What a study is planned to detect, beyond single parameters."""
-    versions, found = design.items.versions, []
+    versions = design.items.versions
+    found: list[tuple[pd.DataFrame, Function]] = []
     later, baseline = (
         np.flatnonzero(~versions.baseline),
         np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1],

@@ -129,7 +129,7 @@ def misfit(table: pd.DataFrame, low: float = 0.7, high: float = 1.3) -> np.ndarr
 
 
 def q3(found: Residuals) -> pd.DataFrame:
-    """Residual correlations of two items in one rating, and of an item with itself an occasion later."""
+    """Residual correlations of two items in a rating, and of one item across occasions."""
     data, items = found.data, np.array(found.data.items, object)
     shape = len(data.rating_start), len(items)
 

@@ -107,7 +107,8 @@ def screen(
     current = spec.replace(priors={}) if design.can_integrate else spec
     # Maximising spends its time in the kernels, where threads run freely and need no start-up.
     threads = executor is None and design.can_integrate
-    rounds, steps = [], []
+    rounds: list[pd.DataFrame] = []
+    steps = []
     with (
         single_blas_thread(),
         ThreadPoolExecutor(cores()) if threads else nullcontext(executor) as pool,
@@ -139,7 +140,7 @@ def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int)
     given = np.zeros((len(data.items), data.n_times), bool)
     given[data.item, data.time] = True
     for i, item in enumerate(data.items):
-        repeated, dependent = given[i].sum() > 1, i in splits.depends_on
+        repeated, dependent = bool(given[i].sum() > 1), i in splits.depends_on
         # With two occasions, a dependent item has drifted already.
         can_drift = (
             repeated and splits.drift_from.get(i) != 0 and not (dependent and data.n_times == 2)

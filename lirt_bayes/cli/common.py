@@ -88,7 +88,8 @@ def executor_at(address: str | None) -> Iterator[Any]:
         client = Client(address, timeout=10)
     except (ImportError, OSError, ValueError) as error:
         raise InputError(
-            f"Cannot use the cluster at {address}: {error}. It needs the extra 'dask', and a running scheduler."
+            f"Cannot use the cluster at {address}: {error}. It needs "
+            f"the extra 'dask', and a running scheduler."
         ) from None
     with client:
         yield client.get_executor()

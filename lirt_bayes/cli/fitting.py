@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -146,7 +146,7 @@ def score(
     )
     responses = ModelFile(result.spec, layout).read(data, like=result.data)
     with destination(out.parent, [out.name], overwrite):
-        limits = {
+        limits: dict[str, Any] = {
             "threshold": threshold,
             "sum_threshold": sum_threshold,
             "cut": cut,

@@ -52,7 +52,8 @@ def _setup(
         model = lb.load(source)
         if design and "layout" not in model.info:
             raise InputError(
-                "This fit does not record how its file was laid out. Give a model file in its place."
+                "This fit does not record how its file was laid out. "
+                "Give a model file in its place."
             )
         data = (
             ModelFile(model.spec, Layout(**model.info["layout"])).read(design, like=model.data)
@@ -152,6 +153,7 @@ def demo(out: Folder = Path("lirt-bayes-demo"), overwrite: Overwrite = False) ->
     """Fit both families to simulated data, compare two models, and write the reports."""
     from lirt_bayes.analysis import published
     from lirt_bayes.report import folder
+    from lirt_bayes.results import text
 
     runs = {
         "sleep": (
@@ -175,15 +177,14 @@ def demo(out: Folder = Path("lirt-bayes-demo"), overwrite: Overwrite = False) ->
     ]
     with destination(out, names, overwrite or marker.exists()):
         marker.write_text(
-            "Everything in this folder comes from simulated data. The demo replaces it when run again.\n"
+            "Everything in this folder comes from simulated data. "
+            "The demo replaces it when run again.\n"
         )
         reports, fits = [], {}
         for name, (spec, design, values, source) in runs.items():
             print(f"\nFitting data that are SIMULATED from {source}.", flush=True)
             fits[name] = fit = lb.sample(spec, lb.simulate(spec, design, values, seed=1), seed=1)
-            print(
-                f"{fit.verdict}\n{fit.table('population').drop(columns='ess_tail').fillna('').to_string(index=False, float_format='{:.3f}'.format)}"
-            )
+            print(f"{fit.verdict}\n{text.plain([], fit.table('population'))}")
             folder.write_fit(fit, out / name)
             reports.append(folder.write_analysis(fit, out / name))
         print("\nDoes 'awake' drift? In the simulation it does not.", flush=True)

@@ -54,7 +54,11 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     codes, values = column.array.codes, column.cat.categories
     used = np.zeros(len(values) + 1, bool)
     used[codes] = True
-    return (codes, values) if used[:-1].all() else (recode(codes, np.cumsum(used[:-1]) - 1), values[used[:-1]])
+    return (
+        (codes, values)
+        if used[:-1].all()
+        else (recode(codes, np.cumsum(used[:-1]) - 1), values[used[:-1]])
+    )
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -81,7 +85,9 @@ def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     codes, values = distinct(column)
     keys = [meaning(value) for value in values]
     respelled = len(set(keys)) < len(keys)
-    commonest_first = np.argsort(-np.bincount(codes[codes >= 0])) if respelled else np.arange(len(keys))
+    commonest_first = (
+        np.argsort(-np.bincount(codes[codes >= 0])) if respelled else np.arange(len(keys))
+    )
     spelling: dict[float | str, Any] = {}
     for i in commonest_first:
         if keys[i] != "":

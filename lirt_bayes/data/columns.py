@@ -79,7 +79,7 @@ def _listed(layout: Layout) -> list[tuple[str, str, str]]:
 
 
 def _patterns(layout: Layout) -> dict[str, re.Pattern[str]]:
-    template = re.escape(squeeze(layout.columns)).replace(r"\{time\}", "(.+)")
+    template = re.escape(squeeze(str(layout.columns))).replace(r"\{time\}", "(.+)")
     return {
         item: re.compile(template.replace(r"\{item\}", re.escape(squeeze(item))))
         for item in layout.items

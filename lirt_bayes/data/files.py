@@ -76,7 +76,10 @@ def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tupl
 
 
 def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
-    lines, is_wanted = list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN)), cache(is_wanted)
+    lines, is_wanted = (
+        list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN)),
+        cache(is_wanted),
+    )
 
     def opening(separator: str) -> list[list[str]]:
         return list(csv.reader(lines, delimiter=separator))
@@ -91,7 +94,10 @@ def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
     names = opening(separator)[row]
     require_within("columns", len(names), "The file", "Keep only those that the model needs.")
     if any(any(cells[len(names) :]) for cells in opening(separator)[row + 1 :]):
-        raise InputError("Some rows have more cells than the header. Name every column, and quote cells that hold the separator.")
+        raise InputError(
+            "Some rows have more cells than the header. Name every column, "
+            "and quote cells that hold the separator."
+        )
     table = pd.read_csv(
         io.BytesIO(text.encode()),
         sep=separator,

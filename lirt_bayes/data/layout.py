@@ -45,7 +45,8 @@ class Layout(Settings):
                 raise ValueError("'columns' needs the item names. List them in 'items'.")
         if self.columns and (self.time or self.item or self.age):
             raise ValueError(
-                "'columns' is for wide tables, and 'time', 'age' and 'item' for longer ones. Keep one kind."
+                "'columns' is for wide tables, and 'time', 'age' and "
+                "'item' for longer ones. Keep one kind."
             )
         if not self.person and (self.time or self.item or self.rater or self.facets or self.age):
             raise ValueError("A person spans several rows here. Name the id column in 'person'.")

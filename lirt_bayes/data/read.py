@@ -76,7 +76,9 @@ def read_layout(
         table = read_table(source, Vocabulary(layout), layout.sheet)
     table = selected_rows(table, layout, notes)
 
-    items, columns, wide_times = (_long_columns if layout.item else _wide_columns)(table, layout, notes)
+    items, columns, wide_times = (_long_columns if layout.item else _wide_columns)(
+        table, layout, notes
+    )
     given = {squeeze(item): scale for item, scale in (known or {}).items()}
     settled = {i: given[squeeze(item)] for i, item in enumerate(items) if squeeze(item) in given}
     if len(settled) == len(items):
@@ -86,7 +88,9 @@ def read_layout(
     if not any(part.filled[:-1].any() for part in found):
         raise InputError("The table holds no responses. Check the item columns and 'missing'.")
     categories = scales.complete_scales(found, declared, items, notes)
-    for i in {scales.item_position(name, items, "reverse") for name in layout.reverse} - set(settled):
+    for i in {scales.item_position(name, items, "reverse") for name in layout.reverse} - set(
+        settled
+    ):
         categories[i] = categories[i][::-1]
 
     # Everything below is an array of table rows x score columns, or broadcasts to one.
@@ -102,7 +106,10 @@ def read_layout(
         whole = np.broadcast_to(values.astype(np.int32, copy=False), filled.shape)
         return whole.flatten() if complete else whole[filled]
 
-    person, facets = entries(rows.person[:, None]), [entries(level[:, None]) for level in rows.facet.T]
+    person, facets = (
+        entries(rows.person[:, None]),
+        [entries(level[:, None]) for level in rows.facet.T],
+    )
     data = Responses(
         person=person,
         time=entries(time),
@@ -120,7 +127,9 @@ def read_layout(
         covariates=rows.covariates,
         ages=rows.ages,
     )
-    key = combine(data.person, data.time, *[data.rater] * bool(data.raters), *data.facet.T, data.item)
+    key = combine(
+        data.person, data.time, *[data.rater] * bool(data.raters), *data.facet.T, data.item
+    )
     if not (key[1:] > key[:-1]).all():
         data = data.select(_each_once(data, key, table.index[filled.nonzero()[0]], layout, notes))
     if not len(data):
@@ -134,7 +143,12 @@ type Found = tuple[list[str], list[tuple[Any, pd.Series]], Occasions | None]
 
 def _long_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Found:
     names, values = column(table, str(layout.item)), column(table, str(layout.score))
-    require_within("items", len(cells.factorize(names)[1]), f"Column '{layout.item}'", "Is it the right column?")
+    require_within(
+        "items",
+        len(cells.factorize(names)[1]),
+        f"Column '{layout.item}'",
+        "Is it the right column?",
+    )
     codes, labels = cells.levels(names)
     items = [str(label) for label in labels]
     nameless = [i for i, value in values[codes < 0].dropna().items() if not cells.is_blank(value)]
@@ -163,9 +177,11 @@ def _wide_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Foun
     parts = [(position[found.item], found.values) for found in columns]
     if not layout.columns:
         return items, parts, None
-    times = read_occasions(pd.Series([found.time for found in columns], name="columns"), layout, notes)
+    times = read_occasions(
+        pd.Series([found.time for found in columns], name="columns"), layout, notes
+    )
     # In this order a table that is sorted by person needs no further sorting.
-    order = np.lexsort(([item for item, _ in parts], times.codes))
+    order = np.lexsort((np.array([item for item, _ in parts]), times.codes))
     return items, [parts[i] for i in order], replace(times, codes=times.codes[order])
 
 
@@ -176,7 +192,9 @@ def _each_named_once(items: list[str]) -> list[str]:
     return items
 
 
-def _each_once(data: Responses, key: np.ndarray, row: pd.Index, layout: Layout, notes: list[str]) -> np.ndarray:
+def _each_once(
+    data: Responses, key: np.ndarray, row: pd.Index, layout: Layout, notes: list[str]
+) -> np.ndarray:
     """The positions of the responses to keep, in the order of their keys."""
     position = np.argsort(key, kind="stable")
     repeat = np.diff(key[position]) == 0

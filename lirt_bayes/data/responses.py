@@ -84,7 +84,8 @@ class Responses:
     def points(self) -> np.ndarray:
         """What each item's scores count in a sum score: its codes if numbers, or else 0, 1, 2, ...
 
-        A reversed item counts from low to high like any other. Rows are padded with their last value.
+        A reversed item counts from low to high like any other. Rows are padded with their last
+        value.
         """
         table = np.empty((len(self.items), self.top.max() + 1))
         for row, scale in zip(table, self.categories, strict=True):
@@ -108,7 +109,7 @@ class Responses:
 
     @cached_property
     def rating_start(self) -> np.ndarray:
-        """Where each rating starts: the responses that share a person, occasion, rater and facets."""
+        """Where each rating starts: the responses of one person, occasion, rater and facets."""
         changed = np.zeros(len(self), bool)
         changed[:1] = True
         for key in (self.person, self.time, *[self.rater] * bool(self.raters), *self.facet.T):
@@ -118,7 +119,9 @@ class Responses:
     @cached_property
     def rating(self) -> np.ndarray:
         """Each response's rating."""
-        return np.repeat(np.arange(len(self.rating_start)), np.diff(self.rating_start, append=len(self)))
+        return np.repeat(
+            np.arange(len(self.rating_start)), np.diff(self.rating_start, append=len(self))
+        )
 
     @cached_property
     def by_item_name(self) -> np.ndarray:
@@ -138,7 +141,7 @@ class Responses:
             digest.update(key[self.by_item_name].astype(np.int64).tobytes())
         return digest.hexdigest()
 
-    def person_name(self, person: int) -> str:
+    def person_name(self, person: int | np.integer) -> str:
         return " ".join(map(str, self.persons.iloc[person]))
 
     def covariate(self, name: str) -> pd.Series:

@@ -66,7 +66,9 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
 def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:
     nothing = np.zeros(len(table), np.int32)
     ids = {name: cells.identifiers(column(table, name)) for name in layout.person}
-    ids = ids or {"person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))}
+    ids = ids or {
+        "person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))
+    }
     person, persons = _persons(ids)
     keys = {name: codes for name, (codes, _) in ids.items()}
     occasions = Occasions(nothing, [1], np.zeros(1))
@@ -116,9 +118,14 @@ def _persons(ids: dict[str, tuple[np.ndarray, pd.Index]]) -> tuple[np.ndarray, p
     (name, (person, labels)), *others = ids.items()
     if not others:
         return person, pd.DataFrame({name: labels})
-    known, person = np.all([codes >= 0 for codes, _ in ids.values()], axis=0), np.full_like(person, -1)
+    known, person = (
+        np.all([codes >= 0 for codes, _ in ids.values()], axis=0),
+        np.full_like(person, -1),
+    )
     person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
-    return person, pd.DataFrame({name: found[codes[known][first]] for name, (codes, found) in ids.items()})
+    return person, pd.DataFrame(
+        {name: found[codes[known][first]] for name, (codes, found) in ids.items()}
+    )
 
 
 def _identified(

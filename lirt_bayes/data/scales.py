@@ -16,7 +16,7 @@ from lirt_bayes.errors import InputError, listing, suggestion
 
 @dataclass(frozen=True)
 class Answers:
-    """A column of scores, with each cell as a position in a table of its items x its distinct values.
+    """A column of scores, each cell a place in a table of its items x its distinct values.
 
     Each item has one further place, first in its row, for empty cells. A last row is for cells of
     no item. `filled` marks the places that occur and are not missing.
@@ -58,7 +58,7 @@ def declared_scales(layout: Layout, items: Sequence[str]) -> dict[int, tuple[Any
                 f"'categories' ({listing(scale)}) must list at least two codes, each once, and "
                 "none that is in 'missing'."
             )
-    return scales
+    return {item: tuple(scale) for item, scale in scales.items()}
 
 
 def answers(
@@ -68,17 +68,24 @@ def answers(
     codes, values = cells.distinct(column)
     if len(values) > 1000:
         require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
-    items, place = np.array([item] if isinstance(item, int) else range(item.max() + 1), int), codes.astype(np.int32) + 1
+    items, place = (
+        np.array([item] if isinstance(item, int) else range(item.max() + 1), int),
+        codes.astype(np.int32) + 1,
+    )
     if not isinstance(item, int):
         place += item * np.int32(len(values) + 1)
     filled = np.zeros((len(items) + 1, len(values) + 1), bool)
     filled.ravel()[place] = True
     keys, missing = list(map(cells.meaning, values)), set(map(cells.meaning, layout.missing))
-    absent = [key in missing or cells.is_blank(value) for value, key in zip(values, keys, strict=True)]
+    absent = [
+        key in missing or cells.is_blank(value) for value, key in zip(values, keys, strict=True)
+    ]
     filled[:, 0] = False
     for row, own in zip(filled, [*items, -1], strict=True):
         valid = set(map(cells.meaning, declared.get(own, ())))
-        row[1:] &= np.array([key in valid or not gone for key, gone in zip(keys, absent, strict=True)], bool)
+        row[1:] &= np.array(
+            [key in valid or not gone for key, gone in zip(keys, absent, strict=True)], bool
+        )
     return Answers(str(column.name), items, values, place, filled)
 
 
@@ -99,7 +106,8 @@ def complete_scales(
             used = listing(map(cells.tidy_number, sorted(codes)), 12) or "none"
             raise InputError(
                 f"Item '{items[item]}' has the codes {used}, which are not a gap-free run from "
-                f"{int(lowest) if lowest in (0, 1) else '0 or 1'}. List its codes, lowest to highest, in "
+                f"{int(lowest) if lowest in (0, 1) else '0 or 1'}. List "
+                f"its codes, lowest to highest, in "
                 "'categories', and any codes for no answer in 'missing'."
             )
         require_within(
@@ -122,7 +130,8 @@ def scores(part: Answers, scales: list[tuple[Any, ...]], row_numbers: pd.Index) 
             if cells.meaning(value) not in position:
                 rows = row_numbers[part.place == place]
                 raise InputError(
-                    f"Column '{part.column}' has the undeclared code '{_shown(value)}' ({len(rows):,} "
+                    f"Column '{part.column}' has the undeclared code "
+                    f"'{_shown(value)}' ({len(rows):,} "
                     f"times, first in row {rows[0]}). The categories are {listing(scales[item])}. "
                     "Correct it, or add it to 'categories' or 'missing'."
                 )

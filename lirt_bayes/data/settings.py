@@ -1,5 +1,6 @@
 """The base of everything that users spell out by keyword, in Python or in a model file."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -23,8 +24,8 @@ def as_tuple(value: Any) -> Any:
 
 
 type Label = bool | int | float | str
-Labels = Annotated[tuple[Label, ...], BeforeValidator(as_tuple)]
-Names = Annotated[tuple[str, ...], BeforeValidator(as_tuple)]
+Labels = Annotated[Sequence[Label], BeforeValidator(as_tuple)]
+Names = Annotated[Sequence[str], BeforeValidator(as_tuple)]
 
 
 class Settings(BaseModel):

@@ -127,7 +127,8 @@ def require_separable(spec: GMFML, data: Responses) -> None:
     order, powers = spec.ar or 0, sorted({GROWTH_TERMS.index(term) for term in spec.random_effects})
     if max(powers, default=0) > (spec.growth or 0):
         raise InputError(
-            f"'random_effects' ({listing(spec.random_effects)}) goes beyond growth = {spec.growth}. "
+            f"'random_effects' ({listing(spec.random_effects)}) "
+            f"goes beyond growth = {spec.growth}. "
             "Raise 'growth' or drop the term."
         )
     if data.ages is not None and order > 1:
@@ -142,6 +143,7 @@ def require_separable(spec: GMFML, data: Responses) -> None:
     if first_dependent(np.array(residual + effects, float).T) is not None:
         extra = f" with random {listing(spec.random_effects)}" if powers else ""
         raise InputError(
-            f"The {data.n_times} occasion(s), as persons attended them, cannot identify ar = {order}"
+            f"The {data.n_times} occasion(s), as persons attended "
+            f"them, cannot identify ar = {order}"
             f"{extra}. Lower 'ar'" + (" or drop a random effect." if powers else ".")
         )

@@ -83,7 +83,7 @@ def unchecked_design(spec: Spec, data: Responses, every_answer: bool = False) ->
 
 
 def for_persons(design: Design, data: Responses) -> Design:
-    """The design's parameters applied to other persons, whose items, times and raters are its own."""
+    """The design's parameters applied to other persons, on its items, times and raters."""
     versions = with_responses(design.items.versions, data, design.data)
     items = replace(design.items, versions=versions, counts=category_counts(versions, data))
     trait = _trait(design.spec, data, design.data, items)
@@ -106,7 +106,8 @@ def _require_zero_used(data: Responses) -> None:
         zero = np.array([scale.index(0) for scale in data.categories], np.int8)
         if not (data.score == zero[data.item]).any():
             raise InputError(
-                "The code 0 is declared but never occurs in any item. If the data are coded from 1, "
+                "The code 0 is declared but never occurs in any "
+                "item. If the data are coded from 1, "
                 "or 0 is out of reach, start 'categories' at the lowest code in use."
             )
 

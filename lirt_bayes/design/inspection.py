@@ -123,7 +123,7 @@ def _counts(
 
 
 def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
-    """Item-rest correlations by occasion, and which items oppose the majority on the first component."""
+    """Item-rest correlations by occasion, and the items that oppose the first component."""
     every = len(data.rating_start) * len(data.items) // _MOST_CELLS + 1
     start = data.rating_start[::every]
     size = np.diff(data.rating_start, append=len(data))[::every]
@@ -193,8 +193,8 @@ def _item_warnings(
     ]
     remedy = "If they are reverse-keyed, list them in 'reverse'."
     found = [
-        f"These items run against the others: {listing(np.array(data.items)[opposed], 20)}. {remedy}"
-        * bool(opposed.any()),
+        f"These items run against the others: "
+        f"{listing(np.array(data.items)[opposed], 20)}. {remedy}" * bool(opposed.any()),
         f"These items correlate little or negatively with the rest: {listing(weak, 20)}. {remedy}"
         * bool(weak),
         f"Nobody used the categories {'; '.join(unused[:6])}{' and more' * (len(unused) > 6)}."

@@ -12,7 +12,7 @@ from lirt_bayes.errors import InputError, suggestion
 LABELS = ("item", "time", "given", "group", "dif_group", "rater", "step", "between", "term")
 
 
-def label_table(rows: int = 1, **columns: Any) -> pd.DataFrame:
+def label_table(rows: int = 1, /, **columns: Any) -> pd.DataFrame:
     """Labels as the user's own objects, with None where a column does not apply."""
     table = {name: pd.Series(list(values), dtype=object) for name, values in columns.items()}
     return pd.DataFrame(table) if table else pd.DataFrame(index=range(rows))

@@ -205,5 +205,6 @@ def require_anchors(
         ]
         raise InputError(
             f"No anchor item links {sides[0]} with {sides[1]}, so their scales cannot be compared. "
-            "Keep at least one item that both sides answered out of 'drift', 'dependence' and 'dif'."
+            "Keep at least one item that both sides answered out "
+            "of 'drift', 'dependence' and 'dif'."
         )

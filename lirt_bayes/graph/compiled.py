@@ -213,7 +213,8 @@ def _source(plan: Plan, name: str) -> str:
     blocks, outputs = range(len(plan.blocks)), range(len(_output_names(plan)))
     arrays = enumerate((plan.arrays[name] for name in sorted(plan.arrays)), _ARRAYS)
     arguments = [
-        f"carray(pointer(x.ctypes.data + 8 * bounds[{i}]), bounds[{i + 1}] - bounds[{i}], np.float64)"
+        f"carray(pointer(x.ctypes.data + 8 * bounds[{i}]), "
+        f"bounds[{i + 1}] - bounds[{i}], np.float64)"
         for i in blocks
     ]
     arguments += [array(row, a.dtype.name, a.ndim) for row, a in arrays] + [array(_WEIGHT, ndim=0)]

@@ -3,6 +3,7 @@
 Data arrive as NumPy arrays while JAX traces, so all shapes and indices are static.
 """
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,10 @@ jax.config.update("jax_enable_x64", True)
 
 def jax_density(plan: Plan) -> Callable[[Array], tuple[Array, Array]]:
     """The plan's log density and its gradient, as a function of all its free values."""
-    graph = jitted_functions(plan, ("alpha",), "JAX")[0]
+    with warnings.catch_warnings():
+        # The checks that JAX leaves out are on shapes, which the plan guarantees.
+        warnings.filterwarnings("ignore", "Skipping Assert")
+        graph = jitted_functions(plan, ("alpha",), "JAX")[0]
 
     def density(x: Array) -> tuple[Array, Array]:
         blocks = (x[part] for part in plan.slices.values())
@@ -120,9 +124,11 @@ def marginal(
 
 def _factors(partial: Array, sd: Array) -> Array:
     count, size, lags = partial.shape
-    backward, rows = [], []
+    backward: list[Array] = []
+    rows = []
     for t in range(size):
-        forward, updated = jnp.broadcast_to(jnp.eye(size)[t], (count, size)), []
+        forward = jnp.broadcast_to(jnp.eye(size)[t], (count, size))
+        updated: list[Array] = []
         for k in reversed(range(min(t, lags))):
             p = partial[:, t, k, None]
             c = jnp.sqrt(1 - p**2)

@@ -16,8 +16,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from lirt_bayes.likelihood.jit import KERNEL_VERSION, Floats
-from lirt_bayes.likelihood.marginal import Patterns, marginal_log_likelihood
-from lirt_bayes.likelihood.ratings import Ratings, Structure, joint_log_density
+from lirt_bayes.likelihood.marginal import Patterns
+from lirt_bayes.likelihood.marginal_gradient import marginal_log_likelihood
+from lirt_bayes.likelihood.ratings import Ratings, Structure
+from lirt_bayes.likelihood.ratings_gradient import joint_log_density
 
 _FLOATS, _INDICES = types.float64[::1], types.uint32[::1]
 

@@ -17,8 +17,8 @@ from lirt_bayes.spec.models import GMFML
 
 
 def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
-    """The model with its parameters under the user's labels, starting at the free values `start`."""
-    model, parts, outputs = _assemble(plan, keep_empty=False)
+    """The model with the user's labels on its parameters, starting at the free values given."""
+    model, parts, outputs = _assemble(plan, generic=False)
     design, growth = plan.design, isinstance(plan.design.spec, GMFML)
     covariance, raters, seats = design.covariance, design.raters, len(design.raters.known)
     shown = {
@@ -53,7 +53,7 @@ def jitted_functions(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") ->
     The first gives the model's log density and its gradient by block, and the second the
     quantities in `names`. A weight of 0 leaves the likelihood, with no prior and no Jacobian.
     """
-    model, parts, outputs = _assemble(plan, keep_empty=True)
+    model, parts, outputs = _assemble(plan, generic=True)
     weight = pt.dscalar("weight")
     values = [model.rvs_to_values[parts.variables[key]] for key in plan.blocks]
     density = model.potentiallogp + weight * model.varlogp
@@ -78,8 +78,8 @@ def jitted_functions(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") ->
     return jitted([density, *pt.grad(density, values)]), jitted(reported)
 
 
-def _assemble(plan: Plan, keep_empty: bool) -> tuple[pm.Model, Parts, dict[str, Tensor]]:
+def _assemble(plan: Plan, generic: bool) -> tuple[pm.Model, Parts, dict[str, Tensor]]:
     with pm.Model(model=None, check_bounds=False) as model:
-        parts = Parts(plan, keep_empty)
+        parts = Parts(plan, generic)
         outputs = (builders.integrated if plan.integrated else builders.sampled)(parts)
     return model, parts, outputs

@@ -35,13 +35,14 @@ class _Softplus(Transform):
 class Parts:
     """What the builders draw on, inside a model's context.
 
-    With `keep_empty`, blocks without parameters still become variables, so that the graph is the
-    same for every specification.
+    With `generic`, arrays are replaceable and blocks without parameters are still variables, so
+    that the graph is the same for every plan. Without, it holds only what this plan needs.
     """
 
-    def __init__(self, plan: Plan, keep_empty: bool) -> None:
-        self.plan, self.keep_empty = plan, keep_empty
-        self.data = {name: pytensor.shared(array, name) for name, array in plan.arrays.items()}
+    def __init__(self, plan: Plan, generic: bool) -> None:
+        self.plan, self.generic = plan, generic
+        wrap = pytensor.shared if generic else pt.constant
+        self.data = {name: wrap(array, name) for name, array in plan.arrays.items()}
         self.variables: dict[str, Tensor] = {}
 
     def __getitem__(self, name: str) -> Tensor:
@@ -66,9 +67,9 @@ class Parts:
 
     def variable(self, key: str, distribution: Any, **arguments: Tensor) -> Tensor:
         block, model = self.plan.blocks[key], pm.modelcontext(None)
-        if not len(block.start) and not self.keep_empty:
+        if not len(block.start) and not self.generic:
             return pt.zeros(0)
-        name = f"{key if self.keep_empty else block.name}_raw"
+        name = f"{key if self.generic else block.name}_raw"
         model.add_coord(f"{name}_dim", block.labels or range(len(block.start)))
         self.variables[key] = distribution(name, **arguments, dims=f"{name}_dim")
         return self.variables[key]

@@ -49,7 +49,7 @@ def empty_cells(design: Design) -> Causes:
         if shared and not items.held.any()
         else None
     )
-    for v in np.flatnonzero(~items.held):
+    for v in np.flatnonzero(~items.held).tolist():
         counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
         empty = counts == 0
         if shared and counts.sum() not in (counts[0], counts[-1]):
@@ -63,11 +63,10 @@ def empty_cells(design: Design) -> Causes:
         causes.texts.append(
             f"Empty cell: nobody answered {'; '.join(cells[:5])}{' and more' * (len(cells) > 5)}."
         )
-    first = data.rating_start
     extreme = [data.score == 0, data.score == data.top[data.item]]
     seat = design.raters.seat[design.raters.condition][data.rating]
-    for at_end in extreme if data.raters and len(first) else []:
-        stuck = np.flatnonzero(np.bincount(seat, ~at_end) == 0)
+    for at_end in extreme if data.raters else []:
+        stuck = np.flatnonzero(np.bincount(seat, ~at_end) == 0).tolist()
         stuck = [s for s in stuck if design.raters.main_map[[s]].nnz]
         if stuck:
             who = listing(describe(design.raters.labels.iloc[stuck]))

@@ -101,7 +101,8 @@ def run_chains(
             return_raw_trace=True,
         )
 
-    waiting, running, traces = list(range(len(done))), {}, {}
+    waiting, traces = list(range(len(done))), {}
+    running: dict[int, Any] = {}
     try:
         while (waiting or running) and not failures:
             while waiting and len(running) < cores():

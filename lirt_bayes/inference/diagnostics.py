@@ -74,7 +74,8 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
         return Verdict("", ("The chains did not move. Take more draws.",))
     if table.r_hat.max() > MOST_R_HAT:
         problems.append(
-            f"The chains disagree: R-hat is {table.r_hat.max():.3f} for {named(table.r_hat.idxmax())}, "
+            f"The chains disagree: R-hat is {table.r_hat.max():.3f} for "
+            f"{named(table.r_hat.idxmax())}, "
             f"above {MOST_R_HAT}. Take more draws."
         )
     for column, part in (("ess", "centre"), ("ess_tail", "tails")):
@@ -93,8 +94,10 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
             f"{found.deep_share:.0%} of the draws hit the limit on tree depth. Raise max_treedepth."
         )
     evidence = (
-        f"The chains agree (R-hat at most {table.r_hat.max():.3f}), and every parameter has at least "
-        f"{table.ess.min():,.0f} effective draws in the centre and {table.ess_tail.min():,.0f} in the "
+        f"The chains agree (R-hat at most {table.r_hat.max():.3f}), "
+        f"and every parameter has at least "
+        f"{table.ess.min():,.0f} effective draws in the centre "
+        f"and {table.ess_tail.min():,.0f} in the "
         f"tails. No draw diverged, and {found.deep_share:.0%} hit the limit on tree depth."
     )
     return Verdict(evidence, tuple(problems))

@@ -8,7 +8,8 @@ import numpy as np
 
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import INTEGRATED_OUTPUTS, Density
-from lirt_bayes.likelihood.marginal import BLOCK, Patterns, marginal_log_likelihood
+from lirt_bayes.likelihood.marginal import BLOCK, Patterns
+from lirt_bayes.likelihood.marginal_gradient import marginal_log_likelihood
 from lirt_bayes.results.values import Values
 
 # With several occasions the cost has a part that is quadratic in the nodes.

@@ -13,7 +13,7 @@ from lirt_bayes.results.values import Values, reporting_factor
 
 @dataclass(frozen=True)
 class State:
-    """`log_likelihood` follows `response_order`; `log_density` and `trait` have a row for each row of raw values."""
+    """`log_density` and `trait` have a row per state; `log_likelihood` is in `response_order`."""
 
     log_density: np.ndarray
     trait: np.ndarray
@@ -42,7 +42,8 @@ def place_latents(plan: Plan, outputs: Values, raw: np.ndarray, pointwise: bool 
         outputs["offset"],
         outputs["spread"],
     )
-    return State(*realise(*arguments, np.atleast_2d(raw), data, terms), terms)
+    log_density, trait, location, information = realise(*arguments, np.atleast_2d(raw), data, terms)
+    return State(log_density, trait, location, information, terms)
 
 
 class Recorder:

@@ -1,5 +1,6 @@
 """Marginal maximum likelihood: the mode of the integrated graph, without priors."""
 
+import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -155,7 +156,7 @@ def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
         return Density(plan, prior=False)
     starts, parts = plan.arrays["family_start"], []
     cuts = np.searchsorted(starts, np.linspace(0, starts[-1], cores() + 1))
-    for a, b in zip(cuts, cuts[1:], strict=False):
+    for a, b in itertools.pairwise(cuts):
         own = {name: plan.arrays[name][a:b] for name in ("family_depth", "family_population")}
         parts.append(Density(plan.updated(family_start=starts[a : b + 1], **own), prior=False))
 

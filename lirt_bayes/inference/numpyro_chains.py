@@ -20,7 +20,7 @@ def run_chains(
     rng: np.random.Generator,
     advance: Advance,
 ) -> dict[str, np.ndarray]:
-    """As `chains.run_chains`. The chains advance together, and draws leave the device one by one."""
+    """As `chains.run_chains`. Chains advance together, and draws leave the device singly."""
     graph, centre, basis = jax_density(density.plan), density.centre, density.basis
     assert centre is not None and basis is not None
 

@@ -84,7 +84,8 @@ def sample(
     keep_deviations : bool
         Keep the draws of each rating's total offset from the trait, which can be large.
     backend : "numba" or "jax"
-        "jax" samples the same graph with NumPyro, on a GPU if JAX has one. It needs the extra `jax`.
+        "jax" samples the same graph with NumPyro, on a GPU if JAX has one. It needs the extra
+        `jax`.
     progress : bool
         Show a progress bar in a terminal or notebook.
     """
@@ -144,7 +145,7 @@ def sample_design(
                 break
             _log.info("Sampling again. %s", _complaint(run))
             prepared, settings = _refitted(prepared, run.free), stronger
-            del run
+            run.recorders.clear()
     fit = _pack(run, grid_error if prepared is not run.prepared or grid_error > 1 else 0.0)
     fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
     fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
@@ -205,9 +206,9 @@ def _regridded(run: Run) -> tuple[Prepared, float]:
         for key in ("slope", "sd", "correlation")
     ]
     rows = [np.argsort(strain)[int(0.99 * len(free))] for strain in strains] + [0, len(free) // 2]
-    if (checked := refine(plan, grid, free[rows], 5 * GRID_TOLERANCE))[0] == grid:
+    if (checked := refine(plan, grid, list(free[rows]), 5 * GRID_TOLERANCE))[0] == grid:
         return run.prepared, checked[1]
-    finer = refine(plan, checked[0], free[rows], GRID_TOLERANCE)[0]
+    finer = refine(plan, checked[0], list(free[rows]), GRID_TOLERANCE)[0]
     return replace(run.prepared, plan=plan.updated(grid=finer.points), grid=finer), np.inf
 
 

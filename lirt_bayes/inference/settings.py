@@ -19,7 +19,7 @@ class Settings:
 
 
 def starting_point(density: Density, rng: np.random.Generator) -> np.ndarray:
-    """Parameters start twice as dispersed as the posterior, so that R-hat can tell if chains disagree."""
+    """Twice as dispersed as the posterior, so that R-hat can tell if chains disagree."""
     start = rng.standard_normal(density.size)
     start[: density.plan.n_parameters] *= 2
     while not np.isfinite(density(start)[0]) and np.abs(start).max() > 1e-3:

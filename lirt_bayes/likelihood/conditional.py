@@ -30,8 +30,8 @@ def realise(
     """For each row of `raw`, which holds raw traits and then raw deviations, a state of the model.
 
     Returns each person's log joint density in every state, less its constant; the traits of
-    every state; and the last state's locations and guide information. `pointwise` gets that state's log-likelihood for each response;
-    if it is empty, the responses are left out.
+    every state; and the last state's locations and guide information. `pointwise` gets that state's
+    log-likelihood for each response; if it is empty, the responses are left out.
     """
     eta, times = intercepts(alpha, beta, data.first), factor.shape[1]
     traits, ratings = condition(alpha, eta, factor, offset, spread, data)

@@ -129,7 +129,7 @@ def pull_effects(
     d_factor: np.ndarray,
     d_effects: np.ndarray,
 ) -> np.ndarray:
-    """`add_effects` in reverse: the gradient by `residual`, with that by `effects` added in place."""
+    """`add_effects` in reverse: the gradient by `residual`. Adds to `d_effects` too."""
     count, size, terms = loading.shape
     d_residual = np.zeros((count, size, size))
     for i in range(count):

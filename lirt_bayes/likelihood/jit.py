@@ -85,7 +85,7 @@ _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
 
 @inline
 def exp(x: float) -> float:
-    """exp of x clipped to +-700. Unlike the C library's, it lets a loop take four values at a time."""
+    """exp of x clipped to +-700. Unlike the C library's, it lets a loop vectorise."""
     x = min(max(x, -700.0), 700.0)
     twos = np.floor(x * (1 / _LOG_2) + 0.5)
     rest, series = x - twos * _LOG_2, 0.0

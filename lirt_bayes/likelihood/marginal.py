@@ -18,8 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lirt_bayes.likelihood.gpcm import dot, intercepts, normalise, pull_intercepts, workspace
-from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, kernel, loop, routine, span
+from lirt_bayes.likelihood.gpcm import dot, normalise, workspace
+from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, loop, routine, span
 
 # Grid sizes and windows are multiples of this, which fills vector registers.
 BLOCK = 4
@@ -76,73 +76,11 @@ class Chain(NamedTuple):
     memo: np.ndarray
 
 
-@kernel
-def marginal_log_likelihood(
-    alpha: np.ndarray,
-    beta: np.ndarray,
-    location: np.ndarray,
-    scale: np.ndarray,
-    shift: np.ndarray,
-    rho: np.ndarray,
-    data: Patterns,
-    pointwise: np.ndarray,
-) -> tuple[float, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The log-likelihood, and its gradient by each parameter argument.
-
-    If `pointwise` has a place for each pattern, it is filled in and the gradient is not.
-    """
-    times, nodes = len(rho) + 1, len(data.grid)
-    eta = intercepts(alpha, beta, data.first)
-    tables = tabulate(alpha, eta, location, scale, rho, data)
-    chain = new_chain(data, times)
-    d_alpha, d_eta, d_rho = np.zeros(len(alpha)), np.zeros(len(eta)), np.zeros(len(rho))
-    d_location, d_scale = np.zeros(len(location)), np.zeros(len(scale))
-    d_shift = np.zeros(len(shift))
-    occupancy = np.zeros((len(tables.normaliser), nodes))
-    moments = np.zeros((len(data.row_form), 2))
-    d_tilt, work = np.zeros(times), np.zeros((3, nodes))
-
-    total = 0.0
-    for family in range(len(data.family_start) - 1):
-        first, depth = np.int64(data.family_start[family]), np.int64(data.family_depth[family])
-        at = data.family_population[family] * times
-        counts = data.pattern_count[first : data.family_start[family + 1]]
-        shared = run_forward(family, shift[at : at + depth], rho, tables, data, chain)
-        for i in range(len(counts)):
-            value = shared + chain.log_peak[depth - 1 + i] + np.log(chain.norm[depth - 1 + i])
-            total += counts[i] * value
-            if len(pointwise):
-                pointwise[first + i] = value
-        if not len(pointwise):
-            _run_backward(
-                depth, counts, tables, data, chain, work, occupancy, moments, d_tilt, d_rho
-            )
-            _pull_tilt(shift[at : at + depth], rho, counts, d_tilt, d_shift[at : at + depth], d_rho)
-    if not len(pointwise):
-        _pull_tables(
-            alpha,
-            eta,
-            location,
-            scale,
-            data,
-            occupancy,
-            moments,
-            d_alpha,
-            d_eta,
-            d_location,
-            d_scale,
-        )
-    d_beta = pull_intercepts(alpha, beta, data.first, d_eta, d_alpha)
-    return total, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
-
-
 @routine
 def new_chain(data: Patterns, times: int) -> Chain:
     rows, nodes = times, len(data.grid)
     for family in range(len(data.family_start) - 1):
-        rows = max(
-            rows, times + np.int64(data.family_start[family + 1] - data.family_start[family])
-        )
+        rows = max(rows, times + int(data.family_start[family + 1] - data.family_start[family]))
     index, value = np.zeros((3, rows), np.int64), np.zeros((3, rows))
     return Chain(
         index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
@@ -175,7 +113,7 @@ def tabulate(
     by_form = np.zeros((len(data.form_start) - 1, nodes))
     for form in range(len(by_form)):
         for entry in span(data.form_start[form], data.form_start[form + 1]):
-            _add(by_form[form], by_curve[data.form_curve[entry]])
+            add_to(by_form[form], by_curve[data.form_curve[entry]])
     steps = np.empty((3 * len(rho) + 1, nodes, nodes if len(rho) else 1))
     forward, backward, by_rho = steps[: len(rho)], steps[len(rho) :], steps[2 * len(rho) :]
     for t in range(len(rho)):
@@ -183,15 +121,15 @@ def tabulate(
         for i in range(nodes // 2):
             _conditional(grid, grid[i], rho[t], forward[t, i], by_rho[t, i])
             for j in span(0, nodes):
-                k, m = np.uintp(nodes - 1 - i), np.uintp(nodes - 1) - j
-                backward[t, j, i] = backward[t, m, k] = forward[t, k, m] = forward[t, i, j]
-                by_rho[t, k, m] = by_rho[t, i, j]
+                x, y = np.uintp(nodes - 1 - i), np.uintp(nodes - 1) - j
+                backward[t, j, i] = backward[t, y, x] = forward[t, x, y] = forward[t, i, j]
+                by_rho[t, x, y] = by_rho[t, i, j]
     _conditional(grid, 0.0, 0.0, line[0], line[1])
     return Tables(by_answer[0], by_answer[1], by_form, forward, backward, by_rho, line[0])
 
 
 @loop
-def _add(total: np.ndarray, part: np.ndarray) -> None:
+def add_to(total: np.ndarray, part: np.ndarray) -> None:
     for q in range(len(total)):
         total[q] += part[q]
 
@@ -218,7 +156,7 @@ def _conditional(
 
 
 @loop
-def _propagate(
+def propagate(
     source: np.ndarray,
     low: int,
     high: int,
@@ -316,7 +254,7 @@ def run_forward(
         predicted, likelihood = chain.predicted[t] if t else tables.prior, chain.likelihood[slot]
         if 0 < slot <= last:
             wide = slots if slot == last else slot
-            _propagate(
+            propagate(
                 chain.filtered[t - 1], chain.low[t - 1], chain.high[t - 1], tables.forward[t - 1],
                 predicted, chain.low[wide], chain.high[wide],
             )  # fmt: skip
@@ -329,123 +267,3 @@ def run_forward(
             for q in span(low, high):
                 chain.filtered[t, q] = predicted[q] * likelihood[q] / norm
     return shared - 0.5 * dot(shift, chain.tilt)
-
-
-@inline
-def _run_backward(
-    depth: int,
-    counts: np.ndarray,
-    tables: Tables,
-    data: Patterns,
-    chain: Chain,
-    work: np.ndarray,
-    occupancy: np.ndarray,
-    moments: np.ndarray,
-    d_tilt: np.ndarray,
-    d_rho: np.ndarray,
-) -> None:
-    """Add a family's posterior to each form's `occupancy` and each row's mass and mean z."""
-    last, slots = depth - 1, depth - 1 + len(counts)
-    evidence, future, change = work[0], work[1], work[2]
-    start, stop = chain.low[slots], chain.high[slots]
-    for t in range(depth):
-        d_tilt[t] = 0.0
-    for q in span(start, stop):
-        evidence[q] = 0.0
-    for slot in range(slots - 1, -1, -1):
-        t, low, high, row = min(slot, last), chain.low[slot], chain.high[slot], chain.row[slot]
-        predicted, likelihood = chain.predicted[t] if t else tables.prior, chain.likelihood[slot]
-        if slot >= last:
-            weight = counts[slot - last] / chain.norm[slot]
-            for q in span(low, high):
-                likelihood[q] *= weight
-                evidence[q] += likelihood[q]
-        else:
-            _propagate(chain.filtered[t], low, high, tables.by_rho[t], change, start, stop)
-            d_rho[t] += dot(change[start:stop], evidence[start:stop])
-            _propagate(evidence, start, stop, tables.backward[t], future, low, high)
-            start, stop, weight = low, high, 1 / chain.norm[slot]
-            for q in span(low, high):
-                likelihood[q] *= future[q] * weight
-                evidence[q] = likelihood[q]
-        held, mass, moment = occupancy[data.row_form[row]], 0.0, 0.0
-        for q in span(low, high):
-            posterior = predicted[q] * likelihood[q]
-            held[q] += posterior
-            mass += posterior
-            moment += posterior * data.grid[q]
-        moments[row, 0] += mass
-        moments[row, 1] += moment
-        d_tilt[t] += moment
-
-
-@loop
-def _pull_tilt(
-    shift: np.ndarray,
-    rho: np.ndarray,
-    counts: np.ndarray,
-    d_tilt: np.ndarray,
-    d_shift: np.ndarray,
-    d_rho: np.ndarray,
-) -> None:
-    """Differentiate (d_tilt - persons * shift / 2) @ inverse(R) @ shift, innovation by innovation."""
-    persons = 0.0
-    for count in counts:
-        persons += count
-    d_shift[0] += d_tilt[0] - persons * shift[0]
-    for t in range(len(shift) - 1):
-        precision = 1 / max(1 - rho[t] ** 2, 1e-12)
-        step, moved = shift[t + 1] - rho[t] * shift[t], d_tilt[t + 1] - rho[t] * d_tilt[t]
-        d_step = precision * (moved - persons * step)
-        d_shift[t + 1] += d_step
-        d_shift[t] -= rho[t] * d_step
-        d_rho[t] += rho[t] * precision**2 * step * (2 * moved - persons * step)
-        d_rho[t] -= shift[t] * d_step + precision * step * d_tilt[t]
-
-
-@routine
-def _pull_tables(
-    alpha: np.ndarray,
-    eta: np.ndarray,
-    location: np.ndarray,
-    scale: np.ndarray,
-    data: Patterns,
-    occupancy: np.ndarray,
-    moments: np.ndarray,
-    d_alpha: np.ndarray,
-    d_eta: np.ndarray,
-    d_location: np.ndarray,
-    d_scale: np.ndarray,
-) -> None:
-    """The gradient: for every curve, its observed answers less those its posterior expects."""
-    grid, nodes, curves = data.grid, len(data.grid), len(data.curve_version)
-    observed = np.zeros((np.int64(data.curve_answer[curves]), 2))
-    for row in range(len(moments)):
-        mass, moment = moments[row, 0], moments[row, 1]
-        if mass > 0:
-            for entry in span(data.row_start[row], data.row_start[row + 1]):
-                observed[data.row_answer[entry], 0] += mass
-                observed[data.row_answer[entry], 1] += moment
-    by_curve, line, work = np.zeros((curves, nodes)), np.zeros((3, nodes)), workspace(len(eta))
-    for form in range(len(occupancy)):
-        for entry in span(data.form_start[form], data.form_start[form + 1]):
-            _add(by_curve[data.form_curve[entry]], occupancy[form])
-    for c in range(curves):
-        v, cell, weight = np.int64(data.curve_version[c]), data.curve_cell[c], by_curve[c]
-        start, stop = data.first[v] + v, data.first[v + 1] + v + 1
-        for q in range(nodes):
-            line[0, q], weight[q] = location[cell] + scale[cell] * grid[q], -weight[q]
-        normalise(
-            alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work
-        )
-        surplus, moment = 0.0, 0.0
-        for q in range(nodes):
-            surplus += weight[q] * line[2, q]
-            moment += weight[q] * line[2, q] * grid[q]
-        for k in range(stop - start):
-            d_eta[start + k] += observed[data.curve_answer[c] + k, 0]
-            surplus += k * observed[data.curve_answer[c] + k, 0]
-            moment += k * observed[data.curve_answer[c] + k, 1]
-        d_alpha[v] += location[cell] * surplus + scale[cell] * moment
-        d_location[cell] += alpha[v] * surplus
-        d_scale[cell] += alpha[v] * moment

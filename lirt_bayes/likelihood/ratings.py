@@ -17,11 +17,9 @@ import numpy as np
 
 from lirt_bayes.likelihood.factors import (
     add_effects,
-    pull_effects,
-    pull_scaled_factors,
     scaled_factors,
 )
-from lirt_bayes.likelihood.gpcm import intercepts, normalise, pull_intercepts, workspace
+from lirt_bayes.likelihood.gpcm import normalise, workspace
 from lirt_bayes.likelihood.jit import Floats, Indices, inline, kernel, log, loop, routine, span
 
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
@@ -57,63 +55,8 @@ class Structure(NamedTuple):
 PULL, INFO, SPREAD, ROOT, CENTRE, STANDARD, VALUE, LOG_DENSITY = range(8)
 
 
-@kernel
-def joint_log_density(
-    alpha: np.ndarray,
-    beta: np.ndarray,
-    mean: np.ndarray,
-    sd: np.ndarray,
-    partial: np.ndarray,
-    effect_sd: np.ndarray,
-    effect_partial: np.ndarray,
-    offset: np.ndarray,
-    spread: np.ndarray,
-    trait_raw: np.ndarray,
-    deviation_raw: np.ndarray,
-    data: Ratings,
-    structure: Structure,
-) -> tuple:
-    """The log density, and its gradient by each parameter argument. All arrays are flat."""
-    sds, partials, effect_sds, effect_partials, loading = _shaped(
-        sd, partial, effect_sd, effect_partial, structure
-    )
-    (kinds, times, terms), sets = loading.shape, len(effect_sds)
-    factor, residual, loaded = trait_factors(sd, partial, effect_sd, effect_partial, structure)
-
-    eta = intercepts(alpha, beta, data.first)
-    d_alpha, d_eta = np.zeros(len(alpha)), np.zeros(len(eta))
-    traits, ratings = condition(alpha, eta, factor, offset, spread, data)
-    total = place(mean, factor, offset, trait_raw, deviation_raw, data, traits, ratings)
-    total -= HALF_LOG_2PI * (len(trait_raw) + len(deviation_raw))
-    d_location = np.zeros(len(data.rating_visit))
-    total += answer(alpha, eta, ratings[VALUE], data, eta[:0], d_alpha, d_eta, d_location)
-
-    d_mean, d_factor = np.zeros(len(mean)), np.zeros((kinds, times, times))
-    d_offset, d_spread = np.zeros(len(offset)), np.zeros(len(spread))
-    d_trait_raw, d_deviation_raw = np.zeros(len(trait_raw)), np.zeros(len(data.rating_visit))
-    d_traits, d_sites = np.zeros((3, len(trait_raw))), np.zeros((len(data.site_start) - 1, 2))
-    d_ratings = np.empty((4, len(data.rating_visit)))
-    _pull_placing(ratings, d_location, d_deviation_raw, d_ratings, data, d_traits[2])
-    _pull_traits(factor, data, traits, d_traits, np.zeros(times), d_mean, d_factor, d_trait_raw)
-    _pull_ratings(offset, data, ratings, d_ratings, d_traits, d_offset, d_spread, d_sites)
-    _pull_guide(alpha, eta, data, d_sites, d_alpha, d_eta)
-
-    d_effects = np.zeros((sets, terms, terms))
-    if terms:
-        d_factor = pull_effects(
-            residual, loading, structure.effect_set, factor, loaded, d_factor, d_effects
-        )
-    d_effect_partial, d_effect_sd = pull_scaled_factors(effect_partials, effect_sds, d_effects)
-    d_partial, d_sd = pull_scaled_factors(partials, sds, d_factor)
-    return (
-        total, d_alpha, pull_intercepts(alpha, beta, data.first, d_eta, d_alpha), d_mean,
-        d_sd.reshape(-1), d_partial.reshape(-1), d_effect_sd.reshape(-1), d_effect_partial.reshape(-1),
-        d_offset, d_spread, d_trait_raw, d_deviation_raw[: len(deviation_raw)],
-    )  # fmt: skip
-
-
 @routine
-def _shaped(
+def shaped(
     sd: np.ndarray,
     partial: np.ndarray,
     effect_sd: np.ndarray,
@@ -125,7 +68,7 @@ def _shaped(
         np.int64(structure.shape[1]),
         np.int64(structure.shape[2]),
     )
-    kinds, sets = len(sd) // times, len(effect_sd) // max(terms, 1)
+    kinds, sets = len(sd) // times, len(effect_sd) // (terms or 1)
     return (
         sd.reshape((kinds, times)),
         partial.reshape((kinds, times, lags)),
@@ -144,7 +87,7 @@ def trait_factors(
     structure: Structure,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The Cholesky factor for each kind of person, and its residual and random-effect parts."""
-    sds, partials, effect_sds, effect_partials, loading = _shaped(
+    sds, partials, effect_sds, effect_partials, loading = shaped(
         sd, partial, effect_sd, effect_partial, structure
     )
     residual = scaled_factors(partials, sds)
@@ -184,56 +127,6 @@ def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
             info += fitted[p, INFO]
         sites[site, PULL], sites[site, INFO] = pull, info
     return sites
-
-
-@routine
-def _pull_guide(
-    alpha: np.ndarray,
-    eta: np.ndarray,
-    data: Ratings,
-    d_sites: np.ndarray,
-    d_alpha: np.ndarray,
-    d_eta: np.ndarray,
-) -> None:
-    probe, work = data.probe, workspace(len(eta))
-    values, d_fitted = np.zeros((3, len(probe))), np.zeros((len(probe) // 3, 3))
-    for site in range(len(d_sites)):
-        d_pull, d_info = d_sites[site, PULL], d_sites[site, INFO]
-        for entry in span(data.site_start[site], data.site_start[site + 1]):
-            p = data.site_probe[entry]
-            d_fitted[p, PULL] += d_pull
-            d_fitted[p, INFO] += d_info
-            d_fitted[p, 2] += d_pull * data.site_score[entry]
-    weight = values[2]
-    for v in range(len(alpha)):
-        own, start, stop = (
-            slice(data.first[v] + v, data.first[v + 1] + v + 1),
-            data.probe_start[v],
-            data.probe_start[v + 1],
-        )
-        for p in range(start, stop):
-            anchor, width = probe[3 * p + 1], probe[3 * p + 2] - probe[3 * p + 1]
-            bend = (d_fitted[p, INFO] + d_fitted[p, PULL] * anchor) / width**2
-            tilt = d_fitted[p, PULL] / (2 * width)
-            weight[3 * p], weight[3 * p + 1], weight[3 * p + 2] = (
-                bend + tilt,
-                -2 * bend,
-                bend - tilt,
-            )
-            d_alpha[v] += d_fitted[p, 2]
-        at = slice(3 * start, 3 * stop)
-        normalise(
-            alpha[v],
-            eta[own],
-            probe[at],
-            values[0][at],
-            values[1][at],
-            weight[at],
-            d_eta[own],
-            work,
-        )
-        for j in range(3 * start, 3 * stop):
-            d_alpha[v] += weight[j] * probe[j] * values[1, j]
 
 
 @loop
@@ -281,26 +174,6 @@ def _standard(
     return root * (raw + spread * root * (pull - info * centre))
 
 
-@inline
-def _pull_standard(
-    level: np.ndarray, j: int, d_value: float, d_own: float
-) -> tuple[float, float, float, float, float]:
-    """The gradient by pull, info, spread, centre and raw, given that by value and by standard."""
-    info, spread, root, centre = level[INFO, j], level[SPREAD, j], level[ROOT, j], level[CENTRE, j]
-    standard, share, excess = level[STANDARD, j], root * root, level[PULL, j] - info * centre
-    d_standard = d_own + d_value * spread - standard
-    d_pull = d_standard * spread * share
-    # By spread^2 * info, which enters through the root alone.
-    d_product = -0.5 * share * (d_standard * standard + d_pull * excess + 1)
-    return (
-        d_pull,
-        d_product * spread**2 - d_pull * centre,
-        d_value * standard + d_standard * share * excess + 2 * d_product * spread * info,
-        d_value - d_pull * info,
-        d_standard * root,
-    )
-
-
 @loop
 def _log_density(level: np.ndarray) -> float:
     root, standard, own, total = level[ROOT], level[STANDARD], level[LOG_DENSITY], 0.0
@@ -321,7 +194,7 @@ def place(
     traits: np.ndarray,
     ratings: np.ndarray,
 ) -> float:
-    """Turn raw variables into traits and locations. Returns their log density, less its constant."""
+    """Turn raw variables into traits and locations, and give their log density's kernel."""
     times = np.uintp(factor.shape[1])
     for t in span(0, times):
         for n in span(0, len(data.population)):
@@ -357,7 +230,7 @@ def answer(
     d_eta: np.ndarray,
     d_location: np.ndarray,
 ) -> float:
-    """The responses' log-likelihood, with its terms if `pointwise` has room and else its gradient."""
+    """The responses' log-likelihood: its terms if `pointwise` has room, or else its gradient."""
     batch, total, work = 1024, 0.0, workspace(len(eta))
     lines = np.zeros((4, batch))
     gathered, normaliser, expected, weight = lines[0], lines[1], lines[2], lines[3]
@@ -399,74 +272,3 @@ def answer(
                 for j in range(len(rating)):
                     d_location[rating[j]] += slope * expected[j]
     return total
-
-
-@loop
-def _pull_placing(
-    ratings: np.ndarray,
-    d_location: np.ndarray,
-    d_raw: np.ndarray,
-    d_ratings: np.ndarray,
-    data: Ratings,
-    d_trait: np.ndarray,
-) -> None:
-    for c in range(len(d_location)):
-        d_pull, d_info, d_spread, d_centre, d_raw[c] = _pull_standard(
-            ratings, c, d_location[c], 0.0
-        )
-        d_ratings[PULL, c], d_ratings[INFO, c], d_ratings[SPREAD, c] = d_pull, d_info, d_spread
-        d_ratings[3, c] = d_centre
-        d_trait[data.rating_visit[c]] += d_centre
-
-
-@loop
-def _pull_traits(
-    factor: np.ndarray,
-    data: Ratings,
-    traits: np.ndarray,
-    d_traits: np.ndarray,
-    d_centres: np.ndarray,
-    d_mean: np.ndarray,
-    d_factor: np.ndarray,
-    d_raw: np.ndarray,
-) -> None:
-    """From the gradient by trait in the last row of `d_traits`, fill in those by pull and info."""
-    times = np.uintp(factor.shape[1])
-    for n in span(0, len(data.population)):
-        kind = data.kind[n]
-        for step in range(np.int64(times) - 1, -1, -1):
-            t, d_own = np.uintp(step), 0.0
-            j = n * times + t
-            for later in span(step + 1, times):
-                d_own += d_centres[later] * factor[kind, later, t]
-                d_factor[kind, later, t] += d_centres[later] * traits[STANDARD, j]
-            d_pull, d_info, d_spread, d_centres[t], d_raw[j] = _pull_standard(
-                traits, j, d_traits[2, j], d_own
-            )
-            d_traits[PULL, j], d_traits[INFO, j] = d_pull, d_info
-            d_factor[kind, t, t] += d_spread
-            d_mean[data.population[n] * times + t] += d_centres[t]
-
-
-@loop
-def _pull_ratings(
-    offset: np.ndarray,
-    data: Ratings,
-    ratings: np.ndarray,
-    d_ratings: np.ndarray,
-    d_traits: np.ndarray,
-    d_offset: np.ndarray,
-    d_spread: np.ndarray,
-    d_sites: np.ndarray,
-) -> None:
-    """Add each rating's effect through its trait's guide, and sum by condition and site."""
-    for c in range(ratings.shape[1]):
-        visit, at, site = data.rating_visit[c], data.rating_condition[c], data.rating_site[c]
-        info, spread, share = ratings[INFO, c], ratings[SPREAD, c], ratings[ROOT, c] ** 2
-        d_pull = d_traits[PULL, visit] * share
-        d_info = d_traits[INFO, visit] * share + d_pull * offset[at]
-        d_product = -share * (d_pull * ratings[PULL, c] + d_info * info)
-        d_sites[site, PULL] += d_ratings[PULL, c] + d_pull
-        d_sites[site, INFO] += d_ratings[INFO, c] + d_info + d_product * spread**2
-        d_spread[at] += d_ratings[SPREAD, c] + 2 * d_product * spread * info
-        d_offset[at] += d_pull * info - d_ratings[3, c]

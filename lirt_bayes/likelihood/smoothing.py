@@ -23,7 +23,8 @@ def draw_on_grid(
 
     Each draw inverts the conditional distribution functions, so evenly spread uniforms give
     evenly spread draws. A pattern's uniforms are turned round the unit interval by its number
-    times `turn`, which can unlink the patterns' draws. Occasions after a pattern's last are left NaN.
+    times `turn`, which can unlink the patterns' draws. Occasions after a pattern's last are left
+    NaN.
     """
     count, times = uniform.shape
     tables = tabulate(alpha, intercepts(alpha, beta, data.first), location, scale, rho, data)
@@ -46,10 +47,10 @@ def draw_on_grid(
                     if t < last:
                         low, high = chain.low[t], chain.high[t]
                         _accumulate(chain.filtered[t], tables.backward[t, node], low, high, earlier)
-                        node, within = _invert(earlier, low, high, (uniform[i, t] + pattern * turn[t]) % 1)
-                    draws[pattern - origin, i, t] = data.grid[node] + step * (
-                        within - 0.5
-                    )
+                        node, within = _invert(
+                            earlier, low, high, (uniform[i, t] + pattern * turn[t]) % 1
+                        )
+                    draws[pattern - origin, i, t] = data.grid[node] + step * (within - 0.5)
     return draws
 
 

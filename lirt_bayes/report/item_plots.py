@@ -23,7 +23,9 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     # Where the curves cross, but no further out than persons could be.
     drawn = np.isin(versions.item, chosen)
     beta, margin = curves.beta[:, drawn], 3 / np.median(curves.alpha[drawn])
-    ends = np.clip([beta.min() - margin, beta[np.isfinite(beta)].max() + margin], *trait_range(fit, 4))
+    ends = np.clip(
+        [beta.min() - margin, beta[np.isfinite(beta)].max() + margin], *trait_range(fit, 4)
+    )
     trait = np.linspace(ends[0], max(ends[1], ends[0] + 0.1), 100 + 8 * len(beta))
     names = [name or "baseline" for name in describe(versions.labels.drop(columns="item"))]
     split = np.bincount(versions.item)[versions.item] > 1
@@ -45,7 +47,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
         columns=2 if kinds and len(chosen) <= 4 else 4,
     )
     for panel, item in zip(axes, chosen, strict=True):
-        for v in np.flatnonzero(versions.item == item):
+        for v in np.flatnonzero(versions.item == item).tolist():
             lines = [
                 np.column_stack([trait, p])
                 for p in curves.probabilities(v, trait)[: data.top[item] + 1]
@@ -131,7 +133,13 @@ def wright_map(fit: Fit | Checks) -> Figure:
     )
     counts, edges = np.histogram(traits, 120)
     density = np.convolve(counts, np.hanning(21), "same")
-    panel.fill_between((edges[1:] + edges[:-1]) / 2, depth * density / density.max(), color=COLOURS[0], alpha=0.5, lw=0)
+    panel.fill_between(
+        (edges[1:] + edges[:-1]) / 2,
+        depth * density / density.max(),
+        color=COLOURS[0],
+        alpha=0.5,
+        lw=0,
+    )
     if data.raters:
         severity = np.bincount(fit.design.raters.seat_rater, values["severity"]) / np.bincount(
             fit.design.raters.seat_rater

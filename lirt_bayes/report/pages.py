@@ -62,12 +62,14 @@ def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) 
             bullets(data.notes),
             table(
                 inspection.occasions,
-                "Persons by occasion, and the shares with missing responses or only the lowest or highest scores.",
+                "Persons by occasion, and the shares with missing responses "
+                "or only the lowest or highest scores.",
                 2,
             ),
             table(
                 inspection.counts,
-                "Responses by item, occasion and category, with each item's correlation with the rest.",
+                "Responses by item, occasion and category, with each "
+                "item's correlation with the rest.",
                 2,
             ),
         ],
@@ -119,12 +121,14 @@ def comparison_page(ranking: pd.DataFrame) -> str:
         if "dse" in ranking:
             clear = -row.elpd_diff > max(2 * row.dse, 4)
             lines.append(
-                f"{row.model} predicts {'clearly worse' if clear else 'about as well'}: its elpd is "
+                f"{row.model} predicts {'clearly worse' if clear else 'about as well'}: "
+                f"its elpd is "
                 f"{-row.elpd_diff:.1f} lower, with a standard error of {row.dse:.1f}."
             )
         else:
             lines.append(
-                f"{row.model} has a {criterion} that is {getattr(row, criterion.lower()) - best[criterion.lower()]:.1f} higher."
+                f"{row.model} has a {criterion} that is "
+                f"{getattr(row, criterion.lower()) - best[criterion.lower()]:.1f} higher."
             )
     if "unreliable" in ranking and ranking.unreliable.any():
         lines.append(
@@ -137,7 +141,8 @@ def comparison_page(ranking: pd.DataFrame) -> str:
         else "All the fits converged."
     )
     meaning = (
-        "It asks how well a model predicts a new person, whose trait and rater deviations are integrated out."
+        "It asks how well a model predicts a new person, whose trait "
+        "and rater deviations are integrated out."
         if kind.startswith("marginal")
         else "It asks how well a model predicts another response by the same persons and raters."
     )
@@ -172,7 +177,11 @@ def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -
         )
     ]
     if effects is not None:
-        caption = "Each group's change less the reference group's. The tipping shift is how far the group's drop-outs would have to lie from the model's prediction for the interval to reach 0."
+        caption = (
+            "Each group's change less the reference group's. The tipping shift is how far "
+            "the group's drop-outs would have to lie from the model's "
+            "prediction for the interval to reach 0."
+        )
         blocks.append(
             table(
                 effects.drop(
@@ -257,12 +266,14 @@ def _raters(raters: RaterReport) -> list[Block]:
     return [
         table(
             rows.filter(measures),
-            "Severity: higher is harsher. The fair average is the mean score that the rater would give an average person.",
+            "Severity: higher is harsher. The fair average is the mean score "
+            "that the rater would give an average person.",
             2,
         ),
         table(
             rows[quality],
-            "Fit and agreement. Range use below 1 means crowding the middle of the scale, and above 1 its ends.",
+            "Fit and agreement. Range use below 1 means crowding the "
+            "middle of the scale, and above 1 its ends.",
             2,
         ),
         table(
@@ -288,7 +299,8 @@ def _checks(checks: Checks) -> list[Block]:
     return [
         table(
             checks.items,
-            "Item fit. Mean squares are 1 under the model; infit is flagged outside 0.7 to 1.3, if beyond chance.",
+            "Item fit. Mean squares are 1 under the model; infit is "
+            "flagged outside 0.7 to 1.3, if beyond chance.",
             2,
         ),
         *(

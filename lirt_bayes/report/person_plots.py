@@ -40,7 +40,7 @@ def growth(fit: Fit) -> Figure:
 
 
 def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None = None) -> Figure:
-    """Each person's change from the first occasion to `time`, by default the last, with its interval.
+    """Each person's change from the first occasion to `time`, by default the last.
 
     Only persons seen at both are shown. `table` is a result of `scores` to reuse.
     """
@@ -55,7 +55,7 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
         "Interval holds 0": ((own.change_lower <= 0) & (own.change_upper >= 0), "#c4c4c4"),
         "Clearly up": (own.change_lower > 0, COLOURS[1]),
     }
-    legend = [
+    legend: list[tuple[str, dict]] = [
         ("Estimate", {"color": "black"}),
         *((name, {"color": colour, "lw": 4}) for name, (_, colour) in kinds.items()),
     ]

@@ -31,15 +31,18 @@ def findings(
         both = scores.iloc[data.n_times - 1 :: data.n_times][data.seen[:, 0] & data.seen[:, -1]]
         if len(both):
             lines.append(
-                f"Of the {len(both):,} persons seen at both of those times, {(both.change_lower > 0).sum():,} clearly rose "
-                f"and {(both.change_upper < 0).sum():,} clearly fell: their 95% intervals exclude 0."
+                f"Of the {len(both):,} persons seen at both of those times, "
+                f"{(both.change_lower > 0).sum():,} clearly rose "
+                f"and {(both.change_upper < 0).sum():,} clearly "
+                f"fell: their 95% intervals exclude 0."
             )
     if effects is not None:
         for _, row in (
             effects[effects.time == data.times[-1]].dropna(subset="estimate").head(5).iterrows()
         ):
             lines.append(
-                f"The change in group {row.group} less that in group {row.reference} is {interval(row)}, "
+                f"The change in group {row.group} less that in group "
+                f"{row.reference} is {interval(row)}, "
                 f"or {interval(row, 'sum_score_')} in sum-score points."
             )
     slopes = fit.table("discrimination").dropna(subset="estimate").sort_values("estimate")
@@ -52,23 +55,23 @@ def findings(
         )
     reliability = checks.reliability.reliability.dropna().round(2)
     if len(reliability):
-        lines.append(
-            f"Reliability is {' to '.join(dict.fromkeys(f'{x:.2f}' for x in (reliability.min(), reliability.max())))}."
-        )
+        ends = dict.fromkeys(f"{x:.2f}" for x in (reliability.min(), reliability.max()))
+        lines.append(f"Reliability is {' to '.join(ends)}.")
     if (
         raters is not None
         and len(ranked := raters.table.dropna(subset="severity").sort_values("severity")) > 1
     ):
         mild, harsh = ranked.iloc[0], ranked.iloc[-1]
         lines.append(
-            f"Rater {harsh.rater} is the harshest and rater {mild.rater} the most lenient: they would give an "
+            f"Rater {harsh.rater} is the harshest and rater {mild.rater} the "
+            f"most lenient: they would give an "
             f"average person {harsh.fair_average:.2f} and {mild.fair_average:.2f} points an item."
         )
     return lines
 
 
 def equations(fit: Fit) -> list[tuple[Markup, str]]:
-    """Each level of the model, as markup of our own and a sentence that may hold the user's labels."""
+    """Each level of the model, as our own markup and a sentence that may hold user labels."""
     spec, data, design = fit.spec, fit.data, fit.design
     deviation = " &minus; D<sub>ntr</sub>" * bool(data.raters) + " &minus; F<sub>f</sub>" * bool(
         data.facets
@@ -87,9 +90,11 @@ def equations(fit: Fit) -> list[tuple[Markup, str]]:
     )
     levels = [
         (
-            f"log P(k) / P(k &minus; 1) = &alpha;<sub>v</sub> (&theta;<sub>nt</sub>{deviation} &minus; &beta;<sub>vk</sub>)",
+            f"log P(k) / P(k &minus; 1) = &alpha;<sub>v</sub> "
+            f"(&theta;<sub>nt</sub>{deviation} &minus; &beta;<sub>vk</sub>)",
             f"Person n at occasion t gets score k on version v of an item. {slopes}, and steps are "
-            f"{'shared by the items' if spec.steps == 'shared' else 'by item'}. {versions or 'Each item has one version.'}",
+            f"{'shared by the items' if spec.steps == 'shared' else 'by item'}. "
+            f"{versions or 'Each item has one version.'}",
         )
     ]
     if data.raters:
@@ -146,8 +151,10 @@ def equations(fit: Fit) -> list[tuple[Markup, str]]:
         )
         levels.append(
             (
-                f"&theta;<sub>nt</sub> = {' + '.join(powers[: (spec.growth or 0) + 1])} + e<sub>nt</sub>, &emsp; e<sub>nt</sub> = {lags}u<sub>nt</sub>",
-                f"Residuals are normal and stationary, and t is 0 at the first occasion. {origin}{shifted}{varying}",
+                f"&theta;<sub>nt</sub> = {' + '.join(powers[: (spec.growth or 0) + 1])} + "
+                f"e<sub>nt</sub>, &emsp; e<sub>nt</sub> = {lags}u<sub>nt</sub>",
+                f"Residuals are normal and stationary, and t is 0 at the "
+                f"first occasion. {origin}{shifted}{varying}",
             )
         )
     return [(Markup(equation), words) for equation, words in levels]

@@ -94,7 +94,7 @@ def rater_network(fit: Fit) -> Figure:
     figure, (panel,) = panels([""], "", "", height=3.8, left=0.15)
     panel.add_collection(
         LineCollection(
-            np.stack([place[a], place[b]], 1),
+            list(np.stack([place[a], place[b]], 1)),
             colors=COLOURS[0],
             lw=0.2 + 1.4 * weight,
             alpha=0.45 if len(a) < 300 else 0.12,

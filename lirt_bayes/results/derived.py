@@ -60,7 +60,7 @@ TABLES = {"eta": etas, "standardised": standardised}
 def normal_draws(
     labels: pd.DataFrame, estimate: np.ndarray, factor: np.ndarray, count: int, seed: int
 ) -> np.ndarray:
-    """Draws around MML estimates, normal on a scale where slopes, SDs and correlations stay valid."""
+    """Draws around MML estimates, normal on scales that keep SDs and correlations valid."""
     noise = np.random.default_rng(seed).standard_normal(((count + 1) // 2, factor.shape[1]))
     error = np.vstack([noise, -noise])[:count] @ factor.T
     draws = estimate + error

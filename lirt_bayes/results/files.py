@@ -38,7 +38,9 @@ def atomic(path: Path) -> Iterator[Path]:
                 os.fsync(written)
             scratch.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Any earlier file is intact.") from error
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Any earlier file is intact."
+        ) from error
 
 
 def write_text(path: Path, text: str) -> None:

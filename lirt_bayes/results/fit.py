@@ -92,7 +92,7 @@ class Fit:
         return {name: matrix[..., rows[0] : rows[-1] + 1] for name, rows in self._rows.items()}
 
     def draws(self, count: int | None = None, seed: int = 0) -> Values:
-        """Evenly thinned posterior draws. For MML, draws from the estimates' normal approximation."""
+        """Evenly thinned posterior draws, or for MML draws from a normal approximation."""
         if self.method == "nuts":
             kept = np.linspace(
                 0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix))
@@ -134,7 +134,7 @@ class Fit:
         return _without_empty(table[wanted].reset_index(drop=True))
 
     def summarise(self, labels: pd.DataFrame, function: derived.Function) -> pd.DataFrame:
-        """Estimates and intervals of a function of the parameters, which gives a column per label."""
+        """Estimates and intervals of a function of the parameters, with a column per label."""
         found = function(self.split(self.matrix))
         if self.method == "nuts":
             estimate, se = found.mean(0), found.std(0, ddof=1)
@@ -206,8 +206,9 @@ class Fit:
 
 
 def posterior_dataset(labels: pd.DataFrame, values: Values) -> xr.Dataset:
-    """Arrays of chain x draw x label as ArviZ expects them. A parameter without labels is scalar."""
-    names, variables, coords = np.array(describe(labels)), {}, {}
+    """Arrays of chain x draw x label for ArviZ. A parameter without labels is scalar."""
+    names, coords = np.array(describe(labels)), {}
+    variables: dict[str, Any] = {}
     for name, value in values.items():
         own = names[labels.parameter == name]
         if own.tolist() == [""]:

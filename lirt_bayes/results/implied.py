@@ -52,7 +52,7 @@ class Curves:
 
 
 class Implied:
-    """Turns values, without an axis for draws, into item curves, trait moments and rater effects."""
+    """Turns one draw of the values into item curves, trait moments and rater effects."""
 
     def __init__(self, design: Design) -> None:
         self.design = design

@@ -97,7 +97,9 @@ def _restore(tree: xr.DataTree) -> Fit:
             )
         return stored["values"]
 
-    arrays = {name: array.to_numpy() for name, array in tree["lirt_bayes"].data_vars.items()}
+    arrays: dict[str, Any] = {
+        str(name): array.to_numpy() for name, array in tree["lirt_bayes"].data_vars.items()
+    }
     description = json.loads(arrays["description"].tobytes())
     stored = description["data"]
     persons = pd.DataFrame(stored["persons"])

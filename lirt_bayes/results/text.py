@@ -38,7 +38,8 @@ def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
 
 def criteria(summary: dict[str, Any]) -> str:
     return (
-        "Log-likelihood {log_likelihood:.3f} with {n_parameters} parameters; AIC {aic:.2f}, BIC {bic:.2f}."
+        "Log-likelihood {log_likelihood:.3f} with {n_parameters} "
+        "parameters; AIC {aic:.2f}, BIC {bic:.2f}."
     ).format(**summary)
 
 
@@ -69,7 +70,7 @@ def plain(heading: list[str], table: pd.DataFrame) -> str:
     for name in ("parameter", ""):
         cells[name] = cells[name].str.ljust(max(cells[name].str.len().max(), len(name)))
     paragraphs = [textwrap.fill(line, 100, subsequent_indent="  ") for line in heading]
-    return "\n".join([*paragraphs, "", cells.to_string(index=False), note]).rstrip()
+    return "\n".join([*paragraphs, "", cells.to_string(index=False), note]).strip("\n")
 
 
 def html(heading: list[str], table: pd.DataFrame) -> str:

@@ -109,7 +109,7 @@ def rescaled(values: Values, factor: np.ndarray) -> Values:
 
 
 def correlations(partial: np.ndarray, size: int, lags: int) -> np.ndarray:
-    """The correlation matrices whose partial correlations, as `lagged_pairs`, are on the last axis."""
+    """Correlation matrices from partial correlations, as `lagged_pairs`, on the last axis."""
     padded = np.concatenate([partial, np.zeros((*partial.shape[:-1], 1))], -1)
     by_lag = np.ascontiguousarray(padded.reshape(-1, padded.shape[-1])[:, pair_index(size, lags)])
     factor = correlation_factors(by_lag).reshape(*partial.shape[:-1], size, size)

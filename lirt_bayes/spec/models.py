@@ -1,8 +1,9 @@
 """The two model families."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BeforeValidator, Field, FiniteFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
 from lirt_bayes.data.settings import Label, Names, Settings, as_tuple
 from lirt_bayes.errors import InputError, suggestion
@@ -44,7 +45,9 @@ class Spec(Settings):
     # Priors on effects that sum to zero, which only a centred normal law treats alike.
     centred_priors: ClassVar[tuple[str, ...]] = ("step",)
 
-    discrimination: Literal["free", "common"] | tuple[str, ...] = "free"
+    discrimination: Literal["free", "common"] | Annotated[Sequence[str], AfterValidator(tuple)] = (
+        "free"
+    )
     steps: Literal["item", "shared"] = "item"
     drift: Names | dict[str, Label] = ()
     dependence: Names | dict[str, str] = ()

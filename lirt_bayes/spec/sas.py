@@ -82,8 +82,10 @@ def read_sas_names(
         else list(dependence),
         dif=dif,
     )
-    categories = {item: range(found.top + 1) for item, found in items.items()}
-    return ModelFile(spec, Layout(person=person or (), columns=columns, categories=categories))
+    categories: dict[str, Any] = {item: range(found.top + 1) for item, found in items.items()}
+    return ModelFile(
+        spec, Layout(person=[person] if person else [], columns=columns, categories=categories)
+    )
 
 
 def _rows(table: pd.DataFrame) -> list[_Item]:
@@ -104,7 +106,8 @@ def _rows(table: pd.DataFrame) -> list[_Item]:
             continue
         if flag not in ("Y", "N", "n", "") or not (1 <= top <= 1000 and top.is_integer()):
             raise InputError(
-                f"The names row for {' and '.join(named.values())} has max = {top:g} and disc_yn = '{flag}'. "
+                f"The names row for {' and '.join(named.values())} has "
+                f"max = {top:g} and disc_yn = '{flag}'. "
                 "Give the top score, and a capital Y or N: the macros read anything but Y as N."
             )
         rows.append(_Item(named, int(top), flag == "Y"))

@@ -15,7 +15,10 @@ from lirt_bayes.errors import listing
 from lirt_bayes.spec.files import toml_value
 
 _ROLES = {
-    "person": r"id|id(nr|no|num|stud)|(person|subj|subject|patient|participant|student|candidate|examinee|usubj|p)(id|nr|no)?",
+    "person": (
+        r"id|id(nr|no|num|stud)|(person|subj|subject|patient|participant|"
+        r"student|candidate|examinee|usubj|p)(id|nr|no)?"
+    ),
     "time": r"time(point)?|wave|occasion|visit|week|month|session",
     "rater": r"(rater|judge|marker|examiner|assessor)(id)?",
     "item": r"item(id|name)?|criterion|question",
@@ -31,7 +34,9 @@ _COMMENTS = {
     "score": "and its score",
     "columns": "how the item columns are named",
     "items": "CHECK: only the items of one scale",
-    "categories": "CHECK: every valid code, lowest to highest; move codes for no answer to 'missing'",
+    "categories": (
+        "CHECK: every valid code, lowest to highest; move codes for no answer to 'missing'"
+    ),
 }
 
 

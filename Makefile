@@ -1,0 +1,41 @@
+PYTHON ?= $(shell command -v python3.12 || command -v python3.13 || echo python3)
+BIN := .venv/bin
+
+.PHONY: setup demo test lint bench studies peers install-check
+
+setup: .venv/ready
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt -e '.[dev]'
+	touch $@
+
+demo: setup
+	$(BIN)/lirt-bayes demo --out out/demo
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# The targets below take up to an hour each, and need the shared data.
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/scaling.py
+
+studies: setup
+	$(BIN)/python benchmarks/convergence.py
+	$(BIN)/python benchmarks/error_rates.py
+	$(BIN)/python benchmarks/calibration.py
+	$(BIN)/python benchmarks/paper2.py
+
+peers: setup
+	$(BIN)/python benchmarks/peers.py
+
+install-check: setup
+	$(BIN)/python benchmarks/install_check.py

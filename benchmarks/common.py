@@ -1,0 +1,75 @@
+"""What the benchmarks and studies share."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+import lirt_bayes as lb
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = Path(os.environ.get("LIRT_SHARED", ROOT.parent / "shared"))
+DATA, YARDSTICK = SHARED / "data", SHARED / "yardstick"
+COMMAND = Path(sys.executable).with_name("lirt-bayes")
+
+
+def run(*arguments, environment=None, status=0):
+    """Wall seconds, peak memory in GB, and the output of a command."""
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {})
+    with tempfile.TemporaryFile("w+") as output:
+        start = time.perf_counter()
+        process = subprocess.Popen(
+            list(map(str, arguments)), stdout=output, stderr=output, env=variables
+        )
+        _, ended, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - start
+        output.seek(0)
+        text = output.read()
+    if os.waitstatus_to_exitcode(ended) != status:
+        sys.exit(f"{arguments} failed:\n{text}")
+    return seconds, usage.ru_maxrss / 2**20, text
+
+
+def peer(*arguments):
+    """The figures that a yardstick program prints. It runs with Stan and R on its path."""
+    text = run(YARDSTICK / "peers", *arguments, environment={"PYTHONDONTWRITEBYTECODE": "1"})[2]
+    return json.loads(next(line for line in reversed(text.splitlines()) if line.startswith("{")))
+
+
+def timed(function, *arguments, **keywords):
+    start = time.perf_counter()
+    result = function(*arguments, **keywords)
+    return time.perf_counter() - start, result
+
+
+def questionnaire(design, seed=0, **others):
+    """Values for items with ordinary slopes and thresholds."""
+    rng = np.random.default_rng(seed)
+    thresholds = {
+        item: rng.normal(0, 0.6) + np.linspace(-1, 1, m) * (m > 1)
+        for item, m in zip(design.items, design.top, strict=True)
+    }
+    return {
+        "discrimination": dict(
+            zip(design.items, rng.uniform(0.8, 2, len(design.items)), strict=True)
+        ),
+        "threshold": thresholds,
+    } | others
+
+
+def sleep_data():
+    return lb.read_model(ROOT / "models/longitudinal.toml").read(DATA / "cosdata.csv")
+
+
+def sections(available):
+    """Run the functions that the command line names, or all of them."""
+    for function in available:
+        if function.__name__ in sys.argv[1:] or len(sys.argv) == 1:
+            print(f"\n## {function.__name__}", flush=True)
+            function()
+            sys.stdout.flush()

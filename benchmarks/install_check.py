@@ -1,0 +1,42 @@
+"""Run the demo from a wheel and from a git URL, in clean environments that have no C compiler.
+
+python benchmarks/install_check.py [PYTHON ...]
+"""
+
+import sys
+import tempfile
+from contextlib import chdir
+from itertools import product
+from pathlib import Path
+
+from common import ROOT, run
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def main(*pythons):
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        run(UV, "build", "--wheel", "--out-dir", folder, ROOT)
+        sources = {"wheel": next(Path(folder).glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
+        for i, (python, kind) in enumerate(product(pythons or ("3.12", "3.13"), sources)):
+            home = Path(folder, str(i))
+            run(UV, "venv", "--python", python, home)
+            run(UV, "pip", "install", "--python", home, "--compile-bytecode", sources[kind])
+            # Only the environment's own programs are on the path.
+            seconds, _, text = run(
+                home / "bin/lirt-bayes",
+                "demo",
+                "--out",
+                home / "demo",
+                environment={"PATH": f"{home}/bin", "HOME": str(home), "PYTHONPATH": ""},
+            )
+            version = run(home / "bin/python", "--version")[2].strip()
+            print(
+                f"{version}, {kind}: {text.count('Converged.')} fits converged, "
+                f"{text.count('Warning') + text.count('WARNING')} warnings, {seconds:.0f} s",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
