@@ -147,3 +147,18 @@ def test_rater_table_against_counting():
     assert table.sort_values("severity").fair_average.is_monotonic_decreasing
     assert summary.true_sd == pytest.approx(np.linspace(-1, 1, 8).std(), abs=0.06)
     assert summary.reliability == pytest.approx(1 - summary.rmse**2 / table.severity.var(ddof=0))
+
+
+def test_replicates_may_reach_a_previous_answer_that_the_data_lack():
+    data = clean(2, 300)
+    data = changed(data, (data.item == 0) & (data.time == 0), np.maximum(data.score, 1))
+    with pytest.warns(lb.ConvergenceWarning):
+        fit = lb.mml(L(drift=["item1"], dependence=["item1"]), data)
+    assert lb.checks(fit).predictive.expected.notna().all()
+
+
+def test_known_severities_stay_out_of_the_separation():
+    summary = lb.rater_report(
+        lb.mml(FIXED.replace(known={"severity": {"r01": 0}}), panel())
+    ).summary
+    assert summary.df == 6 and 10 < summary.chi_square < 2000

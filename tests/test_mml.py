@@ -184,7 +184,12 @@ def test_known_items_carry_an_earlier_scale_over():
         "discrimination": 1.5 * 1.4,
     }
     known = {name: {item: values[name][item] for item in design.items[:3]} for name in values}
-    for spec, mean in ((L(known=known), "mean"), (G(known=known), "growth")):
+    thresholds_only = L(known={"threshold": known["threshold"]})
+    for spec, mean in (
+        (L(known=known), "mean"),
+        (G(known=known), "growth"),
+        (thresholds_only, "mean"),
+    ):
         table = lb.mml(spec, lb.simulate(L(), design, moved, seed=3)).parameters()
         assert [estimate(table, mean), estimate(table, "sd")] == pytest.approx([0.8, 1.4], abs=0.07)
         assert estimate(table, "threshold", item="item1", step=1) == pytest.approx(

@@ -127,7 +127,7 @@ def test_two_likely_sheets_need_a_name(tmp_path):
         (WIDE, {"items": ["pain", "sleep"]}, "no column like 'sleep{time}'"),
         (WIDE + "x9,F,1,,,\n", {}, r"x9 has two responses to 'pain' at time 1 \(rows 4 and 6"),
         (WIDE + ",F,1,,,\n", {}, r"'id' is empty in 1 rows.*rows 6.*unidentified"),
-        (WIDE + "X9,F,1,,,\n", {}, "both 'X9' and 'x9'"),
+        (WIDE + "X9,F,1,,,\n", {}, "has two responses"),
         (WIDE + "x9,M,,,,\n", {}, r"'sex' varies within person x9 \(F and M\)"),
         (WIDE.replace("sex", "pain1"), {"covariates": []}, "2 columns named 'pain1'"),
         (
@@ -233,6 +233,12 @@ def test_ambiguous_dates_and_numbers_are_refused():
     frame = pd.DataFrame({"a": [0, 1, 1], "age": ["31", "4O", "52"]})
     with pytest.raises(lb.InputError, match="'age' holds numbers, but also '4O'"):
         lb.read_responses(frame, covariates="age")
+
+
+def test_ids_in_another_letter_case_are_one_id_and_the_result_says_so():
+    frame = pd.DataFrame({"id": ["ab", "AB", "ab", "c"], "time": [1, 2, 3, 1], "a": [0, 1, 0, 1]})
+    data = lb.read_responses(frame, person="id", time="time")
+    assert data.persons.id.tolist() == ["ab", "c"] and "'AB' as 'ab'" in repr(data)
 
 
 def test_item_names_that_end_in_digits():

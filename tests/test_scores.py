@@ -160,3 +160,14 @@ def test_growth_over_each_persons_own_ages():
         assert abs(estimate(table, name, **labels) - truth) < 3 * estimate(
             table, name, "se", **labels
         )
+
+
+def test_a_level_that_was_not_fitted_is_refused():
+    design = lb.new_design(300, 4, 3, covariates={"site": np.arange(300) % 3})
+    spec = L(regression="C(site)")
+    fit = lb.mml(spec, lb.simulate(spec, design, item_values(design, regression=0.3), seed=1))
+    new = lb.read_responses(
+        fit.data.to_frame().head(4).assign(site=7), categories=range(3), covariates="site", **LONG
+    )
+    with pytest.raises(lb.InputError, match="not fitted"):
+        lb.scores(fit, new)

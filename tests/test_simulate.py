@@ -86,3 +86,18 @@ def test_bad_values(change, message):
     design = lb.new_design({"A": 3, "B": 3}, 3, 4, times=3, raters=6)
     with pytest.raises(lb.InputError, match=message):
         lb.simulate(GROWTH, design, GROWTH_VALUES | change)
+
+
+def test_a_design_with_some_of_the_fitted_groups_keeps_their_means():
+    spec, design = L(group="group"), lb.new_design({"A": 300, "B": 300}, 4, 3, times=2)
+    fit = lb.mml(
+        spec,
+        lb.simulate(
+            spec, design, item_values(design, mean=[1, 0, 1], sd=1, correlation=0.5), seed=1
+        ),
+    )
+    only = lb.simulate(fit, lb.new_design({"B": 2000}, 4, 3, times=2), seed=1).to_frame()
+    observed = fit.data.to_frame().query("group == 'B'")
+    assert only.groupby("time").score.mean().tolist() == pytest.approx(
+        observed.groupby("time").score.mean().tolist(), abs=0.05
+    )

@@ -76,6 +76,11 @@ def by_occasion(found):
             'No performance has two raters.*"fixed"',
         ),
         (G(severity="random"), data(), "no 'rater'"),
+        (
+            G(priors={"ar": "beta(2, 2)"}),
+            replace(data(), ages=np.tile([1.0, 2.5], (40, 1))),
+            "'ar' is positive",
+        ),
         (G(), by_occasion(data(raters=2)), "facet 'task' cannot be told"),
     ],
 )

@@ -146,6 +146,7 @@ def _stationary(ar: np.ndarray) -> np.ndarray:
 def _require_valid(design: Design, values: Values) -> None:
     for name, value in values.items():
         least = 1e-12 if name in _POSITIVE else 0 if name.endswith("_sd") else -np.inf
+        least = 0 if name == "ar" and design.data.ages is not None else least
         most = 1 - 1e-12 if name.endswith("correlation") else np.inf
         if not (valid := np.isfinite(value) & (value >= least) & (np.abs(value) <= most)).all():
             raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
@@ -183,7 +184,7 @@ def _identified(design: Design, values: Values) -> Values:
         intercepts = design.means.level[design.means.labels.parameter == "growth"]
         for name, weight in (("threshold", 1), ("difficulty", 1), ("growth", intercepts)):
             values[name] = values[name] - origin * weight
-    if design.scale_is_known:
+    if spec.scale_is_known:
         return values
     setting = items.versions.baseline
     if spec.reference_item:

@@ -63,7 +63,9 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
         return "their items have different categories"
     a, b = null.items, larger.items
     # The GMFM-L sets its unit by the slopes, so a common factor on them is no restriction.
-    unit = np.ones((len(parent), int(isinstance(larger.spec, GMFML) and not larger.scale_is_known)))
+    unit = np.ones(
+        (len(parent), int(isinstance(larger.spec, GMFML) and not larger.spec.scale_is_known))
+    )
     slopes = np.column_stack(
         [a.slope_map.toarray()[parent], a.known_log_slope[parent] - b.known_log_slope]
     )

@@ -35,7 +35,7 @@ class Replicates:
 
 def replicate(fit: Fit, count: int | None = None, seed: int = 0) -> Replicates:
     count = count or int(np.clip(2e7 / len(fit.data), 30, 200))
-    draws = fit.draws(count) if fit.method == "nuts" or fit.converged else fit.split(fit.matrix)
+    draws = fit.draws(count)
     available, design = len(draws["discrimination"]), fit.design
 
     def simulated(task: tuple[int, np.random.Generator]) -> np.ndarray:

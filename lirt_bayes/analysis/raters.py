@@ -94,18 +94,16 @@ class RaterReport:
         Posterior means are shrunk already, so for NUTS their variance is what is left after the
         error. For MML the error variance is subtracted, as Facets does.
         """
-        table = self.table.dropna(subset="severity")
+        # A severity that is held at a known value says nothing about separation.
+        table = self.table[self.table.se > 1e-9]
         error, observed = (table.se**2).mean(), table.severity.var(ddof=0)
         true = observed if self.fit.method == "nuts" else max(observed - error, 0)
         with np.errstate(divide="ignore", invalid="ignore"):
             separation, weight = np.sqrt(true / error), table.se**-2
-            chi = float(
-                (
-                    weight * (table.severity - (weight * table.severity).sum() / weight.sum()) ** 2
-                ).sum()
-            )
+            centre = (weight * table.severity).sum() / weight.sum()
+            chi, pairs = (weight * (table.severity - centre) ** 2).sum(), self.table.n_pairs
             agreement = {
-                name: (table[name] * table.n_pairs).sum() / table.n_pairs.sum()
+                name: (self.table[name] * pairs).sum() / pairs.sum()
                 for name in ("exact_agreement", "expected_agreement")
             }
         return pd.Series(

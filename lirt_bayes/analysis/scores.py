@@ -145,8 +145,7 @@ def posterior_blocks(
         return
     many = len(everyone) > 20_000 or not design.can_integrate
     total, sets = (512, 32) if many else (2048, 128)
-    # An MML estimate at infinity has no normal approximation to draw from.
-    if at_estimates or (fit.method == "mml" and not fit.converged):
+    if at_estimates:
         sets = 1 if design.can_integrate else sets
         draws: Values = {
             name: np.tile(values, (sets, 1)) for name, values in fit.estimates().items()

@@ -7,8 +7,7 @@ import pandas as pd
 
 from lirt_bayes.analysis.given import Given, complete_values
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, unchecked_design
-from lirt_bayes.design.means import mean_design
+from lirt_bayes.design.design import Design, trait_design, unchecked_design
 from lirt_bayes.design.versions import answering_order, with_responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
@@ -63,10 +62,9 @@ def simulation_setup(
         design = unchecked_design(model, data, every_answer=True)
         return design, complete_values(design, values, rng)
     design = unchecked_design(model.spec, model.data if data is None else data, every_answer=True)
-    if model.spec.regression or model.data.ages is not None:
-        # Centred covariates and the origin of time must mean what they did in the fit.
-        means = mean_design(design.spec, design.data, model.data, bool(design.items.held.any()))
-        design = replace(design, means=means)
+    # Groups, centred covariates and the unit of time must mean what they did in the fit.
+    means, covariance = trait_design(design.spec, design.data, model.data, design.items)
+    design = replace(design, means=means, covariance=covariance)
     return design, complete_values(design, model.parameters() if values is None else values, rng)
 
 
@@ -88,7 +86,9 @@ def draw_responses(
     turn = dependent * (1 + (data.time if versions.splits.lag else order[data.item]))
     for now in np.unique(turn):
         version = (
-            with_responses(versions, data, design.data).of_response if now else versions.of_response
+            with_responses(versions, data, design.data, loosely=True).of_response
+            if now
+            else versions.of_response
         )
         due = np.flatnonzero(turn == now)
         for rows in np.array_split(due, len(due) // _CHUNK + 1):

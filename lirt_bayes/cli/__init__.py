@@ -1,5 +1,6 @@
 """The `lirt-bayes` command. It parses and delegates, and imports only what a command needs."""
 
+import io
 import logging
 import sys
 import warnings
@@ -10,6 +11,8 @@ from lirt_bayes.errors import ConvergenceWarning, InputError
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("lirt_bayes")
     logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.settings import plain
-from lirt_bayes.errors import InputError
+from lirt_bayes.errors import InputError, listing
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 # The last pattern is SAS's and Stata's: a dot, alone or with a letter.
@@ -19,7 +20,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 def fold(name: object) -> str:
     """A name without regard to letter case and spacing."""
-    return " ".join(str(name).split()).casefold()
+    return " ".join(normalize("NFKC", str(name)).split()).casefold()
 
 
 @lru_cache(maxsize=50_000, typed=True)
@@ -35,7 +36,7 @@ def meaning(value: object) -> float | str:
     text = fold(plain(value)).replace("\N{MINUS SIGN}", "-")
     if text in ("false", "true"):
         return float(text == "true")
-    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text
+    return float(text.replace(",", ".")) if _NUMBER.fullmatch(text) else text.rstrip(".") or text
 
 
 def is_blank(value: object) -> bool:
@@ -98,7 +99,7 @@ def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     return recode(codes, (position.get(key, -1) for key in keys)), [spelling[k] for k in position]
 
 
-def identifiers(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Index]:
     """Codes and sorted labels of an id column. Ids such as 007 and NA stay as typed."""
     codes, values = factorize(column)
     text = pd.Series(values).astype(str).str.strip()
@@ -108,17 +109,26 @@ def identifiers(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
         text = text if whole.str.fullmatch(r"-?\d+[.,]\d+").any() else whole
     if text.dropna().str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
         text = text.astype("int64[pyarrow]")
+    if text.dtype.kind != "i":
+        text = _in_one_case(text, codes, column.name, notes)
     merged, labels = pd.factorize(text, sort=True)
-    if labels.dtype.kind == "i":
-        return recode(codes, merged), labels.astype("int64")
-    twins = labels[labels.str.lower().duplicated(keep=False)]
-    if len(twins):
-        first, second = twins[twins.str.lower() == twins[0].lower()][:2]
-        raise InputError(
-            f"Column '{column.name}' has both '{first}' and '{second}'. If they are one id, spell "
-            "it one way; if two, make them differ by more than letter case."
-        )
-    return recode(codes, merged), labels
+    return recode(codes, merged), labels.astype("int64") if labels.dtype.kind == "i" else labels
+
+
+def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[str]) -> pd.Series:
+    """Ids that differ only in letter case, each in its commonest spelling."""
+    key = text.str.lower()
+    if key.nunique() == text.nunique():
+        return text
+    commonest_first = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
+    usual = text.iloc[commonest_first].groupby(key).transform("first").sort_index()
+    merged = (
+        f"'{old}' as '{new}'"
+        for old, new in zip(text.dropna(), usual.dropna(), strict=True)
+        if old != new
+    )
+    notes.append(f"In column '{name}', letter case was ignored: {listing(merged, 4)}.")
+    return usual
 
 
 def numbers(column: pd.Series) -> np.ndarray:
@@ -129,7 +139,8 @@ def numbers(column: pd.Series) -> np.ndarray:
 
 def as_numbers(values: list[Any], name: object) -> np.ndarray:
     with_comma = [value for value in values if "," in str(value)]
-    if with_comma and all(_THOUSANDS.fullmatch(str(value).strip()) for value in with_comma):
+    mixed = any(isinstance(value, str) and re.search(r"\d\.\d", value) for value in values)
+    if with_comma and (mixed or all(_THOUSANDS.fullmatch(str(v).strip()) for v in with_comma)):
         raise InputError(
             f"Column '{name}' has '{with_comma[0]}', whose comma may mark decimals or "
             "thousands. Save the column with decimal points and no thousands separator."

@@ -65,7 +65,7 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
 
 def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:
     nothing = np.zeros(len(table), np.int32)
-    ids = {name: cells.identifiers(column(table, name)) for name in layout.person}
+    ids = {name: cells.identifiers(column(table, name), notes) for name in layout.person}
     ids = ids or {
         "person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))
     }
@@ -82,7 +82,7 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
         occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan))
     conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
     if layout.rater:
-        codes, found = cells.identifiers(column(table, layout.rater))
+        codes, found = cells.identifiers(column(table, layout.rater), notes)
         require_within("raters", len(found), f"Column '{layout.rater}'", "Is it the right column?")
         conditions[layout.rater] = codes, found.tolist()
     keys |= {name: codes for name, (codes, _) in conditions.items()}

@@ -48,13 +48,11 @@ def pair_index(size: int, lags: int) -> np.ndarray:
     return index
 
 
-def wave_covariance(
-    spec: LongitudinalGPCM, data: Responses, means: Means, scale_is_known: bool
-) -> Covariance:
+def wave_covariance(spec: LongitudinalGPCM, data: Responses, means: Means) -> Covariance:
     groups = means.groups if spec.group_sd else [None]
     kinds, times = len(groups), data.n_times
     free = np.ones((kinds, times), bool)
-    free[0, 0] = scale_is_known
+    free[0, 0] = spec.scale_is_known
     lags = min(times - 1, 1 if spec.correlation == "markov" else times)
     pairs = lagged_pairs(times, lags)
     partial = np.tile(pair_index(times, lags), (kinds, 1, 1))

@@ -45,10 +45,6 @@ class Design:
             return self.data.n_times == 1 and not self.raters.random
         return self.covariance.partial.shape[2] <= 1
 
-    @property
-    def scale_is_known(self) -> bool:
-        return bool(self.spec.known.get("discrimination"))
-
 
 def make_design(spec: Spec, data: Responses) -> Design:
     """Raises `InputError` unless the data identify the model."""
@@ -79,23 +75,25 @@ def unchecked_design(spec: Spec, data: Responses, every_answer: bool = False) ->
             "The longitudinal GPCM takes no 'rater', 'facets' or 'age'. Use the family \"gmfml\"."
         )
     items = item_design(spec, data, find_versions(spec, data, every_answer))
-    return Design(spec, data, items, *_trait(spec, data, data, items), rater_design(spec, data))
+    return Design(
+        spec, data, items, *trait_design(spec, data, data, items), rater_design(spec, data)
+    )
 
 
 def for_persons(design: Design, data: Responses) -> Design:
     """The design's parameters applied to other persons, on its items, times and raters."""
     versions = with_responses(design.items.versions, data, design.data)
     items = replace(design.items, versions=versions, counts=category_counts(versions, data))
-    trait = _trait(design.spec, data, design.data, items)
+    trait = trait_design(design.spec, data, design.data, items)
     return Design(design.spec, data, items, *trait, with_ratings(design.raters, data))
 
 
-def _trait(
+def trait_design(
     spec: Spec, data: Responses, fitted: Responses, items: Items
 ) -> tuple[Means, Covariance]:
     means = mean_design(spec, data, fitted, location_is_known=bool(items.held.any()))
     if isinstance(spec, LongitudinalGPCM):
-        return means, wave_covariance(spec, data, means, bool(spec.known.get("discrimination")))
+        return means, wave_covariance(spec, data, means)
     assert isinstance(spec, GMFML)
     return means, growth_covariance(spec, data, means)
 
@@ -126,6 +124,13 @@ def _with_defaults(spec: GMFML, data: Responses) -> GMFML:
         item = item_position(spec.reference_item, data.items, "reference_item")
         if spec.known or not np.any(data.item == item):
             raise InputError("'reference_item' needs responses, and no 'known' values. Remove it.")
+    if data.ages is not None and spec.ar != 0:
+        # Over a fraction of a step, a negative autocorrelation has no meaning.
+        spec = spec.replace(priors={"ar": "uniform(0, 1)"} | spec.priors)
+        if spec.prior("ar").keywords.get("lower", -1) < 0:
+            raise InputError(
+                "With each person's own times 'ar' is positive. Use uniform(0, upper)."
+            )
     occasions = int(data.seen.any(0).sum())
     effects = len(set(spec.random_effects))
     spare = occasions * (occasions + 1) // 2 - effects * (effects + 1) // 2

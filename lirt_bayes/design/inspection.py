@@ -162,10 +162,10 @@ def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[s
         scopes = {"Overall": lead} | {
             f"At time {label}": lead[data.time[lead] == t]
             for t, label in enumerate(data.times)
-            if data.n_times > 1
+            if data.n_times > 1 and data.seen[:, t].any()
         }
         for scope, ratings in scopes.items():
-            subsets = rater_subsets(data, ratings) if len(ratings) else []
+            subsets = rater_subsets(data, ratings)
             apart = f"{len(subsets)} groups that share no person: " + listing(
                 (f"({listing(s, 4)})" for s in subsets), 4
             )

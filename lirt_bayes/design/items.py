@@ -118,7 +118,7 @@ def _slopes(spec: Spec, data: Responses, versions: Versions) -> tuple[Matrix, np
         value[slope[version]] = given[0]
     free = np.isnan(value)
     to_versions = indicator(slope, len(value))[:, free]
-    if isinstance(spec, GMFML) and free.all():
+    if isinstance(spec, GMFML) and not spec.scale_is_known:
         to_versions = to_versions @ null_basis((versions.baseline @ to_versions)[None])
     return to_versions, np.log(np.nan_to_num(value, nan=1.0))[slope]
 

@@ -1,6 +1,7 @@
 """The trait's mean: a curve over time for each group, shifted by covariates."""
 
 import re
+import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -160,7 +161,7 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
 
 def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:
     from formulaic import model_matrix
-    from formulaic.errors import FormulaicError
+    from formulaic.errors import DataMismatchWarning, FormulaicError
 
     old, new = (
         pd.DataFrame(
@@ -173,9 +174,14 @@ def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFram
             raise InputError(f"Column '{name}' has '{unknown.pop()}', which was not fitted.")
         new[name] = new[name].astype(object).astype(old[name].dtype)
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.simplefilter("error", DataMismatchWarning)
             coding = model_matrix(formula, old, context={}, na_action="ignore").model_spec
             table = pd.DataFrame(coding.get_model_matrix(new, context={})).drop(columns="Intercept")
+    except DataMismatchWarning:
+        raise InputError(
+            f"'{formula}' meets a level that was not fitted. Leave those persons out."
+        ) from None
     except FormulaicError as error:
         raise InputError(f"Cannot use the formula '{formula}'. {error}") from None
     broken = np.argwhere(~np.isfinite(table.to_numpy(float)))

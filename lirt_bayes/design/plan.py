@@ -110,7 +110,7 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     spread, thresholds = rough_logits(design)
     slope = 1.0 if growth else spread
     known = design.items.known_log_slope[design.items.slope_map.count_nonzero(axis=1) == 0]
-    if design.scale_is_known and len(known):
+    if design.spec.known.get("discrimination") and len(known):
         slope = float(np.exp(known.mean()))
     _add_items(plan, slope, thresholds / slope)
     _add_means(plan)

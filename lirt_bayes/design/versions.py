@@ -152,10 +152,13 @@ def find_versions(spec: Spec, data: Responses, every_answer: bool = False) -> Ve
     return with_responses(Versions(splits, first, keys, key_labels(keys, splits, data)), data, data)
 
 
-def with_responses(versions: Versions, data: Responses, fitted: Responses) -> Versions:
+def with_responses(
+    versions: Versions, data: Responses, fitted: Responses, loosely: bool = False
+) -> Versions:
     """The same versions, matched to other responses on the same items and occasions.
 
-    A previous answer that the `fitted` data never showed counts as missing.
+    A previous answer that the `fitted` data never showed counts as missing. Where that has no
+    version either, a `loosely` matched response takes the version of the nearest previous answer.
     """
     keys = version_keys(versions.splits, data)
     for item, column in versions.splits.dif_column.items():
@@ -169,6 +172,8 @@ def with_responses(versions: Versions, data: Responses, fitted: Responses) -> Ve
     found = []
     for item, time, given, level in keys[:, first].T.tolist():
         nearest = [(item, time, given, level), (item, time, -1, level)]
+        others = sorted(range(data.top.max() + 1), key=lambda other: abs(other - given))
+        nearest += [(item, time, other, level) for other in others if loosely]
         found.append(next((numbers[key] for key in nearest if key in numbers), -1))
     if -1 in found:
         name = describe(key_labels(keys[:, first[[found.index(-1)]]], versions.splits, fitted))[0]

@@ -7,7 +7,7 @@ all of them for an unstructured matrix. Any values within -1 to 1 give a valid m
 
 import numpy as np
 
-from lirt_bayes.likelihood.jit import kernel, loop, routine
+from lirt_bayes.likelihood.jit import kernel, loop, routine, span
 
 
 @kernel
@@ -33,15 +33,18 @@ def _lattice(partial: np.ndarray, factor: np.ndarray, history: np.ndarray) -> No
     """
     size, lags = partial.shape
     for t in range(size):
-        for j in range(size):
-            forward = 1.0 * (j == t)
-            for k in range(min(t, lags) - 1, -1, -1):
-                p, backward = partial[t, k], history[t, k, 1, j]
-                c = np.sqrt(1 - p * p)
+        for j in range(t + 1):
+            factor[t, j] = 1.0 * (j == t)
+        for k in range(min(t, lags) - 1, -1, -1):
+            p = partial[t, k]
+            c = np.sqrt(1 - p * p)
+            for j in span(0, t + 1):
+                forward, backward = factor[t, j], history[t, k, 1, j]
                 history[t, k, 0, j] = forward
                 history[t + 1, k + 1, 1, j] = c * backward - p * forward
-                forward = c * forward + p * backward
-            factor[t, j] = history[t + 1, 0, 1, j] = forward
+                factor[t, j] = c * forward + p * backward
+        for j in span(0, t + 1):
+            history[t + 1, 0, 1, j] = factor[t, j]
 
 
 @loop
@@ -53,18 +56,26 @@ def _pull_lattice(
     d_back: np.ndarray,
 ) -> None:
     size, lags = partial.shape
-    for j in range(size):
-        for k in range(lags + 1):
-            d_back[k] = 0.0
-        for t in range(size - 1, j - 1, -1):
-            d_forward, d_back[0] = d_factor[t, j] + d_back[0], 0.0
-            for k in range(min(t, lags)):
-                p, forward, backward = partial[t, k], history[t, k, 0, j], history[t, k, 1, j]
-                c, d_next = np.sqrt(1 - p * p), d_back[k + 1]
-                d_partial[t, k] += d_forward * (backward - p / c * forward)
-                d_partial[t, k] -= d_next * (forward + p / c * backward)
-                d_back[k], d_back[k + 1] = p * d_forward + c * d_next, 0.0
-                d_forward = c * d_forward - p * d_next
+    for k in range(lags + 1):
+        for j in range(size):
+            d_back[k, j] = 0.0
+    for t in range(size - 1, -1, -1):
+        for j in span(0, t + 1):
+            d_factor[t, j] += d_back[0, j]
+            d_back[0, j] = 0.0
+        for k in range(min(t, lags)):
+            p, total = partial[t, k], 0.0
+            c = np.sqrt(1 - p * p)
+            ratio = p / c
+            for j in span(0, t + 1):
+                forward, backward = history[t, k, 0, j], history[t, k, 1, j]
+                d_forward, d_next = d_factor[t, j], d_back[k + 1, j]
+                total += d_forward * (backward - ratio * forward) - d_next * (
+                    forward + ratio * backward
+                )
+                d_back[k, j], d_back[k + 1, j] = p * d_forward + c * d_next, 0.0
+                d_factor[t, j] = c * d_forward - p * d_next
+            d_partial[t, k] = total
 
 
 @routine
@@ -84,7 +95,11 @@ def pull_scaled_factors(
     """The gradient by partial correlations and SDs. Overwrites `d_factor`."""
     count, size, lags = partial.shape
     d_partial, d_sd = np.zeros((count, size, lags)), np.zeros((count, size))
-    factor, history, d_back = np.zeros((size, size)), _history(size, lags), np.zeros(lags + 1)
+    factor, history, d_back = (
+        np.zeros((size, size)),
+        _history(size, lags),
+        np.zeros((lags + 1, size)),
+    )
     for i in range(count):
         _lattice(partial[i], factor, history)
         for t in range(size):

@@ -5,6 +5,7 @@ import pandas as pd
 
 from lirt_bayes.analysis.scores import scores
 from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import LongitudinalGPCM, Spec
@@ -13,9 +14,10 @@ _COLUMNS = {"estimate": "Estimate", "se": "StandardError", "lower": "Lower", "up
 
 
 def require_macro_model(spec: Spec, occasions: int) -> None:
-    if not isinstance(spec, LongitudinalGPCM) or occasions > 2:
+    if not isinstance(spec, LongitudinalGPCM) or occasions > 2 or spec.known:
         raise InputError(
-            "The SAS tables describe the longitudinal GPCM at one or two occasions only."
+            "The SAS tables describe the longitudinal GPCM at one or "
+            "two occasions, without 'known' values."
         )
 
 
@@ -51,9 +53,10 @@ def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:
         )
     baseline = slopes.estimate[version[time == 0]].to_numpy()
     unit = np.exp(np.log(baseline).mean())
-    population = fit.table("population").reindex(columns=["parameter", "group", "term", *_COLUMNS])
+    population = fit.table("population")
     short = population.parameter.replace({"mean": "mu", "sd": "sigma", "correlation": "rho"})
-    detail = population.group.fillna(population.term)
+    if fit.spec.columns():
+        short = [f"{name}|{label}" for name, label in zip(short, describe(population), strict=True)]
     tables = {
         "names": pd.concat(listed, ignore_index=True),
         "thres": _five_columns(steps, thresholds.iloc[rows]),
@@ -69,13 +72,7 @@ def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:
                 "estimate_std": np.append(baseline / unit, unit),
             }
         ),
-        "poppar": _five_columns(
-            [
-                name if pd.isna(more) else f"{name}|{more}"
-                for name, more in zip(short, detail, strict=True)
-            ],
-            population,
-        ),
+        "poppar": _five_columns(list(short), population),
         "conv": pd.DataFrame({"Reason": [str(fit.verdict)], "Status": [int(not fit.converged)]}),
         "ppar": _person_parameters(fit),
     }

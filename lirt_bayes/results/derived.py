@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.results.values import Values
+from lirt_bayes.spec.models import GMFML, Spec
 
 type Function = Callable[[Values], np.ndarray]
 
@@ -15,7 +16,7 @@ POPULATION = (
 )
 
 
-def etas(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
+def etas(spec: Spec, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
     """eta_k = -(beta_1 + ... + beta_k), the item parameters of the SAS macros."""
     rows = labels[labels.parameter == "threshold"].reset_index(drop=True)
     starts = np.flatnonzero(rows.step == 1)[1:]
@@ -26,7 +27,7 @@ def etas(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
     return rows.assign(parameter="eta"), function
 
 
-def standardised(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
+def standardised(spec: Spec, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
     """Two separate rescalings: slopes over their geometric mean, and thresholds less their mean.
 
     The means run over baseline versions. The rows `sd` and `mean` give the first occasion's SD on
@@ -45,8 +46,8 @@ def standardised(labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
             [values["discrimination"] / unit, values["threshold"] - origin, unit, -origin]
         )[:, : len(rows)]
 
-    # These two rows presume that the first occasion is standard normal, as it is without growth.
-    population = [] if (labels.parameter == "growth").any() else ["sd", "mean"]
+    # These two rows presume that the first occasion is standard normal.
+    population = [] if isinstance(spec, GMFML) or spec.known else ["sd", "mean"]
     rows = pd.concat(
         [slopes, thresholds, pd.DataFrame({"parameter": population}, dtype=object)],
         ignore_index=True,

@@ -98,6 +98,9 @@ class Fit:
                 0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix))
             )
             return self.split(self.matrix[kept.round().astype(int)])
+        if not self.converged:
+            # Without a proper maximum there is no normal approximation, only the estimates.
+            return self.split(self.matrix.repeat(count or 1000, axis=0))
         return self.split(
             derived.normal_draws(
                 self.labels, self.matrix[0], self.error_factor, count or 1000, seed
@@ -125,7 +128,7 @@ class Fit:
     def table(self, name: str) -> pd.DataFrame:
         """One parameter's rows, or "population", "eta" or "standardised"."""
         if name in derived.TABLES:
-            return _without_empty(self.summarise(*derived.TABLES[name](self.labels)))
+            return _without_empty(self.summarise(*derived.TABLES[name](self.spec, self.labels)))
         table = self.parameters()
         wanted = table.parameter.isin(derived.POPULATION if name == "population" else [name])
         if not wanted.any() and name != "population":

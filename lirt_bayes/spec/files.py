@@ -48,7 +48,7 @@ class ModelFile:
 
 def read_model(path: str | Path) -> ModelFile:
     """Read a model file. It holds values only, and runs no code."""
-    text = read_text(existing_file(path))
+    text = "\n".join(read_text(existing_file(path)).replace("\N{NO-BREAK SPACE}", " ").splitlines())
     try:
         tables = _lower_keys(tomllib.loads(text))
         for name, table in tables.items():

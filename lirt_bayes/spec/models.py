@@ -80,6 +80,12 @@ class Spec(Settings):
         names = [self.group, *self.dif.values(), *regressors]
         return list(dict.fromkeys(name for name in names if name))
 
+    @property
+    def scale_is_known(self) -> bool:
+        """Whether known values set the trait's unit: a slope does, and so do two thresholds."""
+        thresholds = {value for item in self.known.get("threshold", {}).values() for value in item}
+        return bool(self.known.get("discrimination")) or len(thresholds) > 1
+
     def prior(self, name: str) -> Prior:
         return Prior.parse((self.default_priors | self.priors)[name])
 
