@@ -167,7 +167,7 @@ def limits():
 def functions():
     warnings.simplefilter("ignore", lb.ConvergenceWarning)
     table = {}
-    cases = {"warm-up": (60, 5, 2), "small": (200, 6, 2), "large": (5000, 20, 3)}
+    cases = {"warm-up": (60, 5, 2), "small": (200, 6, 2), "large": (2000, 15, 3)}
     for size, (persons, items, times) in cases.items():
         spec = MARKOV.replace(group="group")
         design = lb.new_design(
@@ -227,10 +227,10 @@ def functions():
             }
             for name, line in lines.items() if size != "warm-up" else ():
                 row[f"lirt-bayes {name}"] = run(COMMAND, name, *line)[0]
-    for size, persons in (("warm-up", 30), ("small", 100), ("large", 1000)):
+    for size, persons in (("warm-up", 30), ("small", 100), ("large", 600)):
         spec, data = rated(persons, 4, 3, max(persons // 10, 5))
-        row, with_raters = table[size], lb.sample
-        row["sample, raters"], fit = timed(with_raters, spec, data, seed=1)
+        row = table[size]
+        row["sample, raters"], fit = timed(lb.sample, spec, data, seed=1)
         row["rater_report"] = timed(lambda fit: lb.rater_report(fit).findings(), fit)[0]
         row["loo, raters"] = timed(lb.loo, fit, max_refits=0)[0]
     print(pd.DataFrame(table).drop(columns="warm-up").round(2).to_string())

@@ -114,7 +114,9 @@ def loo(
     converged, refits = fit.converged, min(max_refits, len(doubtful))
     if refits:
         folds = [doubtful[i::refits] for i in range(refits)]
-        for fold, (found, settled, _) in zip(folds, _refit(fit, folds, executor), strict=True):
+        for fold, (found, settled, _) in zip(
+            folds, _refit(fit, folds, executor, progress), strict=True
+        ):
             pointwise[fold], converged = found, converged and settled
     return Criterion(
         "loo",
@@ -161,7 +163,7 @@ def kfold(
         raise InputError(f"'folds' cannot be {folds}. Use 2 to {persons}, the number of persons.")
     parts = np.array_split(np.random.default_rng(seed).permutation(persons), folds)
     parts = [np.sort(part) for part in parts]
-    found, settled, errors = zip(*_refit(fit, parts, executor), strict=True)
+    found, settled, errors = zip(*_refit(fit, parts, executor, progress), strict=True)
     pointwise = np.empty(persons)
     pointwise[np.concatenate(parts)] = np.concatenate(found)
     matrix = log_likelihood(fit, progress=progress).to_numpy().reshape(-1, persons)
@@ -193,11 +195,11 @@ def _within_sample(matrix: np.ndarray) -> np.ndarray:
 
 
 def _refit(
-    fit: Fit, folds: list[np.ndarray], executor: Executor | None
+    fit: Fit, folds: list[np.ndarray], executor: Executor | None, progress: bool
 ) -> list[tuple[np.ndarray, bool, float]]:
     seeds = np.random.SeedSequence(fit.info["seed"]).generate_state(len(folds))
     tasks = [(fit.design, fold, int(seed)) for fold, seed in zip(folds, seeds, strict=True)]
-    return results(_held_out, tasks, executor, threads_each=2)
+    return results(_held_out, tasks, executor, "Refitting", progress)
 
 
 def _held_out(task: tuple[Design, np.ndarray, int]) -> tuple[np.ndarray, bool, float]:

@@ -10,14 +10,14 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from lirt_bayes.analysis.item_tests import ItemTest, freed, run_test
-from lirt_bayes.analysis.workers import completed
+from lirt_bayes.analysis.workers import results
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.means import grouping_columns
 from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.machine import cores, progress_bar, single_blas_thread
+from lirt_bayes.inference.machine import cores, single_blas_thread
 from lirt_bayes.spec.models import Spec
 
 TESTS = ("drift", "dependence", "dif")
@@ -159,15 +159,9 @@ def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int)
 def _table(
     tasks: list[ItemTest], pool: Executor | None, alpha: float, adjust: str, progress: bool
 ) -> pd.DataFrame:
-    rows: dict[int, dict] = {}
-    with progress_bar("Screening", progress) as advance:
-        for i, row in completed(run_test, tasks, pool, threads_each=2):
-            rows[i] = row
-            advance(len(rows) / len(tasks))
+    rows = results(run_test, tasks, pool, "Screening", progress)
     columns = ["item", "test", "column", *_NUMBERS, "note"]
-    table = pd.DataFrame([rows[i] for i in sorted(rows)], columns=columns).astype(
-        dict.fromkeys(_NUMBERS, float)
-    )
+    table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_NUMBERS, float))
     table["p"] = chdtrc(table.df, table.statistic)
     table["p_adjusted"] = adjusted(table.p, adjust)
     table.insert(columns.index("effect"), "flagged", table.p_adjusted < alpha)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import nullcontext
 
-from lirt_bayes.inference.machine import cores
+from lirt_bayes.inference.machine import cores, progress_bar
 
 
 def completed[T, R](
@@ -33,7 +33,16 @@ def completed[T, R](
 
 
 def results[T, R](
-    function: Callable[[T], R], tasks: Sequence[T], executor: Executor | None, threads_each: int = 1
+    function: Callable[[T], R],
+    tasks: Sequence[T],
+    executor: Executor | None,
+    title: str,
+    progress: bool,
 ) -> list[R]:
-    found = dict(completed(function, tasks, executor, threads_each))
+    """The results in order, of tasks that each keep two cores busy."""
+    found = {}
+    with progress_bar(title, progress) as advance:
+        for i, result in completed(function, tasks, executor, threads_each=2):
+            found[i] = result
+            advance(len(found) / len(tasks))
     return [found[i] for i in range(len(tasks))]

@@ -37,4 +37,10 @@ def init(
 def check(data: Data, model: Model) -> None:
     """Summarise the data, and check that they identify the model. Nothing is compiled."""
     found = model_file(model, data)
-    print(lb.check_data(found.read(data), found.spec))
+    responses = found.read(data)
+    try:
+        print(lb.check_data(responses, found.spec))
+    except lb.InputError:
+        # The summary often shows why the model does not suit the data.
+        print(lb.check_data(responses), end="\n\n", flush=True)
+        raise

@@ -35,7 +35,10 @@ class Inspection:
             t.to_string(index=False, float_format="{:.2f}".format, na_rep="", max_rows=240)
             for t in (self.occasions, self.counts)
         )
-        warnings = "\n".join(f"Warning: {text}" for text in self.warnings) or "Nothing looks wrong."
+        warnings = (
+            "\n".join(f"Warning: {text}" for text in self.warnings)
+            or "The responses raise no warning."
+        )
         return "\n\n".join(
             filter(None, [repr(self.data), *tables, "\n".join(self.links), warnings])
         )

@@ -13,6 +13,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -167,16 +168,20 @@ def _function(plan: Plan) -> Any:
 
 
 def _compile(plan: Plan, key: str) -> Any:
-    helpers: list[subprocess.Popen] = []
+    until_compiled = ExitStack()
 
     @cache
     def graph() -> tuple[Any, Any]:
+        from pytensor.compile.compilelock import lock_ctx
+
+        _log.info("Compiling. This happens once, and takes about half a minute.")
+        # The pieces of all graphs share cache files, which two runs must not write at once.
+        until_compiled.enter_context(lock_ctx(timeout=900))
         # The kernel can compile on another core meanwhile, and reach this process by the cache.
         script = f"from {Kernel.__module__} import KERNELS; KERNELS['{plan.route}'].load()"
-        helpers.append(
+        until_compiled.enter_context(
             subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL)
         )
-        _log.info("Compiling. This happens once, and takes about half a minute.")
         from lirt_bayes.graph.model import jitted_functions
 
         return jitted_functions(plan, _output_names(plan))
@@ -186,9 +191,8 @@ def _compile(plan: Plan, key: str) -> Any:
     scope |= {"density": _on_demand(lambda: graph()[0]), "report": _on_demand(lambda: graph()[1])}
     # Named by key, and filed under this module, so that numba caches each in a file of its own.
     exec(compile(_source(plan, f"density_{key}"), __file__, "exec"), scope)
-    function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(scope[f"density_{key}"])
-    for helper in helpers:
-        helper.wait()
+    with until_compiled:
+        function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(scope[f"density_{key}"])
     KERNELS[plan.route].load()
     return function
 
