@@ -44,10 +44,8 @@ def paper2():
     m8 = lb.simulate(published.MODELS["M8"], published.m8_design(), published.m8_values(), seed=1)
     for i, (name, spec) in enumerate(published.MODELS.items()):
         show(name, spec, m1 if i < 5 else m8)
-    spec, alike = (
-        published.MODELS["M1"],
-        published.m1_values() | {"severity": 0, "severity_sd": 0.02},
-    )
+    spec = published.MODELS["M1"]
+    alike = published.m1_values() | {"severity": 0, "severity_sd": 0.02}
     show("M1_raters_alike", spec, lb.simulate(spec, published.m1_design(), alike, seed=1))
 
 

@@ -63,10 +63,8 @@ def treatment(replications=200):
 
 
 def checks(replications=40):
-    waves, rated = (
-        lb.new_design(400, 6, 4, times=2),
-        lb.new_design(200, 4, 4, raters=8, raters_per_person=3),
-    )
+    waves = lb.new_design(400, 6, 4, times=2)
+    rated = lb.new_design(200, 4, 4, raters=8, raters_per_person=3)
     cases = {
         "two waves": (L(), waves, questionnaire(waves, mean=0.3, sd=1, correlation=0.7)),
         "raters": (

@@ -173,10 +173,8 @@ def functions():
         design = lb.new_design(
             {"A": persons // 2, "B": persons // 2}, items, 4, times=times, dropout=0.1, seed=5
         )
-        values, row = (
-            questionnaire(design, 5, mean=0.3, sd=1.1, correlation=0.75),
-            table.setdefault(size, {}),
-        )
+        values = questionnaire(design, 5, mean=0.3, sd=1.1, correlation=0.75)
+        row = table.setdefault(size, {})
 
         def time(name, *arguments, row=row, **keywords):
             row[name], result = timed(

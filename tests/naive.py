@@ -69,10 +69,8 @@ class Model:
         """The mean and covariance of person n's traits."""
         person = self.data.covariates.iloc[n] if self.data.covariates.shape[1] else {}
         column = self.spec.group or next(iter(self.spec.dif.values()), None)
-        group, covariates = (
-            person[column] if column else None,
-            ["x"] if self.spec.regression else [],
-        )
+        group = person[column] if column else None
+        covariates = ["x"] if self.spec.regression else []
         if self.spec.family == "gmfml":
             return self.growth(n, person, group, covariates)
         size, own = len(self.times), group if self.spec.group_sd else None
@@ -81,10 +79,8 @@ class Model:
             + sum(self.get("regression", time=t, term=x) * person[x] for x in covariates)
             for t in self.times
         ]
-        sd, correlation = (
-            np.array([self.get("sd", 1.0, time=t, group=own) for t in self.times]),
-            np.eye(size),
-        )
+        sd = np.array([self.get("sd", 1.0, time=t, group=own) for t in self.times])
+        correlation = np.eye(size)
         for a in range(size):
             for b in reversed(range(a)):
                 if self.spec.correlation == "markov" and a - b > 1:
@@ -142,10 +138,8 @@ class Model:
         for n, own in enumerate(trait):
             total += stats.multivariate_normal.logpdf(own, *self.normal(n))
             for rows in self.ratings(n):
-                here, centre = (
-                    next(location),
-                    own[self.times.index(rows[0]["time"])] - self.offset(rows[0]),
-                )
+                here = next(location)
+                centre = own[self.times.index(rows[0]["time"])] - self.offset(rows[0])
                 if getattr(self.spec, "severity", None) == "random":
                     total += stats.norm.logpdf(
                         here, centre, self.get("severity_sd", **self.seat(rows[0]))

@@ -50,10 +50,8 @@ def test_from_a_bare_file_to_scores(run, tmp_path):
         "persons.csv",
         "report.html",
     }
-    summary, table = (
-        json.loads((tmp_path / "a/summary.json").read_text()),
-        pd.read_csv("a/parameters.csv"),
-    )
+    summary = json.loads((tmp_path / "a/summary.json").read_text())
+    table = pd.read_csv("a/parameters.csv")
     assert (summary["n_persons"], summary["n_parameters"], summary["divergences"]) == (500, 19, 0)
     assert summary["min_ess_bulk"] == pytest.approx(table.ess.min()) and set(
         summary["seconds"]

@@ -173,10 +173,8 @@ def test_sleep_screen(sleep):
 
 
 def test_stepwise_screen_finds_what_was_planted_and_nothing_else():
-    truth, design = (
-        L(drift=["item1"], dependence=["item2"], dif={"item3": "group"}),
-        lb.new_design({"A": 600, "B": 600}, 6, 2, times=2),
-    )
+    truth = L(drift=["item1"], dependence=["item2"], dif={"item3": "group"})
+    design = lb.new_design({"A": 600, "B": 600}, 6, 2, times=2)
     planted = {"item1, time 2": [0.1], "item2, given 1": [-1.4], "item3, group B": [0.6]}
     data = lb.simulate(
         truth,
@@ -198,10 +196,8 @@ def test_a_group_difference_is_not_read_as_dif():
 
 
 def test_models_that_mml_cannot_fit_are_screened_from_the_posterior():
-    spec, design = (
-        G(dif={"item1": "group"}, severity="fixed", ar=0),
-        lb.new_design({"A": 50, "B": 50}, 2, 3, times=2, raters=3),
-    )
+    spec = G(dif={"item1": "group"}, severity="fixed", ar=0)
+    design = lb.new_design({"A": 50, "B": 50}, 2, 3, times=2, raters=3)
     values = item_values(
         design, 1, threshold={"item1, group B": [0, 1.2]}, growth=0, sd=1.2, severity=0
     )

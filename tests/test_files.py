@@ -31,10 +31,8 @@ def test_saving_and_loading_changes_nothing(name, request, tmp_path):
 
 @pytest.mark.parametrize("name", ["longitudinal_mml", "gmfml_nuts"])
 def test_format_1_still_opens(name):
-    fit, expected = (
-        lb.load(ROOT / f"tests/format_1/{name}.nc"),
-        pd.read_csv(ROOT / f"tests/format_1/{name}.csv"),
-    )
+    fit = lb.load(ROOT / f"tests/format_1/{name}.nc")
+    expected = pd.read_csv(ROOT / f"tests/format_1/{name}.csv")
     assert fit.parameters().parameter.tolist() == expected.parameter.tolist()
     assert fit.parameters()[["estimate", "se"]].to_numpy() == pytest.approx(
         expected[["estimate", "se"]].to_numpy(), abs=1e-8

@@ -168,10 +168,8 @@ def test_reported_values_imply_the_reference_moments(name):
     (model, values), design = reference_at(Density(plan), x), plan.design
     implied = integral(design, {k: v[None] for k, v in values.items()}).implied
     for n in (0, design.data.n_persons - 1):
-        (mean, covariance), factor = (
-            model.normal(n),
-            implied.factor(values)[design.covariance.kind[n]],
-        )
+        (mean, covariance) = model.normal(n)
+        factor = implied.factor(values)[design.covariance.kind[n]]
         assert implied.mean(values)[design.means.population[n]] == pytest.approx(mean)
         assert factor @ factor.T == pytest.approx(covariance)
 

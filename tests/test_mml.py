@@ -75,10 +75,8 @@ def test_every_reference_fit_is_tested(reference):
     ],
 )
 def test_peers_data(name, file, layout, shared, reference):
-    expected, fit = (
-        reference("peers_mml")[name],
-        lb.mml(L(), lb.read_responses(shared / f"data/{file}.csv", **layout)),
-    )
+    expected = reference("peers_mml")[name]
+    fit = lb.mml(L(), lb.read_responses(shared / f"data/{file}.csv", **layout))
     assert (fit.log_likelihood, fit.n_parameters) == pytest.approx(
         (expected["loglik"], expected["n_par"]), abs=0.01
     )

@@ -84,10 +84,8 @@ def test_replaced_priors_take_effect(waves):
 
 
 def test_integrated_and_sampled_traits_give_one_posterior():
-    design, spec = (
-        lb.new_design({"A": 60, "B": 60}, 5, 3, times=3, dropout=0.15),
-        L(correlation="markov", group="group"),
-    )
+    design = lb.new_design({"A": 60, "B": 60}, 5, 3, times=3, dropout=0.15)
+    spec = L(correlation="markov", group="group")
     data = lb.simulate(spec, design, item_values(design, mean=0.3, sd=1.1, correlation=0.7), seed=1)
     first, second = (lb.sample(spec, data, seed=1, integrate=choice) for choice in (True, False))
     assert (first.info["traits"], second.info["traits"]) == ("integrated", "sampled")
@@ -139,10 +137,8 @@ def test_deviations_are_kept_only_on_request_but_dic_needs_none(rated_nuts):
         return logits[:, np.arange(len(data)), data.score] - np.log(np.exp(logits).sum(2))
 
     parts = fit.draws()["discrimination"], fit.draws()["threshold"], location
-    terms, at_means = (
-        log_likelihood(*parts),
-        log_likelihood(*(x.mean(0, keepdims=True, dtype=float) for x in parts)),
-    )
+    terms = log_likelihood(*parts)
+    at_means = log_likelihood(*(x.mean(0, keepdims=True, dtype=float) for x in parts))
     found = lb.dic(fit)
     assert found.dic == pytest.approx(-4 * terms.sum(1).mean() + 2 * at_means.sum(), abs=0.05)
     assert found.elpd == pytest.approx(-np.log(np.exp(-terms).mean(0)).sum(), abs=0.05)
@@ -183,10 +179,8 @@ def test_a_grid_that_fails_in_the_posterior_is_refined(waves, monkeypatch):
 
 
 def test_the_verdict_names_each_kind_of_trouble():
-    draws, labels = (
-        np.random.default_rng(0).standard_normal((2, 1000, 2)),
-        pd.DataFrame({"parameter": ["sd", "mean"]}),
-    )
+    draws = np.random.default_rng(0).standard_normal((2, 1000, 2))
+    labels = pd.DataFrame({"parameter": ["sd", "mean"]})
     calm = {
         "diverging": np.zeros((2, 1000), bool),
         "reached_max_treedepth": np.zeros((2, 1000), bool),

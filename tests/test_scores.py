@@ -35,10 +35,8 @@ def test_everyone_gets_a_change_score(sleep):
 
 
 def test_eap_and_change_match_brute_force(waves_mml):
-    table, model = (
-        lb.scores(waves_mml, method="eap", threshold=0.3),
-        naive.Model(L(), waves_mml.data, waves_mml.parameters()),
-    )
+    table = lb.scores(waves_mml, method="eap", threshold=0.3)
+    model = naive.Model(L(), waves_mml.data, waves_mml.parameters())
     for n in np.flatnonzero(waves_mml.data.seen.all(1))[:12]:
         mesh, weight = model.on_grid(n, 801)
         weight, change, found = softmax(weight), mesh[..., 1] - mesh[..., 0], table.iloc[2 * n + 1]
@@ -55,10 +53,8 @@ def test_eap_and_change_match_brute_force(waves_mml):
 
 
 def test_wle_maximises_the_weighted_likelihood(waves_mml):
-    table, model = (
-        lb.scores(waves_mml, method="wle"),
-        naive.Model(L(), waves_mml.data, waves_mml.parameters()),
-    )
+    table = lb.scores(waves_mml, method="wle")
+    model = naive.Model(L(), waves_mml.data, waves_mml.parameters())
     for n in range(12):
         rows = model.ratings(n)[0]
 

@@ -11,10 +11,8 @@ L, G = lb.LongitudinalGPCM, lb.GMFML
 
 
 def test_drift_dependence_and_dif_come_back():
-    spec, design = (
-        L(drift=["item1"], dependence=["item2"], dif={"item3": "group"}),
-        lb.new_design({"A": 3000, "B": 3000}, 6, 2, times=2),
-    )
+    spec = L(drift=["item1"], dependence=["item2"], dif={"item3": "group"})
+    design = lb.new_design({"A": 3000, "B": 3000}, 6, 2, times=2)
     planted = {"item1, time 2": [0.2], "item2, given 1": [-1.2], "item3, group B": [0.6]}
     values = item_values(design, threshold=planted, mean=[0.5, 0.3, 0.9], sd=1.2, correlation=0.6)
     table = lb.mml(spec, lb.simulate(spec, design, values, seed=1)).parameters()

@@ -148,11 +148,9 @@ class Checks:
 
     def findings(self) -> list[str]:
         """What was flagged. Empty if nothing was."""
-        items, pairs, persons = (
-            self.items.query("flag != ''"),
-            self.q3.query("flagged"),
-            self.persons.flag != "",
-        )
+        items = self.items.query("flag != ''")
+        pairs = self.q3.query("flagged")
+        persons = self.persons.flag != ""
         categories = self.categories[self.categories.flag.isin(["unused", "disordered"])]
         found = {
             "Items that misfit": [f"{row.item} ({row.flag})" for row in items.itertuples()],

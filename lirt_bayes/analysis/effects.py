@@ -47,10 +47,8 @@ def effect_on_change(
 ) -> tuple[pd.DataFrame, Function]:
     """Labels of the differences in change, and the function that gives them."""
     g, t, base = _comparisons(design, time, reference)
-    groups, contrast = (
-        design.means.groups,
-        _on_change(np.moveaxis(_basis(design, None)[1], 2, 0), g, t, base),
-    )
+    groups = design.means.groups
+    contrast = _on_change(np.moveaxis(_basis(design, None)[1], 2, 0), g, t, base)
     rows = label_table(
         group=(groups[i] for i in g),
         reference=[groups[base]] * len(g),

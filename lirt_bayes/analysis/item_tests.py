@@ -134,10 +134,8 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
     single = {name: value[None] for name, value in values.items()}
     traits = trait_array(integral(design, single), 16, np.random.default_rng(0))
     offset = implied.offset(values)[design.raters.condition[design.data.rating[moved]]]
-    location, curves = (
-        traits.reshape(16, -1)[:, design.data.visit[moved]] - offset,
-        implied.curves(values),
-    )
+    location = traits.reshape(16, -1)[:, design.data.visit[moved]] - offset
+    curves = implied.curves(values)
     own, other = (
         curves.moments(v, location, 1)[0] for v in (version[moved], reference[version[moved]])
     )

@@ -15,7 +15,7 @@ from lirt_bayes.inference.machine import in_threads, single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import one_draw
 
-_LEAST_IN_CLASS, _MOST_CLASSES = 20, 15
+_LEAST_IN_CLASS, _MOST_CLASSES = 20, 25
 
 
 @dataclass(frozen=True)
@@ -152,11 +152,9 @@ def score_distribution(replicates: Replicates) -> pd.DataFrame:
 def _class_cuts(share: np.ndarray) -> np.ndarray:
     """Merge scores from the bottom up until each class is large enough."""
     values, counts = np.unique(share, return_counts=True)
-    least = (
-        _LEAST_IN_CLASS
-        if len(values) <= _MOST_CLASSES
-        else max(_LEAST_IN_CLASS, len(share) // _MOST_CLASSES)
-    )
+    # A heap at the floor or ceiling should not make all the other classes wide.
+    spread = (len(share) - counts.max()) // _MOST_CLASSES if len(values) > _MOST_CLASSES else 0
+    least = max(_LEAST_IN_CLASS, spread)
     cuts, waiting, left = [], 0, len(share)
     for value, following, count in zip(values, values[1:], counts, strict=False):
         waiting, left = waiting + count, left - count

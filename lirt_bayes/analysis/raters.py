@@ -251,10 +251,8 @@ class RaterReport:
         apart = (
             trait - ((weight * trait) @ members / np.maximum(weight @ members, 1e-300)) @ members.T
         )
-        moment, precision = (
-            ((pull * apart) @ members).mean(0),
-            np.maximum(((weight * apart**2) @ members).mean(0), 1e-9),
-        )
+        moment = ((pull * apart) @ members).mean(0)
+        precision = np.maximum(((weight * apart**2) @ members).mean(0), 1e-9)
         return pd.DataFrame(
             {"range_use": 1 - moment / precision, "range_use_z": -moment / precision**0.5}
         )

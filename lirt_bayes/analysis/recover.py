@@ -227,10 +227,8 @@ def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:
     """What a study is planned to detect, beyond single parameters."""
     versions = design.items.versions
     found: list[tuple[pd.DataFrame, Function]] = []
-    later, baseline = (
-        np.flatnonzero(~versions.baseline),
-        np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1],
-    )
+    later = np.flatnonzero(~versions.baseline)
+    baseline = np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1]
 
     def shifts(values: Values) -> np.ndarray:
         difficulty = split_thresholds(design, values["threshold"])["difficulty"]

@@ -49,21 +49,17 @@ def shared_cells(data: Responses) -> np.ndarray:
 
 
 def residuals(fit: Fit, seed: int = 0) -> Residuals:
-    data, design, count = (
-        fit.data,
-        fit.design,
-        int(np.clip(2 ** np.floor(np.log2(3e6 / len(fit.data))), 4, 64)),
-    )
+    data = fit.data
+    design = fit.design
+    count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(fit.data))), 4, 64))
     draws = (
         fit.draws(count)
         if fit.method == "nuts"
         else {k: np.tile(v, (count, 1)) for k, v in fit.estimates().items()}
     )
-    version, condition, cell = (
-        design.items.versions.of_response,
-        design.raters.condition,
-        shared_cells(data),
-    )
+    version = design.items.versions.of_response
+    condition = design.raters.condition
+    cell = shared_cells(data)
     rows, agreement = [], np.zeros(len(data))
     with single_blas_thread():
         source = integral(design, draws)

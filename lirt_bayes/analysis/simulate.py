@@ -74,10 +74,8 @@ def draw_responses(
     """New responses, and the traits behind them."""
     implied, versions = Implied(design), design.items.versions
     trait = implied.draw_traits(values, rng)
-    location, curves = (
-        implied.draw_locations(values, trait, rng)[design.data.rating],
-        implied.curves(values),
-    )
+    location = implied.draw_locations(values, trait, rng)[design.data.rating]
+    curves = implied.curves(values)
     score = np.zeros(len(design.data), np.int32)
     data = design.data.with_scores(score)
     # A dependent response waits for the answer that decides its version.

@@ -76,10 +76,8 @@ def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tupl
 
 
 def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
-    lines, is_wanted = (
-        list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN)),
-        cache(is_wanted),
-    )
+    lines = list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN))
+    is_wanted = cache(is_wanted)
 
     def opening(separator: str) -> list[list[str]]:
         return list(csv.reader(lines, delimiter=separator))

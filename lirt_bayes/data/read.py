@@ -106,10 +106,8 @@ def read_layout(
         whole = np.broadcast_to(values.astype(np.int32, copy=False), filled.shape)
         return whole.flatten() if complete else whole[filled]
 
-    person, facets = (
-        entries(rows.person[:, None]),
-        [entries(level[:, None]) for level in rows.facet.T],
-    )
+    person = entries(rows.person[:, None])
+    facets = [entries(level[:, None]) for level in rows.facet.T]
     data = Responses(
         person=person,
         time=entries(time),

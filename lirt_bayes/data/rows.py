@@ -118,10 +118,8 @@ def _persons(ids: dict[str, tuple[np.ndarray, pd.Index]]) -> tuple[np.ndarray, p
     (name, (person, labels)), *others = ids.items()
     if not others:
         return person, pd.DataFrame({name: labels})
-    known, person = (
-        np.all([codes >= 0 for codes, _ in ids.values()], axis=0),
-        np.full_like(person, -1),
-    )
+    known = np.all([codes >= 0 for codes, _ in ids.values()], axis=0)
+    person = np.full_like(person, -1)
     person[known], first = distinct_rows(*(codes[known] for codes, _ in ids.values()))
     return person, pd.DataFrame(
         {name: found[codes[known][first]] for name, (codes, found) in ids.items()}

@@ -68,10 +68,8 @@ def answers(
     codes, values = cells.distinct(column)
     if len(values) > 1000:
         require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
-    items, place = (
-        np.array([item] if isinstance(item, int) else range(item.max() + 1), int),
-        codes.astype(np.int32) + 1,
-    )
+    items = np.array([item] if isinstance(item, int) else range(item.max() + 1), int)
+    place = codes.astype(np.int32) + 1
     if not isinstance(item, int):
         place += item * np.int32(len(values) + 1)
     filled = np.zeros((len(items) + 1, len(values) + 1), bool)

@@ -34,6 +34,14 @@ def describe(labels: pd.DataFrame) -> list[str]:
     ]
 
 
+def full_names(labels: pd.DataFrame) -> list[str]:
+    """Each row with its parameter, such as 'threshold (awake, step 1)'."""
+    return [
+        f"{name} ({text})" if text else name
+        for name, text in zip(labels.parameter, describe(labels), strict=True)
+    ]
+
+
 def position(label: Any, labels: Sequence[Any], what: str) -> int:
     """Where a label that the user gave stands among an occasion's, group's or rater's labels."""
     for spelling in (str, meaning):

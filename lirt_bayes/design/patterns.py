@@ -1,6 +1,7 @@
 """Responses grouped by what they have in common, as the kernels take them."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -77,6 +78,17 @@ def group_patterns(design: Design) -> Grouped:
     }
     cells = stratum[example], data.time[lead[example]], design.raters.condition[example]
     return Grouped(arrays, pattern, *cells)
+
+
+def some_families(arrays: dict[str, np.ndarray], most: int) -> list[dict[str, np.ndarray]]:
+    """The family arrays, cut into runs of about `most` patterns."""
+    start = arrays["family_start"]
+    cuts = np.unique(np.searchsorted(start, [*range(0, start[-1], most), start[-1]]))
+    return [
+        {"family_start": start[a : b + 1]}
+        | {name: arrays[name][a:b] for name in ("family_depth", "family_population")}
+        for a, b in pairwise(cuts)
+    ]
 
 
 def response_order(design: Design) -> np.ndarray:

@@ -163,13 +163,11 @@ def _padded(plan: Plan, matrix: Any) -> Any:
 
 def _add_means(plan: Plan) -> None:
     design = plan.design
-    spec, data, means, items, raters = (
-        design.spec,
-        design.data,
-        design.means,
-        design.items,
-        design.raters,
-    )
+    spec = design.spec
+    data = design.data
+    means = design.means
+    items = design.items
+    raters = design.raters
     growth = isinstance(spec, GMFML)
     # On a grid, fixed severities and facets are no more than further coefficients.
     effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
@@ -179,10 +177,8 @@ def _add_means(plan: Plan) -> None:
     plan.add_map("coefficient", _padded(plan, means.free_map))
 
     # The default prior centres a version's thresholds on the mean trait of those who answered it.
-    version, place = (
-        items.versions.of_response,
-        means.population[data.person] * data.n_times + data.time,
-    )
+    version = items.versions.of_response
+    place = means.population[data.person] * data.n_times + data.time
     shape = len(items.top), len(means.basis) * data.n_times
     shares = sparse.coo_array((1 / np.bincount(version)[version], (version, place)), shape)
     centre = (shares @ means.basis.reshape(shape[1], -1)) @ means.free_map

@@ -88,10 +88,8 @@ class Kernel:
         return self.function(*arguments[:start], *data, *arguments[stop:])
 
     def _by_address(self) -> Any:
-        takes, gives = (
-            self.argument_types,
-            types.Tuple([types.float64, *[_FLOATS] * self.n_parameters]),
-        )
+        takes = self.argument_types
+        gives = types.Tuple([types.float64, *[_FLOATS] * self.n_parameters])
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             convention = context.call_conv

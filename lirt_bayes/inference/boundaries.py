@@ -44,16 +44,12 @@ def empty_cells(design: Design) -> Causes:
     items, data, causes, cells = design.items, design.data, Causes(), []
     names = describe(items.versions.labels)
     shared = design.spec.steps == "shared"
-    unused = (
-        items.counts.reshape(len(names), -1).sum(0) == 0
-        if shared and not items.held.any()
-        else None
-    )
     for v in np.flatnonzero(~items.held).tolist():
         counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
         empty = counts == 0
         if shared and counts.sum() not in (counts[0], counts[-1]):
-            empty = empty & (False if unused is None else unused)
+            # Shared steps need a category in some item only, and none if they are known.
+            empty &= (items.counts.reshape(len(names), -1).sum(0) == 0) & ~items.held.any()
         if empty.any():
             cells.append(f"{listing(scale[k] for k in np.flatnonzero(empty))} for ({names[v]})")
             causes.mark("threshold", items.first[v] + np.flatnonzero(empty[1:] | empty[:-1]))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from arviz_stats.base import array_stats
 
-from lirt_bayes.design.labels import describe
+from lirt_bayes.design.labels import full_names
 from lirt_bayes.results.verdict import Verdict
 
 # The limits of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021).
@@ -41,10 +41,8 @@ class Diagnostics:
 def diagnose(draws: np.ndarray, statistics: dict[str, np.ndarray]) -> Diagnostics:
     """Diagnose an array of chain x draw x parameter."""
     moving = np.ptp(draws, axis=(0, 1)) > 1e-10
-    varying, axes = (
-        np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0)),
-        {"chain_axis": 1, "draw_axis": 2},
-    )
+    varying = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0))
+    axes = {"chain_axis": 1, "draw_axis": 2}
     # A single chain is compared with itself, by halves.
     halves = (
         varying
@@ -67,8 +65,7 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
     table, problems = found.table, []
 
     def named(row: int) -> str:
-        text = describe(labels.iloc[[row]])[0]
-        return labels.parameter[row] + (f" ({text})" if text else "")
+        return full_names(labels.iloc[[row]])[0]
 
     if table.r_hat.isna().all():
         return Verdict("", ("The chains did not move. Take more draws.",))

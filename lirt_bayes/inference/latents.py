@@ -68,10 +68,8 @@ class Recorder:
         if plan.integrated:
             return
         outputs = self.density.outputs(z)
-        state, origin = (
-            place_latents(plan, outputs, z[self.parameters.shape[1] :]),
-            outputs["origin"],
-        )
+        state = place_latents(plan, outputs, z[self.parameters.shape[1] :])
+        origin = outputs["origin"]
         self.trait[i] = state.trait[0] - origin
         if self.deviation.size:
             self.deviation[i] = state.trait[0, plan.arrays["rating_visit"]] - state.location

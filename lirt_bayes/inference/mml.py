@@ -1,16 +1,17 @@
 """Marginal maximum likelihood: the mode of the integrated graph, without priors."""
 
-import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.labels import describe
+from lirt_bayes.design.labels import full_names
+from lirt_bayes.design.patterns import some_families
 from lirt_bayes.design.plan import Plan, make_plan
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.graph.compiled import Density, compile_seconds
@@ -18,7 +19,7 @@ from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways, searc
 from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
 from lirt_bayes.inference.machine import Advance, cores, progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import Objective, climb, information
-from lirt_bayes.inference.packing import announced, common_info, labels_for, with_design
+from lirt_bayes.inference.packing import announced, common_info, labels_for, make_fit
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report
 from lirt_bayes.results.verdict import Verdict
@@ -79,7 +80,7 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
     with single_blas_thread(), progress_bar("Maximising", progress) as advance:
         found = maximise(plan, advance)
         plan, density = found.plan, Density(found.plan, prior=False)
-        x, factor, problems = _polish(found, density)
+        x, factor, is_flat = _polish(found, density)
         values = report(design, density.outputs(x))
         # The delta method: how each reported parameter moves along each column of the factor.
         ahead, behind = (
@@ -88,41 +89,41 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
         errors = (_side_by_side(ahead) - _side_by_side(behind)).T / 2e-4
 
     labels, unbounded = labels_for(design, values), _unbounded(design, values, found.causes)
-    if found.causes.texts:
-        problems = [
-            "The likelihood has no finite maximum.",
-            *found.causes.texts,
-            "Simplify the model, or sample with NUTS, whose priors keep the estimates finite.",
-        ]
-    elif problems == ["flat"]:
-        loose = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]]
-        names = (
-            f"{name} ({text})" for name, text in zip(loose.parameter, describe(loose), strict=True)
-        )
-        problems = [
-            f"The data do not identify the model: the likelihood is flat along {listing(names)}. "
-            'Use more items or discrimination = "common", or sample with NUTS.'
-        ]
-    evidence = (
-        f"The log-likelihood is at its maximum, and its {found.grid.nodes}-point grid agrees with "
-        f"finer and wider ones to {max(found.grid_error, 1e-9):.0e}."
-    )
+    log_likelihood, gradient = density(x)
+    loosest = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]] if is_flat else None
+    verdict = _judge(found, loosest, shortfall=np.sum((factor.T @ gradient) ** 2) / 2)
     groups = {
         "posterior": posterior_dataset(labels, {name: v[None, None] for name, v in values.items()}),
         "errors": xr.Dataset(
             {"factor": (("row", "column"), errors), "unbounded": ("row", unbounded)}
         ),
     }
-    info = {
-        "log_likelihood": density(x)[0],
-        "grid": {"nodes": found.grid.nodes, "reach": found.grid.reach},
-    }
+    info = {"log_likelihood": log_likelihood, "grid": asdict(found.grid)}
     info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
-    verdict = Verdict(evidence, tuple(problems))
-    return with_design(
-        Fit(design.spec, design.data, "mml", labels, xr.DataTree.from_dict(groups), verdict, info),
-        design,
+    return make_fit(design, "mml", labels, groups, verdict, info)
+
+
+def _judge(found: Maximum, loosest: pd.DataFrame | None, shortfall: float) -> Verdict:
+    """`loosest` labels a flat direction, and `shortfall` is the gain still to be had."""
+    problems = []
+    if found.causes.texts:
+        remedy = "Simplify the model, or sample with NUTS, whose priors keep the estimates finite."
+        problems = ["The likelihood has no finite maximum.", *found.causes.texts, remedy]
+    elif loosest is not None:
+        problems.append(
+            "The data do not identify the model: the likelihood is flat along "
+            f"{listing(full_names(loosest))}. Use more items or "
+            f'discrimination = "common", or sample with NUTS.'
+        )
+    elif shortfall > TOLERANCE:
+        problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")
+    elif not found.grid_error < 10 * TOLERANCE:
+        problems.append(f"The finest grid still errs by {found.grid_error:.2g}. Sample with NUTS.")
+    evidence = (
+        f"The log-likelihood is at its maximum, and its {found.grid.nodes}-point grid agrees with "
+        f"finer and wider ones to {max(found.grid_error, 1e-4):.4f}."
     )
+    return Verdict(evidence, tuple(problems))
 
 
 def maximise(plan: Plan, advance: Advance = lambda share: None) -> Maximum:
@@ -154,11 +155,8 @@ def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
     """The log-likelihood, with large data shared out among the cores."""
     if len(plan.arrays["pattern_count"]) < _LARGE:
         return Density(plan, prior=False)
-    starts, parts = plan.arrays["family_start"], []
-    cuts = np.searchsorted(starts, np.linspace(0, starts[-1], cores() + 1))
-    for a, b in itertools.pairwise(cuts):
-        own = {name: plan.arrays[name][a:b] for name in ("family_depth", "family_population")}
-        parts.append(Density(plan.updated(family_start=starts[a : b + 1], **own), prior=False))
+    shares = some_families(plan.arrays, len(plan.arrays["pattern_count"]) // cores() + 1)
+    parts = [Density(plan.updated(**share), prior=False) for share in shares]
 
     def total(x: np.ndarray) -> tuple[float, np.ndarray]:
         values, gradients = zip(*pool.map(lambda part: part(x), parts), strict=True)
@@ -179,8 +177,8 @@ def _rough_errors(plan: Plan) -> np.ndarray:
     return counts**-0.5
 
 
-def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Newton steps to the exact maximum. Returns it, its covariance factor and any problems.
+def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, bool]:
+    """Newton steps to the exact maximum. Returns it, its covariance factor and if it is flat.
 
     The factor's first column is the least certain direction.
     """
@@ -191,7 +189,7 @@ def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, l
     factor = np.zeros((len(x), len(values)))
     factor[inside] = vectors / np.sqrt(np.maximum(values, _FLAT))
     if found.causes.texts:
-        return x, factor[:, values > _FLAT], []
+        return x, factor[:, values > _FLAT], False
     (value, gradient), firm = density(x), factor[:, values > 0.1]
     for _ in range(5):
         moved = x + firm @ (firm.T @ gradient)
@@ -202,14 +200,7 @@ def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, l
     # A curved ridge is flat only along its very top, so measure the weakest direction again there.
     weakest = 1e-4 * factor[:, 0] / np.linalg.norm(factor[:, 0])
     curvature = (density(x - weakest)[1] - density(x + weakest)[1]) @ weakest / 2e-8
-    if min(curvature, values[0]) < _FLAT or not inside.all():
-        return x, factor, ["flat"]
-    problems = []
-    if np.sum((factor.T @ gradient) ** 2) / 2 > TOLERANCE:
-        problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")
-    if not found.grid_error < 10 * TOLERANCE:
-        problems.append(f"The finest grid still errs by {found.grid_error:.2g}. Sample with NUTS.")
-    return x, factor, problems
+    return x, factor, min(curvature, values[0]) < _FLAT or not inside.all()
 
 
 def _side_by_side(values: Values) -> np.ndarray:

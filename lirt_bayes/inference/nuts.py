@@ -3,52 +3,31 @@
 import logging
 import secrets
 import time
-from dataclasses import asdict, dataclass, replace
-from importlib import import_module
+from dataclasses import asdict, replace
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.patterns import response_order
-from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import InputError
-from lirt_bayes.graph.compiled import Density, compile_seconds
-from lirt_bayes.inference.boundaries import empty_cells
-from lirt_bayes.inference.diagnostics import LEAST_ESS, Diagnostics, diagnose, judge
+from lirt_bayes.graph.compiled import compile_seconds
+from lirt_bayes.inference.diagnostics import LEAST_ESS, judge
 from lirt_bayes.inference.grid import refine
-from lirt_bayes.inference.latents import Recorder
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import whitening
-from lirt_bayes.inference.packing import announced, common_info, labels_for, with_design
+from lirt_bayes.inference.packing import announced, common_info, labels_for
 from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
+from lirt_bayes.inference.run import Run, run_once, run_to_fit, sampler
 from lirt_bayes.inference.settings import Settings
-from lirt_bayes.results.fit import Fit, posterior_dataset
-from lirt_bayes.results.values import Values, report, reporting_factor
+from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import Spec
 
 ATTEMPTS = 4
 MOST_DRAWS = 8000
 _log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Run:
-    """One set of chains. Arrays are chain x draw x ..., and `free` leaves out latent variables."""
-
-    prepared: Prepared
-    settings: Settings
-    recorders: list[Recorder]
-    statistics: dict[str, np.ndarray]
-    free: np.ndarray
-    values: Values
-    factor: np.ndarray
-    log_prior: Values
-    diagnostics: Diagnostics
 
 
 def sample(
@@ -125,7 +104,7 @@ def sample_design(
     **options: Any,
 ) -> Fit:
     """`sample` without its checks and warning. `options` are fields of `Settings`, or None."""
-    _sampler(options.get("backend", "numba"))
+    sampler(options.get("backend", "numba"))
     began = time.perf_counter()
     seed = secrets.randbelow(2**31) if seed is None else int(seed)
     plan = choose_plan(design, integrate)
@@ -138,7 +117,7 @@ def sample_design(
         with progress_bar("Preparing", progress) as advance:
             prepared = prepare(plan, advance)
         for attempt in range(1, ATTEMPTS + 1):
-            run = _run(prepared, settings, rng, keep_deviations, progress)
+            run = run_once(prepared, settings, rng, keep_deviations, progress)
             prepared, grid_error = _regridded(run)
             stronger = replace(_stronger(run), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
@@ -146,47 +125,10 @@ def sample_design(
             _log.info("Sampling again. %s", _complaint(run))
             prepared, settings = _refitted(prepared, run.free), stronger
             run.recorders.clear()
-    fit = _pack(run, grid_error if prepared is not run.prepared or grid_error > 1 else 0.0)
+    fit = run_to_fit(run, grid_holds=grid_error < 1)
     fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
     fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
     return fit
-
-
-def _run(
-    prepared: Prepared,
-    settings: Settings,
-    rng: np.random.Generator,
-    keep_deviations: bool,
-    progress: bool,
-) -> Run:
-    plan, dense = prepared.plan, len(prepared.basis)
-    densities = [
-        Density(plan, centre=prepared.mode[:dense], basis=prepared.basis)
-        for _ in range(settings.chains)
-    ]
-    recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
-    with progress_bar("Sampling", progress) as advance:
-        statistics = _sampler(settings.backend)(densities[0], recorders, settings, rng, advance)
-    free = np.array([recorder.parameters for recorder in recorders])
-    free[..., :dense] = prepared.mode[:dense] + free[..., :dense] @ prepared.basis.T
-    outputs = Density(plan).reported(free)
-    values = report(plan.design, outputs)
-    diagnostics = diagnose(np.concatenate(list(values.values()), -1), statistics)
-    factor = reporting_factor(plan.design, outputs)
-    log_prior = {
-        b.name: outputs[f"{key}_log_prior"][..., 0]
-        for key, b in plan.blocks.items()
-        if b.prior and len(b.start)
-    }
-    return Run(
-        prepared, settings, recorders, statistics, free, values, factor, log_prior, diagnostics
-    )
-
-
-def _sampler(backend: str) -> Any:
-    """Each takes seconds to import, so only the one in use is."""
-    module = {"numba": "chains", "jax": "numpyro_chains"}[backend]
-    return import_module(f"lirt_bayes.inference.{module}").run_chains
 
 
 def _complaint(run: Run) -> str:
@@ -235,76 +177,3 @@ def _refitted(prepared: Prepared, free: np.ndarray) -> Prepared:
     covariance = weight * np.cov(draws.T) + (1 - weight) * prepared.basis @ prepared.basis.T
     mode = np.append(draws.mean(0), prepared.mode[dense:])
     return replace(prepared, mode=mode, basis=whitening(np.linalg.inv(covariance), least=1e-3))
-
-
-def _pack(run: Run, grid_error: float) -> Fit:
-    plan, grid = run.prepared.plan, run.prepared.grid
-    design = plan.design
-    labels = labels_for(design, run.values)
-    verdict = judge(run.diagnostics, labels)
-    if grid_error:
-        problem = "No grid was accurate over the whole posterior. Sample with integrate=False."
-        verdict = replace(verdict, problems=(*verdict.problems, problem))
-    posterior, by_draw = posterior_dataset(labels, run.values), ("chain", "draw")
-    coords = {name: posterior[name] for name in by_draw}
-    groups = {
-        "posterior": posterior,
-        "sample_stats": xr.Dataset({k: (by_draw, v) for k, v in run.statistics.items()}, coords),
-        "log_prior": xr.Dataset({k: (by_draw, v) for k, v in run.log_prior.items()}, coords),
-        "diagnostics": xr.Dataset(
-            {k: ("row", v.to_numpy()) for k, v in run.diagnostics.table.items()}
-        ),
-    }
-    if not plan.integrated:
-        groups |= _latent_groups(run)
-    info: dict[str, Any] = run.diagnostics.figures() | {"priors": _priors(plan)}
-    info["remarks"] = [
-        f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts
-    ]
-    if grid:
-        info["grid"] = asdict(grid)
-    fit = Fit(
-        design.spec, design.data, "nuts", labels, xr.DataTree.from_dict(groups), verdict, info
-    )
-    return with_design(fit, design)
-
-
-def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
-    """Trait draws, and what conditional DIC and CPO need of the deviations."""
-    design, recorders = run.prepared.plan.design, run.recorders
-    shape, count = run.factor.shape[:2], run.factor.size
-
-    def stacked(name: str) -> np.ndarray:
-        draws = np.array([recorder.__dict__.pop(name) for recorder in recorders])
-        return np.multiply(draws, run.factor, out=draws, casting="same_kind")
-
-    trait = stacked("trait").reshape(*shape, *design.data.seen.shape)
-    latent = xr.Dataset({"trait": (("chain", "draw", "person", "time"), trait)})
-    if recorders[0].deviation.size:
-        latent["deviation"] = ("chain", "draw", "rating"), stacked("deviation")
-    log_cpo = np.empty(len(design.data))
-    log_cpo[response_order(design)] = -np.log(
-        sum(r.inverse_likelihood_sum for r in recorders) / count
-    )
-    conditional = {
-        "deviance": (("chain", "draw"), np.array([recorder.deviance for recorder in recorders])),
-        "log_cpo": ("response", log_cpo),
-        "location": ("rating", sum(r.location_sum for r in recorders) / count),
-    }
-    return {"latent": latent, "conditional": xr.Dataset(conditional)}
-
-
-def _priors(plan: Plan) -> dict[str, str]:
-    priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
-    widened = " x sqrt(1 + 1/slope^2)" + " x max(1, steps/6)" * bool(
-        plan.design.items.top.max() > 6
-    )
-    if "threshold" not in plan.design.spec.priors:
-        priors |= {
-            name: priors[name] + widened
-            for name in ("threshold", "step")
-            if name in priors and name not in plan.design.spec.priors
-        }
-        if "threshold" in priors:
-            priors["threshold"] += ", about the respondents' mean"
-    return priors

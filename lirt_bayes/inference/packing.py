@@ -2,9 +2,10 @@
 
 import warnings
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
+import xarray as xr
 
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import label_table
@@ -12,6 +13,7 @@ from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import ConvergenceWarning
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.values import Values, parameter_labels, stack_labels
+from lirt_bayes.results.verdict import Verdict
 
 _LIBRARIES = ("lirt-bayes", "pymc", "pytensor", "nutpie", "numba", "numpy", "arviz")
 
@@ -33,8 +35,18 @@ def common_info(plan: Plan, compile_seconds: float, fit_seconds: float) -> dict[
     }
 
 
-def with_design(fit: Fit, design: Design) -> Fit:
-    """The fit, spared from working its design out again."""
+def make_fit(
+    design: Design,
+    method: Literal["nuts", "mml"],
+    labels: pd.DataFrame,
+    groups: dict[str, xr.Dataset],
+    verdict: Verdict,
+    info: dict[str, Any],
+) -> Fit:
+    fit = Fit(
+        design.spec, design.data, method, labels, xr.DataTree.from_dict(groups), verdict, info
+    )
+    # This spares the fit from working its design out again.
     fit.__dict__["design"] = design
     return fit
 

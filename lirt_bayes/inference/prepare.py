@@ -62,10 +62,9 @@ def _with_grid(plan: Plan, rng: np.random.Generator) -> Prepared:
     around[:, : len(basis)] += 1.2 * rng.standard_normal((len(around), len(basis))) @ basis.T
     # Steep items and high correlations need the finest grids, so look at those tails on purpose.
     for point, key in zip(around, ("slope", "correlation"), strict=False):
-        covariance = basis[plan.slices[key]].sum(0) @ basis.T
-        point[: len(basis)] = x[: len(basis)] + 2.5 * covariance / max(
-            np.linalg.norm(basis[plan.slices[key]].sum(0)), 1e-9
-        )
+        direction = basis[plan.slices[key]].sum(0)
+        direction /= max(np.linalg.norm(direction), 1e-9)
+        point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
     grid = refine(plan, grid, list(around), GRID_TOLERANCE)[0]
     return Prepared(plan.updated(grid=grid.points), x, basis, grid)
 
@@ -122,10 +121,8 @@ def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.
         raters.drift_map.power(2).T @ by_seat(about_deviation),
         by_seat(2 * (variance * about_deviation) ** 2)[: len(outputs["severity_sd"])],
     )
-    x, arrays = (
-        x.copy(),
-        {f"{key}_information": new for key, new in zip(POOLED, found, strict=True)},
-    )
+    x = x.copy()
+    arrays = {f"{key}_information": new for key, new in zip(POOLED, found, strict=True)}
     for key, (name, new) in zip(POOLED, arrays.items(), strict=True):
         squared = outputs[f"{key}_spread"].sum() ** 2
         x[plan.slices[key]] *= np.sqrt((1 + squared * new) / (1 + squared * plan.arrays[name]))

@@ -95,11 +95,9 @@ def pull_scaled_factors(
     """The gradient by partial correlations and SDs. Overwrites `d_factor`."""
     count, size, lags = partial.shape
     d_partial, d_sd = np.zeros((count, size, lags)), np.zeros((count, size))
-    factor, history, d_back = (
-        np.zeros((size, size)),
-        _history(size, lags),
-        np.zeros((lags + 1, size)),
-    )
+    factor = np.zeros((size, size))
+    history = _history(size, lags)
+    d_back = np.zeros((lags + 1, size))
     for i in range(count):
         _lattice(partial[i], factor, history)
         for t in range(size):

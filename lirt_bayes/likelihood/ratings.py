@@ -63,11 +63,9 @@ def shaped(
     effect_partial: np.ndarray,
     structure: Structure,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    times, lags, terms = (
-        np.int64(structure.shape[0]),
-        np.int64(structure.shape[1]),
-        np.int64(structure.shape[2]),
-    )
+    times = np.int64(structure.shape[0])
+    lags = np.int64(structure.shape[1])
+    terms = np.int64(structure.shape[2])
     kinds, sets = len(sd) // times, len(effect_sd) // (terms or 1)
     return (
         sd.reshape((kinds, times)),
@@ -105,11 +103,9 @@ def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
     probe, work = data.probe, workspace(len(eta))
     values, fitted = np.zeros((2, len(probe))), np.zeros((len(probe) // 3, 3))
     for v in range(len(alpha)):
-        own, start, stop = (
-            eta[data.first[v] + v : data.first[v + 1] + v + 1],
-            data.probe_start[v],
-            data.probe_start[v + 1],
-        )
+        own = eta[data.first[v] + v : data.first[v + 1] + v + 1]
+        start = data.probe_start[v]
+        stop = data.probe_start[v + 1]
         at = slice(3 * start, 3 * stop)
         normalise(alpha[v], own, probe[at], values[0][at], values[1][at], own[:0], own[:0], work)
         for p in range(start, stop):

@@ -103,20 +103,16 @@ def _pull_guide(
             d_fitted[p, 2] += d_pull * data.site_score[entry]
     weight = values[2]
     for v in range(len(alpha)):
-        own, start, stop = (
-            slice(data.first[v] + v, data.first[v + 1] + v + 1),
-            data.probe_start[v],
-            data.probe_start[v + 1],
-        )
+        own = slice(data.first[v] + v, data.first[v + 1] + v + 1)
+        start = data.probe_start[v]
+        stop = data.probe_start[v + 1]
         for p in range(start, stop):
             anchor, width = probe[3 * p + 1], probe[3 * p + 2] - probe[3 * p + 1]
             bend = (d_fitted[p, INFO] + d_fitted[p, PULL] * anchor) / width**2
             tilt = d_fitted[p, PULL] / (2 * width)
-            weight[3 * p], weight[3 * p + 1], weight[3 * p + 2] = (
-                bend + tilt,
-                -2 * bend,
-                bend - tilt,
-            )
+            weight[3 * p] = bend + tilt
+            weight[3 * p + 1] = -2 * bend
+            weight[3 * p + 2] = bend - tilt
             d_alpha[v] += d_fitted[p, 2]
         at = slice(3 * start, 3 * stop)
         normalise(

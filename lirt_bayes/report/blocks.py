@@ -2,8 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterable
-from importlib.resources import files
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import jinja2
@@ -70,47 +69,44 @@ def picture(figure: Figure, caption: str) -> Block:
     }
 
 
-def table(frame: pd.DataFrame, caption: str, digits: int = 3) -> Block:
-    """Empty columns are left out, and so is a table without rows."""
+def table(frame: pd.DataFrame, caption: str, digits: int = 3, verbatim: Collection = ()) -> Block:
+    """Empty columns are left out. Headings are made from column names, except `verbatim` ones."""
     if len(frame) > MOST_ROWS:
         caption += f" The first {MOST_ROWS:,} of {len(frame):,} rows are shown."
     frame = frame.head(MOST_ROWS)
     numeric = set(frame.select_dtypes("number"))
     cells = {
-        name: [
-            ""
-            if pd.isna(value) or (value is False and name == "flagged")
-            else number(value, str(name), digits)
-            if name in numeric
-            else {"True": "yes", "False": "no"}[str(value)]
-            if isinstance(value, bool)
-            else str(value)
-            for value in values.tolist()
-        ]
+        name: [_cell(value, name, digits if name in numeric else None) for value in values.tolist()]
         for name, values in frame.items()
     }
     cells = {name: column for name, column in cells.items() if any(column)}
-    heads = [
-        _HEADS.get(name, name.replace("_", " ").capitalize()) if isinstance(name, str) else name
-        for name in cells
-    ]
-    block = {
+    if not cells:
+        return {"kind": "nothing"}
+    return {
         "kind": "table",
         "text": caption,
-        "heads": heads,
+        "heads": [
+            name if name in verbatim else _HEADS.get(name, name.replace("_", " ").capitalize())
+            for name in cells
+        ],
         "numeric": [name in numeric for name in cells],
+        "rows": list(zip(*cells.values(), strict=True)),
     }
-    return (
-        block | {"rows": list(zip(*cells.values(), strict=True))} if cells else {"kind": "nothing"}
-    )
+
+
+def _cell(value: Any, column: object, digits: int | None) -> str:
+    if pd.isna(value) or (column == "flagged" and not value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return str(value) if digits is None else number(value, str(column), digits)
 
 
 def page(title: str, subtitle: str, sections: dict[str, list[Block]]) -> str:
-    template = jinja2.Template(
-        files(__package__).joinpath("page.html").read_text("utf-8"),
-        autoescape=True,
-        trim_blocks=True,
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
+    template = environment.get_template("page.html")
     return template.render(
         title=title, subtitle=subtitle, sections={k: v for k, v in sections.items() if v}
     )

@@ -49,10 +49,8 @@ def panels(
     """
     columns = min(columns, len(titles))
     columns = 3 if columns == 4 and len(titles) in (5, 6, 9) else columns
-    rows, longest = (
-        -(-len(titles) // columns),
-        max((len(text(label)) for label, _ in legend), default=0),
-    )
+    rows = -(-len(titles) // columns)
+    longest = max((len(text(label)) for label, _ in legend), default=0)
     across = int(WIDTH / (0.6 + 0.065 * longest))
     lines = -(-len(legend) // across)
     bottom, gap = 0.55 + 0.2 * lines, 0.5

@@ -32,6 +32,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     kinds = list(
         dict.fromkeys(names[v] for v in np.flatnonzero(split & np.isin(versions.item, chosen)))
     )
+    kinds.sort(key=lambda name: name != "baseline")
     dashes = {name: DASHES[i % len(DASHES)] for i, name in enumerate(kinds)}
     scales, colours = {data.categories[i] for i in chosen}, shades(data.top[chosen].max() + 1)
     codes = next(iter(scales)) if len(scales) == 1 else [f"score {k}" for k in range(len(colours))]
@@ -89,10 +90,8 @@ def item_means(
 ) -> Figure:
     """Each item's mean by sum score, over the range that the model predicts."""
     checks = as_checks(fit)
-    table, names = (
-        checks.item_means(time),
-        [checks.fit.data.items[i] for i in _chosen(checks.fit, items)],
-    )
+    table = checks.item_means(time)
+    names = [checks.fit.data.items[i] for i in _chosen(checks.fit, items)]
     band = {"color": COLOURS[0], "lw": 7}
     legend = [
         ("Observed", {"color": "black", "marker": "o", "ms": 3}),

@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lirt_bayes.analysis.criteria import require_draws
-from lirt_bayes.design.labels import describe
+from lirt_bayes.design.labels import full_names
 from lirt_bayes.report.canvas import COLOURS, GREY, panels, shades, text
 from lirt_bayes.results.fit import Fit
 
@@ -14,10 +14,7 @@ def traces(fit: Fit, count: int = 4) -> Figure:
     """The chains of the parameters with the fewest effective draws, one of each kind first."""
     table = require_draws(fit, "A trace plot").parameters().dropna(subset="ess").sort_values("ess")
     table = table.iloc[np.argsort(table.groupby("parameter").cumcount(), kind="stable")].head(count)
-    titles = [
-        f"{name} ({label})" if label else name
-        for name, label in zip(table.parameter, describe(table), strict=True)
-    ]
+    titles = full_names(table)
     chains = fit.matrix.reshape(fit.info["chains"], fit.info["draws"], -1)
     legend = [(f"Chain {i + 1}", {"color": colour}) for i, colour in enumerate(shades(len(chains)))]
     figure, axes = panels(titles, "Draw", "Value", columns=2, height=0.9, legend=legend)
@@ -36,15 +33,13 @@ def comparison(table: pd.DataFrame) -> Figure:
     ]
     criterion, rank = table.criterion.iloc[0], -np.arange(len(table))
     if "dse" in table:
-        gap, label = (
-            table.elpd_diff,
-            f"Difference in elpd ({criterion.upper()}), with two standard errors; higher is better",
+        gap = table.elpd_diff
+        label = (
+            f"Difference in elpd ({criterion.upper()}), with two standard errors; higher is better"
         )
     else:
-        gap, label = (
-            table[criterion] - table[criterion].min(),
-            f"Difference in {criterion.upper()}; lower is better",
-        )
+        gap = table[criterion] - table[criterion].min()
+        label = f"Difference in {criterion.upper()}; lower is better"
     figure, (panel,) = panels(
         [""], label, "", height=0.28 * len(table) + 0.3, left=0.3 + 0.07 * max(map(len, names))
     )

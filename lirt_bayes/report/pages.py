@@ -71,13 +71,11 @@ def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) 
                 "Responses by item, occasion and category, with each "
                 "item's correlation with the rest.",
                 2,
+                verbatim=data.categories[0],
             ),
         ],
         "Model": [
-            *(
-                {"kind": "equation", "equation": equation, "text": words}
-                for equation, words in prose.equations(fit)
-            ),
+            {"kind": "equations", "spec": fit.spec, "data": data},
             table(priors, "Priors."),
             bullets(text.assumptions(fit.spec, data, fit.info)),
         ],

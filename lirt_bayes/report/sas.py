@@ -108,17 +108,13 @@ def _five_columns(names: object, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _person_parameters(fit: Fit) -> pd.DataFrame:
-    found, table, times = (
-        scores(fit, method="ml", progress=False),
-        fit.data.persons.copy(),
-        fit.data.n_times,
-    )
+    found = scores(fit, method="ml", progress=False)
+    table = fit.data.persons.copy()
+    times = fit.data.n_times
     for t in range(times):
         own, suffix = found.iloc[t::times], str(t + 1) * (times > 1)
-        table[f"theta{suffix}"], table[f"se_theta{suffix}"] = (
-            own.estimate.to_numpy(),
-            own.se.to_numpy(),
-        )
+        table[f"theta{suffix}"] = own.estimate.to_numpy()
+        table[f"se_theta{suffix}"] = own.se.to_numpy()
         if t:
             table["delta"], table["se_delta"] = own.change.to_numpy(), own.change_se.to_numpy()
     return table

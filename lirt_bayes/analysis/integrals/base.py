@@ -1,0 +1,59 @@
+"""What both ways of integrating provide."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from lirt_bayes.design.design import Design
+from lirt_bayes.inference.machine import Advance
+from lirt_bayes.results.implied import Implied, one_draw
+from lirt_bayes.results.values import Values
+
+# Trait draws are handed over in blocks of about this many numbers, which bounds memory.
+BLOCK = 4_000_000
+type Blocks = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+type States = Iterator[tuple[Values, np.ndarray, np.ndarray]]
+
+
+class Integral:
+    """Integration over each person's latent variables, at each of some parameter draws."""
+
+    def __init__(self, design: Design, draws: Values) -> None:
+        self.design, self.draws, self.implied = design, draws, Implied(design)
+        self.count = len(draws["discrimination"])
+        # The likely error in a sum over persons, once `log_likelihood` has run.
+        self.error = 0.0
+
+    def log_likelihood(self, advance: Advance = lambda share: None) -> np.ndarray:
+        """Draws x persons."""
+        raise NotImplementedError
+
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
+        """Blocks of (persons, their rows, array of row x trait draw x occasion).
+
+        There are `each` trait draws for every parameter draw. Persons may share a row, and
+        rows may share their quantiles unless they are `unlinked`.
+        """
+        raise NotImplementedError
+
+    def states(self, rng: np.random.Generator) -> States:
+        """Each parameter draw, with one draw of the flattened traits and of the locations."""
+        data = self.design.data
+        visit, condition = data.visit[data.rating_start], self.design.raters.condition
+        traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1).astype(float)
+        for values, trait in zip(self.spread_out(self.count), traits, strict=True):
+            yield values, trait, trait[visit] - self.implied.offset(values)[condition]
+
+    def spread_out(self, count: int) -> list[Values]:
+        rows = np.linspace(0, self.count - 1, min(count, self.count)).astype(int)
+        return [one_draw(self.draws, i) for i in rows]
+
+
+def trait_array(
+    source: Integral, each: int, rng: np.random.Generator, unlinked: bool = False
+) -> np.ndarray:
+    """All of `source.traits` at once, as draws x persons x occasions."""
+    found = np.empty((each * source.count, *source.design.data.seen.shape), np.float32)
+    for persons, rows, block in source.traits(each, rng, unlinked):
+        found[:, persons] = block[rows].swapaxes(0, 1)
+    return found

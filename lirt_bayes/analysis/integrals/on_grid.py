@@ -1,0 +1,94 @@
+"""Integration by quadrature, where the trait is a Markov chain."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import ndtri
+
+from lirt_bayes.analysis.integrals.base import BLOCK, Blocks, Integral
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.patterns import group_patterns, some_families
+from lirt_bayes.design.plan import flat
+from lirt_bayes.inference.grid import (
+    Grid,
+    kernel_arguments,
+    pattern_log_likelihood,
+    patterns_on,
+    refine_at,
+)
+from lirt_bayes.inference.machine import Advance, in_threads
+from lirt_bayes.likelihood.marginal import Patterns
+from lirt_bayes.likelihood.smoothing import draw_on_grid
+from lirt_bayes.results.implied import one_draw
+from lirt_bayes.results.values import Values
+
+
+class OnGrid(Integral):
+    def __init__(self, design: Design, draws: Values, grid: Grid | None) -> None:
+        super().__init__(design, draws)
+        self.cells = group_patterns(design)
+        self.arrays = flat(self.cells.arrays | {"first": design.items.first})
+        self.grid = grid or Grid(reach=6.0)
+        tolerance = 1e-3 * design.data.n_persons if grid else 0.005
+        for values in self.spread_out(12):
+            self.grid, error = refine_at(self.arrays, self.grid, self.arguments(values), tolerance)
+            self.error = max(self.error, error)
+
+    def arguments(self, values: Values) -> Values:
+        means, cells = self.design.means, self.cells
+        mean = self.implied.mean(values)
+        sd = self.implied.sd(values)[self.design.covariance.kind[means.member]]
+        centre, at = means.stratum_average(mean), (cells.cell_stratum, cells.cell_time)
+        return {
+            "alpha": values["discrimination"],
+            "beta": values["threshold"],
+            "location": centre[at] - self.implied.offset(values)[cells.cell_condition],
+            "scale": means.stratum_average(sd)[at],
+            "shift": (mean - centre[means.stratum]) / sd,
+            "correlation": values.get("correlation", np.zeros(0)),
+            "mean": mean,
+            "sd": sd,
+        }
+
+    def log_likelihood(self, advance: Advance = lambda share: None) -> np.ndarray:
+        patterns = patterns_on(self.arrays, self.grid)
+        found = np.empty((self.count, self.design.data.n_persons))
+
+        def fill(i: int) -> None:
+            found[i] = pattern_log_likelihood(patterns, self.arguments(one_draw(self.draws, i)))[
+                self.cells.of_person
+            ]
+            advance(i / self.count)
+
+        in_threads(fill, range(self.count))
+        return found
+
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
+        from scipy.stats import qmc
+
+        times, total = self.design.data.n_times, each * self.count
+        sobol = qmc.Sobol(times, rng=rng).random_base2(int(np.ceil(np.log2(total))))
+        uniform = (sobol[:total] + 2.0**-31).reshape(self.count, each, times)
+        turn = rng.random(times) * unlinked
+        # A draw is spread over its node's cell, which on a finer grid adds no visible variance.
+        grid = self.grid.finer(3 if self.grid.nodes < 500 else 1.5)
+        tasks = list(zip(map(self.arguments, self.spread_out(self.count)), uniform, strict=True))
+        for families in some_families(self.arrays, BLOCK // (total * times) + 1):
+            part, pattern = patterns_on(self.arrays | families, grid), self.cells.of_person
+            persons = np.flatnonzero(
+                (pattern >= part.family_start[0]) & (pattern < part.family_start[-1])
+            )
+            draws = in_threads(partial(_draw, part, turn), tasks)
+            yield persons, pattern[persons] - part.family_start[0], np.hstack(draws)
+
+
+def _draw(patterns: Patterns, turn: np.ndarray, task: tuple[Values, np.ndarray]) -> np.ndarray:
+    """Traits by pattern. After a person's last occasion they follow the Markov chain alone."""
+    given, uniform = task
+    population = np.repeat(patterns.family_population, np.diff(patterns.family_start))
+    z = draw_on_grid(*kernel_arguments(given), patterns, uniform, turn)
+    z -= given["shift"][population, None]
+    for t, rho in enumerate(given["correlation"], 1):
+        onward = rho * z[..., t - 1] + np.sqrt(1 - rho**2) * ndtri(uniform[:, t])
+        z[..., t] = np.where(np.isnan(z[..., t]), onward, z[..., t])
+    return given["mean"][population, None] + given["sd"][population, None] * z
