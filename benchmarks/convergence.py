@@ -1,6 +1,6 @@
 """Default settings on every model of both papers, and on awkward real data.
 
-    python benchmarks/convergence.py [sleep] [paper2] [raters] [waves]
+    python benchmarks/convergence.py [sleep] [paper2] [immer] [skating] [anxiety] [smocc]
 
 The fits are saved under out/convergence.
 """
@@ -49,12 +49,15 @@ def paper2():
     show("M1_raters_alike", spec, lb.simulate(spec, published.m1_design(), alike, seed=1))
 
 
-def raters():
+def immer():
     show(
         "immer",
         G(),
         lb.read_responses(DATA / "immer01a.csv", person="idstud", rater="rater", facets="type"),
     )
+
+
+def skating():
     table = pd.read_csv(DATA / "skating.csv")
     # Each competition is a stage of its season: Grand Prix, Final, continental or World
     # championships.
@@ -78,7 +81,7 @@ def raters():
     show("skating", G(), data)
 
 
-def waves():
+def anxiety():
     reverse = [
         "calm",
         "secure",
@@ -102,6 +105,9 @@ def waves():
             unidentified="drop",
         )
         show(f"sai_{study}", L(), data)
+
+
+def smocc():
     table = pd.read_csv(DATA / "smocc.csv")
     shared = {
         "person": "subjid",
@@ -122,4 +128,4 @@ def waves():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lb.ConvergenceWarning)
-    sections([sleep, paper2, raters, waves])
+    sections([sleep, paper2, immer, skating, anxiety, smocc])
