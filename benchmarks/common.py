@@ -18,7 +18,7 @@ DATA, YARDSTICK = SHARED / "data", SHARED / "yardstick"
 COMMAND = Path(sys.executable).with_name("lirt-bayes")
 
 
-def run(*arguments, environment=None, status=0):
+def run(*arguments, environment=None, status=(0,)):
     """Wall seconds, peak memory in GB, and the output of a command."""
     variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {})
     with tempfile.TemporaryFile("w+") as output:
@@ -30,7 +30,7 @@ def run(*arguments, environment=None, status=0):
         seconds = time.perf_counter() - start
         output.seek(0)
         text = output.read()
-    if os.waitstatus_to_exitcode(ended) != status:
+    if os.waitstatus_to_exitcode(ended) not in status:
         sys.exit(f"{arguments} failed:\n{text}")
     return seconds, usage.ru_maxrss / 2**20, text
 

@@ -160,7 +160,7 @@ def limits():
                 pd.DataFrame(np.ones((20, 200_000), int)).to_csv("t.csv")
             else:
                 table.assign(**{kind: count}).to_csv("t.csv", index=False)
-            seconds, peak, text = run(COMMAND, "check", "t.csv", "--model", "m.toml", status=2)
+            seconds, peak, text = run(COMMAND, "check", "t.csv", "--model", "m.toml", status=(2,))
             print(f"{seconds:.1f} s, {peak:.2f} GB: {text.strip()}", flush=True)
 
 

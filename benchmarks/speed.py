@@ -1,6 +1,6 @@
 """The package beside the yardstick, in one run on an otherwise idle machine.
 
-python benchmarks/speed.py [sleep] [m1] [large]
+python benchmarks/speed.py [sleep] [mml] [m1] [large]
 """
 
 import json
@@ -35,6 +35,7 @@ def fit(data, model, *options, cold=False):
             f"{folder}/fit",
             *options,
             environment=empty,
+            status=(0, 3),
         )
         return (
             seconds,
@@ -45,9 +46,9 @@ def fit(data, model, *options, cold=False):
 
 
 def efficiency(data, model, draws):
-    """ESS per second: the median over the seeds, and the range in words."""
+    """ESS per second: the median over the seeds, and the range. Unconverged runs count as 0."""
     summaries = [fit(data, model, "--draws", draws, "--seed", seed)[2] for seed in SEEDS]
-    rates = [summary["min_ess_bulk"] / summary["seconds"]["fit"] for summary in summaries]
+    rates = [s["converged"] * s["min_ess_bulk"] / s["seconds"]["fit"] for s in summaries]
     return np.median(rates), f"{min(rates):.0f} to {max(rates):.0f}"
 
 
@@ -71,7 +72,6 @@ def analysis(found):
 def sleep():
     data = DATA / "cosdata.csv"
     stan = peer(sys.executable, YARDSTICK / "run_stan.py", "longitudinal_marginal", data, 500, 2000)
-    mirt = peer("Rscript", YARDSTICK / "run_mml.R", "sleep", data)["seconds"]
     whole = stan["compile_s"] + stan["sample_s"]
     fit(data, "longitudinal", "--method", "mml")
     rate, spread = efficiency(data, "longitudinal", 2000)
@@ -79,7 +79,13 @@ def sleep():
     for what, cold, target in (("NUTS command", False, 5), ("The same with empty caches", True, 2)):
         seconds, memory, _, found = fit(data, "longitudinal", "--seed", 1, cold=cold)
         show(f"{what} against Stan, s", seconds, whole, whole / seconds, target, f"{memory:.2f} GB")
-    seconds, memory, *_ = fit(data, "longitudinal", "--method", "mml")
+    analysis(found)
+
+
+def mml():
+    data = DATA / "cosdata.csv"
+    mirt = peer("Rscript", YARDSTICK / "run_mml.R", "sleep", data)["seconds"]
+    seconds, memory, *_ = [fit(data, "longitudinal", "--method", "mml") for _ in range(2)][-1]
     show("MML command against mirt, s", seconds, mirt, mirt / seconds, 30, f"{memory:.2f} GB")
     with tempfile.TemporaryDirectory() as folder:
         line = (
@@ -94,7 +100,6 @@ def sleep():
         )
         seconds = [run(*line)[0] for _ in range(2)][-1]
     show("Screen command against mirt's one fit, s", seconds, mirt, mirt / seconds, 20)
-    analysis(found)
     print(
         f"check: "
         f"{run(COMMAND, 'check', data, '--model', ROOT / 'models/longitudinal.toml')[0]:.2f} s "
@@ -117,6 +122,7 @@ def m1():
             3000,
         )
     stan = peer(sys.executable, YARDSTICK / "run_stan.py", "facets_growth", data, 500, 1000)
+    print(f"Plain PyMC: {plain['ess_per_s']} ESS/s. Stan: {stan['ess_per_s']} ESS/s.", flush=True)
     fit(data, "M1")
     for name, other, draws, target in (("plain PyMC", plain, 3000, 10), ("Stan", stan, 1000, 100)):
         rate, spread = efficiency(data, "M1", draws)
@@ -169,4 +175,4 @@ def large():
 
 
 if __name__ == "__main__":
-    sections([sleep, m1, large])
+    sections([sleep, mml, m1, large])

@@ -12,6 +12,7 @@ from lirt_bayes.errors import listing
 from lirt_bayes.spec.models import Spec
 
 LOW_CORRELATION = 0.1
+UNUSED = "Nobody used the categories"
 # Correlations are read from at most this many table cells.
 _MOST_CELLS = 300_000
 
@@ -200,8 +201,7 @@ def _item_warnings(
         f"{listing(np.array(data.items)[opposed], 20)}. {remedy}" * bool(opposed.any()),
         f"These items correlate little or negatively with the rest: {listing(weak, 20)}. {remedy}"
         * bool(weak),
-        f"Nobody used the categories {'; '.join(unused[:6])}{' and more' * (len(unused) > 6)}."
-        * bool(unused),
+        f"{UNUSED} {'; '.join(unused[:6])}{' and more' * (len(unused) > 6)}." * bool(unused),
     ]
     return list(filter(None, found))
 

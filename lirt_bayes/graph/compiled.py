@@ -6,6 +6,7 @@ without the interpreter lock, and nutpie can call it directly.
 """
 
 import ctypes
+import gc
 import hashlib
 import logging
 import subprocess
@@ -28,6 +29,7 @@ from numba.extending import intrinsic, overload
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.linking import KERNELS, Kernel
 from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, source_hash
+from lirt_bayes.likelihood.marginal import BLOCK
 
 # Each list starts with the parameter arguments of its route's kernel.
 _BOTH = ("origin", "threshold", "coefficient", "sd", "effect")
@@ -89,6 +91,10 @@ class Density:
         self._sizes = np.zeros(len(self.names), np.int64)
         self._output_table = self.table.copy()
         self._output_table[_SIZES] = self._sizes.ctypes.data, len(self._sizes)
+        if plan.integrated:
+            # The named quantities do not need the likelihood, so leave its kernel nothing to do.
+            for name, length in (("family_start", 1), ("grid", BLOCK)):
+                self._output_table[_ARRAYS + sorted(plan.arrays).index(name), 1] = length
         self._point = plan.start
         self._run(self._point, np.zeros(0), self._output_table)
         self._ends = [0, *np.cumsum(self._sizes).tolist()]
@@ -171,10 +177,13 @@ def _compile(plan: Plan, key: str) -> Any:
     until_compiled = ExitStack()
 
     @cache
-    def graph() -> tuple[Any, Any]:
+    def graph() -> Any:
         from pytensor.compile.compilelock import lock_ctx
 
         _log.info("Compiling. This happens once, and takes about half a minute.")
+        # Compiling makes millions of objects, and collecting among them only adds seconds.
+        gc.disable()
+        until_compiled.callback(gc.enable)
         # The pieces of all graphs share cache files, which two runs must not write at once.
         until_compiled.enter_context(lock_ctx(timeout=900))
         # The kernel can compile on another core meanwhile, and reach this process by the cache.
@@ -182,13 +191,13 @@ def _compile(plan: Plan, key: str) -> Any:
         until_compiled.enter_context(
             subprocess.Popen([sys.executable, "-P", "-c", script], stderr=subprocess.DEVNULL)
         )
-        from lirt_bayes.graph.model import jitted_functions
+        from lirt_bayes.graph.model import jitted_function
 
-        return jitted_functions(plan, _output_names(plan))
+        return jitted_function(plan, _output_names(plan))
 
     scope = {"__name__": __name__, "np": np, "carray": numba.carray, "pointer": _pointer}
     scope |= {"put": _put, "transform": _transform, "pull_back": _pull_back}
-    scope |= {"density": _on_demand(lambda: graph()[0]), "report": _on_demand(lambda: graph()[1])}
+    scope["density"] = _on_demand(graph)
     # Named by key, and filed under this module, so that numba caches each in a file of its own.
     exec(compile(_source(plan, f"density_{key}"), __file__, "exec"), scope)
     with until_compiled:
@@ -231,11 +240,11 @@ def {name}(room, z, target, value, table):
     x, at, value[0] = np.empty(bounds[-1]), np.int64(0), np.nan
     transform(centre, basis, carray(z, len(x)), x)
     {"; ".join(f"a{i} = {argument}" for i, argument in enumerate(arguments))}
+    result = density({names})
     if len(sizes):
-        found = report({names})
+        found = result[{len(blocks) + 1}:]
         {"; ".join(f"sizes[{i}] = len(found[{i}]); at = put(found[{i}], out, at)" for i in outputs)}
     else:
-        result = density({names})
         {"; ".join(f"at = put(result[{i + 1}], out, at)" for i in blocks)}
         value[0] = result[0].item()
     return pull_back(len(centre) * (len(sizes) == 0), basis, value[0], out, x)

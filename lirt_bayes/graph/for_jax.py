@@ -14,7 +14,7 @@ from jax.scipy.special import logsumexp
 from pytensor.link.jax.dispatch import jax_funcify
 
 from lirt_bayes.design.plan import Plan
-from lirt_bayes.graph.model import jitted_functions
+from lirt_bayes.graph.model import jitted_function
 from lirt_bayes.graph.ops import Affine, LogDensity
 from lirt_bayes.likelihood.marginal import Patterns
 from lirt_bayes.likelihood.ratings import HALF_LOG_2PI, Ratings, Structure
@@ -28,7 +28,7 @@ def jax_density(plan: Plan) -> Callable[[Array], tuple[Array, Array]]:
     with warnings.catch_warnings():
         # The checks that JAX leaves out are on shapes, which the plan guarantees.
         warnings.filterwarnings("ignore", "Skipping Assert")
-        graph = jitted_functions(plan, ("alpha",), "JAX")[0]
+        graph = jitted_function(plan, (), "JAX")
 
     def density(x: Array) -> tuple[Array, Array]:
         blocks = (x[part] for part in plan.slices.values())

@@ -1,4 +1,4 @@
-"""A plan as a `pm.Model`, and as the PyTensor functions that inference compiles."""
+"""A plan as a `pm.Model`, and as the PyTensor function that inference compiles."""
 
 from typing import Any
 
@@ -47,18 +47,18 @@ def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
     return model
 
 
-def jitted_functions(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") -> tuple[Any, Any]:
-    """Two numba or JAX functions of every block, every array by name, and a weight for the prior.
+def jitted_function(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") -> Any:
+    """A numba or JAX function of every block, every array by name, and a weight for the prior.
 
-    The first gives the model's log density and its gradient by block, and the second the
-    quantities in `names`. A weight of 0 leaves the likelihood, with no prior and no Jacobian.
+    It gives the model's log density, its gradient by block, and the quantities in `names`.
+    A weight of 0 leaves the likelihood, with no prior and no Jacobian.
     """
     model, parts, outputs = _assemble(plan, generic=True)
     weight = pt.dscalar("weight")
     values = [model.rvs_to_values[parts.variables[key]] for key in plan.blocks]
     density = model.potentiallogp + weight * model.varlogp
     for key, variable in parts.variables.items():
-        if plan.blocks[key].prior:
+        if f"{key}_log_prior" in names:
             outputs[f"{key}_log_prior"] = model.logp(variable, jacobian=False)[None]
     reported = model.replace_rvs_by_values([outputs[name] for name in names])
     arrays = {parts[name]: parts[name].type(name) for name in sorted(plan.arrays)}
@@ -66,16 +66,13 @@ def jitted_functions(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") ->
     rewrites = ["canonicalize", "stabilize", "local_remove_check_parameter"]
     density, *reported = pytensor.graph.rewrite_graph([density, *reported], include=rewrites)
 
-    def jitted(results: list[Tensor]) -> Any:
-        inputs = [*values, *arrays.values(), weight]
-        function = pytensor.function(inputs, results, mode=mode, on_unused_input="ignore")
-        if mode == "JAX":
-            from pytensor.link.jax.dispatch import jax_funcify
+    inputs, results = [*values, *arrays.values(), weight], [density, *pt.grad(density, values)]
+    function = pytensor.function(inputs, results + reported, mode=mode, on_unused_input="ignore")
+    if mode == "JAX":
+        from pytensor.link.jax.dispatch import jax_funcify
 
-            return jax_funcify(function.maker.fgraph)
-        return numba_funcify(function.maker.fgraph, load=False).py_func
-
-    return jitted([density, *pt.grad(density, values)]), jitted(reported)
+        return jax_funcify(function.maker.fgraph)
+    return numba_funcify(function.maker.fgraph, load=False).py_func
 
 
 def _assemble(plan: Plan, generic: bool) -> tuple[pm.Model, Parts, dict[str, Tensor]]:

@@ -111,7 +111,9 @@ def sample_design(
     compiling = compile_seconds(plan)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
     # With thousands of latent variables, longer steps gain more than their rejections lose.
-    settings = replace(Settings(target_accept=0.85 if plan.integrated else 0.7), **fixed)
+    # A short run needs more out of each draw, though.
+    brisk = not plan.integrated and fixed.get("draws", Settings.draws) >= Settings.draws
+    settings = replace(Settings(target_accept=0.7 if brisk else 0.85), **fixed)
     rng = np.random.default_rng(seed)
     with single_blas_thread():
         with progress_bar("Preparing", progress) as advance:

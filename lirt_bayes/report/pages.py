@@ -9,7 +9,7 @@ from lirt_bayes.analysis.checks import Checks
 from lirt_bayes.analysis.effects import treatment_effect
 from lirt_bayes.analysis.raters import RaterReport
 from lirt_bayes.analysis.scores import scores
-from lirt_bayes.design.inspection import check_data
+from lirt_bayes.design.inspection import UNUSED, check_data
 from lirt_bayes.errors import listing
 from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
 from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
@@ -42,7 +42,11 @@ def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) 
     compared = data.n_times > 1 and len(fit.design.means.groups) > 1
     effects = treatment_effect(fit) if compared else None
     inspection = check_data(data)
-    flagged = inspection.warnings + checks.findings() + (raters.findings() if raters else [])
+    flagged = (
+        [w for w in inspection.warnings if not w.startswith(UNUSED)]
+        + checks.findings()
+        + (raters.findings() if raters else [])
+    )
     priors = pd.DataFrame(fit.info.get("priors", {}).items(), columns=["parameter", "prior"])
     settings = [
         f"{key} {fit.info[key]}"
