@@ -80,7 +80,10 @@ def test_replaced_priors_take_effect(waves):
     assert (
         fit.draws()["correlation"].max() < 0.5 and fit.info["priors"]["mean"] == "normal(1, 0.01)"
     )
-    assert lb.checks(fit).prior_sensitivity.query("flagged").prior.tolist() == ["mean"]
+    assert lb.checks(fit).prior_sensitivity.query("flagged").prior.tolist() == [
+        "mean",
+        "correlation",
+    ]
 
 
 def test_integrated_and_sampled_traits_give_one_posterior():

@@ -131,7 +131,7 @@ class Checks:
         """For each prior, the parameter that would move most if the prior had twice its weight.
 
         `shift` is in posterior SDs, to first order: the covariance of the parameter with the log
-        prior. It is empty for MML, which has no priors.
+        prior on the unconstrained scale. It is empty for MML, which has no priors.
         """
         rows, fit = [], self.fit
         if fit.method == "nuts":

@@ -56,10 +56,12 @@ def jitted_function(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") -> 
     model, parts, outputs = _assemble(plan, generic=True)
     weight = pt.dscalar("weight")
     values = [model.rvs_to_values[parts.variables[key]] for key in plan.blocks]
-    density = model.potentiallogp + weight * model.varlogp
-    for key, variable in parts.variables.items():
-        if f"{key}_log_prior" in names:
-            outputs[f"{key}_log_prior"] = model.logp(variable, jacobian=False)[None]
+    terms = [term.sum() for term in model.logp(list(parts.variables.values()), sum=False)]
+    density = model.potentiallogp + weight * pt.add(*terms)
+    # With their Jacobians, as the density has them: other forms would be compiled separately.
+    outputs |= {
+        f"{key}_log_prior": term[None] for key, term in zip(parts.variables, terms, strict=True)
+    }
     reported = model.replace_rvs_by_values([outputs[name] for name in names])
     arrays = {parts[name]: parts[name].type(name) for name in sorted(plan.arrays)}
     density, *reported = graph_replace([density, *reported], arrays, strict=False)
