@@ -38,6 +38,14 @@ def waves():
 
 
 @pytest.fixture(scope="session")
+def wide_waves(waves):
+    """`waves` laid out as the sleep data are."""
+    frame = waves.to_frame().rename(columns={"person": "idnr"})
+    named = frame.assign(name=frame["item"] + frame.time.astype(str))
+    return named.pivot(index="idnr", columns="name", values="score")
+
+
+@pytest.fixture(scope="session")
 def waves_nuts(waves):
     return lb.sample(lb.LongitudinalGPCM(), waves, seed=1)
 

@@ -16,13 +16,10 @@ COMMAND = [sys.executable, "-c", "from lirt_bayes.cli import main; main()"]
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys, waves):
+def run(tmp_path, monkeypatch, capsys, wide_waves):
     """Runs a command beside data.csv and model.toml, and returns all that it printed."""
     monkeypatch.chdir(tmp_path)
-    frame = waves.to_frame().rename(columns={"person": "idnr"})
-    frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(
-        index="idnr", columns="name", values="score"
-    ).to_csv("data.csv")
+    wide_waves.to_csv("data.csv")
     (tmp_path / "model.toml").write_text((ROOT / "models/longitudinal.toml").read_text())
 
     def run(line, status=0):

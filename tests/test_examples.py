@@ -43,12 +43,9 @@ def test_two_arm_trial(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
-def test_the_code_in_the_docs(page, monkeypatch, tmp_path, waves):
+def test_the_code_in_the_docs(page, monkeypatch, tmp_path, wide_waves):
     monkeypatch.chdir(tmp_path)
-    frame = waves.to_frame().rename(columns={"person": "idnr"})
-    frame.assign(name=frame["item"] + frame.time.astype(str)).pivot(
-        index="idnr", columns="name", values="score"
-    ).to_csv("sleep.csv")
+    wide_waves.to_csv("sleep.csv")
     scope = {}
     exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), scope)
     assert scope["fit"].converged

@@ -38,10 +38,8 @@ class Checks:
     def items(self) -> pd.DataFrame:
         """Infit and outfit, and `curve_p` for the item's mean against the sum score."""
         table = mean_squares(self.residuals, self.fit.data.item, len(self.fit.data.items))
-        curve = self._item_means[1]
-        flag = np.where(
-            misfit(table) == "", np.where(curve.off_curve, "off its curve", ""), misfit(table)
-        )
+        curve, flag = self._item_means[1], misfit(table)
+        flag = np.where((flag == "") & curve.off_curve, "off its curve", flag)
         return curve[["item"]].join(table).assign(curve_p=curve.curve_p, flag=flag)
 
     @cached_property
@@ -97,7 +95,7 @@ class Checks:
     def reliability(self) -> pd.DataFrame:
         """The share of the trait's variance that posterior means recover, among those seen."""
         data, trait = self.fit.data, self.residuals.trait
-        lead = np.unique(data.visit[data.rating_start], return_index=True)[1]
+        lead = data.first_ratings
         frame = pd.DataFrame(
             {"mean": trait[:, lead].mean(0), "error": trait[:, lead].var(0, ddof=1)}
         )

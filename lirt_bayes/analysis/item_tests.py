@@ -148,8 +148,7 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
 def _wald(solution: Solution, reference: np.ndarray, df: int) -> float:
     """The posterior's counterpart of the likelihood ratio, from differences between versions."""
     items, draws = solution.design.items, solution.draws
-    version = items.threshold_version
-    same = items.first[reference][version] + np.arange(len(version)) - items.first[version]
+    same = items.same_steps(items.first[reference])
     log_slope, beta = np.log(draws["discrimination"]), draws["threshold"]
     contrasts = np.hstack([log_slope - log_slope[:, reference], beta - beta[:, same]])
     contrasts = contrasts[:, contrasts.std(0) > 1e-10]

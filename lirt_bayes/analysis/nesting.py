@@ -73,9 +73,7 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
         return "the smaller one frees a slope that the larger shares or holds"
     if null.spec.steps == "item" and larger.spec.steps == "shared" and b.top.max() > 1:
         return "only the smaller one has steps by item"
-    same = (
-        a.first[parent][b.threshold_version] + np.arange(b.first[-1]) - b.first[b.threshold_version]
-    )
+    same = b.same_steps(a.first[parent])
     held = b.held[b.threshold_version]
     if (
         not a.held[parent][b.held].all()

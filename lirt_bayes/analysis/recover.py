@@ -168,7 +168,7 @@ def _replicate(task: _Replication) -> Record:
             table = pd.concat(
                 [fit.parameters(), *(fit.summarise(*part) for part in _contrasts(fit.design))]
             )
-            elpd = [_elpd(fit, criterion) for criterion in task.criteria]
+            elpd = _elpds(fit, task.criteria)
         except Exception as error:  # One bad data set must not end a long study.
             record["fits"].append([name, "failed", f"{type(error).__name__}: {error}"])
             record["criteria"] += [[criterion, name, None, False] for criterion in task.criteria]
@@ -215,12 +215,15 @@ def _fit(task: _Replication, spec: Spec, data: Responses, seed: int) -> Fit:
     return sample_design(make_design(spec, data), seed, **task.options)
 
 
-def _elpd(fit: Fit, criterion: str) -> float:
-    if criterion in LIKELIHOOD:
-        return -getattr(fit, criterion) / 2
-    if criterion in ("dic", "cpo"):
-        return -dic(fit).dic / 2 if criterion == "dic" else dic(fit).elpd
-    return BAYESIAN[criterion](fit, progress=False).elpd
+def _elpds(fit: Fit, criteria: tuple[str, ...]) -> list[float]:
+    found = {name: -getattr(fit, name) / 2 for name in LIKELIHOOD if name in criteria}
+    if {"dic", "cpo"} & set(criteria):
+        conditional = dic(fit)
+        found |= {"dic": -conditional.dic / 2, "cpo": conditional.elpd}
+    return [
+        found[name] if name in found else BAYESIAN[name](fit, progress=False).elpd
+        for name in criteria
+    ]
 
 
 def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:

@@ -240,7 +240,8 @@ def _wald_columns(
 ) -> Columns:
     """The columns that need no draws when scores come with a standard error."""
     later = np.where(np.arange(estimate.shape[1]) > 0, 1, np.nan)
-    columns, sums = {"sum_score": to_sum(estimate)}, to_sum(estimate)
+    sums = to_sum(estimate)
+    columns = {"sum_score": sums}
     change = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
     for name, prefix, (centre, error) in (
         ("estimate", "", (estimate, se)),

@@ -124,6 +124,14 @@ class Responses:
         )
 
     @cached_property
+    def first_ratings(self) -> np.ndarray:
+        """The first rating of each person at each occasion attended."""
+        lead = self.rating_start
+        return np.flatnonzero(
+            np.diff(self.person[lead] * self.n_times + self.time[lead], prepend=-1)
+        )
+
+    @cached_property
     def by_item_name(self) -> np.ndarray:
         """An order of the responses that does not depend on how the items were listed."""
         return np.lexsort((np.argsort(np.argsort(self.items))[self.item], self.rating))

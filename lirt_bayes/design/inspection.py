@@ -64,8 +64,7 @@ def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
 
 
 def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.DataFrame:
-    lead = data.rating_start
-    start = lead[np.diff(data.person[lead] * data.n_times + data.time[lead], prepend=-1) > 0]
+    start = data.rating_start[data.first_ratings]
     total = np.add.reduceat(data.score, start, dtype=np.int32)
     if np.ptp(data.top):
         most = np.add.reduceat(data.top.astype(np.int32).take(data.item), start, dtype=np.int32)

@@ -46,6 +46,10 @@ class Items:
     def threshold_version(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.top)), self.top)
 
+    def same_steps(self, first: np.ndarray) -> np.ndarray:
+        """Each threshold's counterpart, given where each version's counterparts start."""
+        return (first - self.first[:-1])[self.threshold_version] + np.arange(self.first[-1])
+
     @cached_property
     def threshold_support(self) -> np.ndarray:
         """The responses in the rarer of each threshold's two categories, plus one."""

@@ -114,8 +114,7 @@ def wright_map(fit: Fit | Checks) -> Figure:
     checks = as_checks(fit)
     fit, items = checks.fit, checks.fit.design.items
     data, values, baseline = fit.data, fit.estimates(), np.flatnonzero(items.versions.baseline)
-    lead = np.unique(data.visit[data.rating_start], return_index=True)[1]
-    traits = checks.residuals.trait[:, lead]
+    traits = checks.residuals.trait[:, data.first_ratings]
     rows = [
         "Persons",
         *(["Raters"] * bool(data.raters)),
