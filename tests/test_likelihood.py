@@ -181,10 +181,10 @@ def test_default_priors_are_as_documented():
     alpha, (mean,), (sd,), (rho,) = (
         found[name] for name in ("discrimination", "mean", "sd", "correlation")
     )
-    width = np.repeat(np.sqrt(1 + alpha**-2), [1, 3, 2])
+    width = np.repeat(np.sqrt(0.1 + 4 / alpha**2), [1, 3, 2])
     prior = (
         stats.lognorm.logpdf(alpha, 1, scale=np.exp(0.5)).sum()
-        + stats.norm.logpdf(found["threshold"], mean / 2, 3 * width).sum()
+        + stats.norm.logpdf(found["threshold"], mean / 2, 5 * width).sum()
     )
     prior += stats.norm.logpdf(mean, 0, 5) + stats.lognorm.logpdf(sd, 0.7) + np.log(0.5)
     jacobian = np.log(alpha).sum() + np.log(width).sum() + np.log(sd) + np.log((1 - rho**2) / 2)

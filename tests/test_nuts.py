@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +34,14 @@ def test_sleep_posterior_matches_stan(sleep, reference):
     )
     assert (np.abs(table.estimate - mean) < 3.5 * sd * np.sqrt(1 / table.ess + 1 / 4344)).all()
     assert list(table.se) == pytest.approx(sd, rel=0.07)
+
+
+def test_default_priors_leave_the_slopes_of_a_long_test_alone():
+    design = lb.new_design(200, 30, 5)
+    data = lb.simulate(L(), design, item_values(design), seed=1)
+    level = np.log(lb.sample(L(), data, seed=1).draws()["discrimination"]).mean(1)
+    maximum = np.log(lb.mml(L(), data).estimates()["discrimination"]).mean()
+    assert abs(level.mean() - maximum) < 0.5 * level.std()
 
 
 @pytest.mark.parametrize("item", ["fallasl", "sleepba"])
@@ -174,7 +184,7 @@ def test_the_labelled_growth_model_has_the_sampled_density():
 def test_a_grid_that_fails_in_the_posterior_is_refined(waves, monkeypatch):
     def coarse(plan, advance):
         found, grid = prepare(plan), Grid(28, 5.0)
-        return type(found)(found.plan.updated(grid=grid.points), found.mode, found.basis, grid)
+        return replace(found, plan=found.plan.updated(grid=grid.points), grid=grid)
 
     monkeypatch.setattr(nuts, "prepare", coarse)
     fit = lb.sample(L(), waves, seed=1)

@@ -1,8 +1,10 @@
 """Everything that follows from a specification and its data, before any graph exists."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
@@ -44,6 +46,27 @@ class Design:
         if isinstance(self.spec, GMFML):
             return self.data.n_times == 1 and not self.raters.random
         return self.covariance.partial.shape[2] <= 1
+
+    @cached_property
+    def mean_columns(self) -> np.ndarray:
+        """The mean's design in its free coordinates, with a row per population and occasion."""
+        basis = self.means.basis
+        return basis.reshape(-1, basis.shape[2]) @ self.means.free_map
+
+    @cached_property
+    def mean_row(self) -> np.ndarray:
+        """Each response's row of `mean_columns`."""
+        return self.means.population[self.data.person] * self.data.n_times + self.data.time
+
+    @cached_property
+    def version_centres(self) -> np.ndarray:
+        """`mean_columns` averaged over each version's responses."""
+        version = self.items.versions.of_response
+        shape = len(self.items.top), len(self.mean_columns)
+        shares = sparse.coo_array(
+            (1 / np.bincount(version)[version], (version, self.mean_row)), shape
+        )
+        return (shares @ self.mean_columns).reshape(shape[0], -1)
 
 
 def make_design(spec: Spec, data: Responses) -> Design:

@@ -17,7 +17,7 @@ from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import describe
 from lirt_bayes.design.linear import indicator
 from lirt_bayes.design.patterns import Grouped, group_patterns, guide_arrays, rating_arrays
-from lirt_bayes.design.start import rough_logits
+from lirt_bayes.design.start import rough_values
 from lirt_bayes.spec.models import GMFML
 from lirt_bayes.spec.priors import Prior
 
@@ -107,33 +107,34 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     """The plan that integrates the trait out on a grid, or the one that samples it."""
     plan = Plan(design, integrated)
     growth = isinstance(design.spec, GMFML)
-    spread, thresholds = rough_logits(design)
-    slope = 1.0 if growth else spread
+    rough = rough_values(design)
+    slope = 1.0 if growth else rough.sd
     known = design.items.known_log_slope[design.items.slope_map.count_nonzero(axis=1) == 0]
     if design.spec.known.get("discrimination") and len(known):
         slope = float(np.exp(known.mean()))
-    _add_items(plan, slope, thresholds / slope)
-    _add_means(plan)
+    _add_items(plan, slope, rough.thresholds / slope)
+    _add_means(plan, rough.coefficients / slope)
     covariance = design.covariance
     sds, partials = describe(covariance.sd_labels), describe(covariance.partial_labels)
-    plan.add_block("sd", "sd", np.full(len(sds), np.log(spread / slope)), None if growth else sds)
+    plan.add_block("sd", "sd", np.full(len(sds), np.log(rough.sd / slope)), None if growth else sds)
     lag_one = np.isin(np.arange(len(partials)), covariance.partial[..., :1])
     plan.add_block("correlation", "ar" if growth else "correlation", lag_one * 1.0, partials)
     if integrated:
         _add_grid(plan)
     else:
         _add_covariance(plan)
-        _add_raters(plan, spread / slope)
-        add_latents(plan, spread / slope)
+        _add_raters(plan, rough.sd / slope)
+        add_latents(plan, rough.sd / slope)
     return plan
 
 
 def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     spec, items = plan.design.spec, plan.design.items
     default = "threshold" not in spec.priors
-    breadth = np.maximum(1, items.top / 6) if default else np.ones(len(items.top))
+    floor, flatness = spec.widening if default else (1, 0)
+    breadth = np.sqrt(floor) * np.maximum(1, default * items.top / 6)
     plan.add(first=items.first, breadth=breadth)
-    plan.arrays["widening"] = np.array(float(default))
+    plan.arrays["widening"] = widening = np.array(flatness / floor)
     plan.add_map("slope", items.slope_map, items.known_log_slope)
     plan.add_map("threshold", items.threshold_map, items.known_threshold)
     plan.add_map("step", items.step_map)
@@ -148,7 +149,7 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     def nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
         return (matrix.T @ target) / matrix.power(2).sum(0)
 
-    scaled = thresholds / (breadth * np.sqrt(1 + default / slope**2))[items.threshold_version]
+    scaled = thresholds / (breadth * np.sqrt(1 + widening / slope**2))[items.threshold_version]
     log_slopes = np.full(len(breadth), np.log(slope))
     plan.add_block("slope", "discrimination", nearest(items.slope_map, log_slopes))
     plan.add_block("threshold", "threshold", nearest(items.threshold_map, scaled))
@@ -161,28 +162,20 @@ def _padded(plan: Plan, matrix: Any) -> Any:
     return sparse.hstack([sparse.coo_array(matrix), sparse.coo_array((matrix.shape[0], extra))])
 
 
-def _add_means(plan: Plan) -> None:
+def _add_means(plan: Plan, start: np.ndarray) -> None:
     design = plan.design
-    spec = design.spec
-    data = design.data
-    means = design.means
-    items = design.items
-    raters = design.raters
+    spec, means, items, raters = design.spec, design.means, design.items, design.raters
     growth = isinstance(spec, GMFML)
     # On a grid, fixed severities and facets are no more than further coefficients.
     effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
     labels = None if effects else describe(means.free_labels)
-    size = means.free_map.shape[1] + effects
-    plan.add_block("coefficient", "growth" if growth else "mean", np.zeros(size), labels)
+    plan.add_block(
+        "coefficient", "growth" if growth else "mean", np.pad(start, (0, effects)), labels
+    )
     plan.add_map("coefficient", _padded(plan, means.free_map))
 
     # The default prior centres a version's thresholds on the mean trait of those who answered it.
-    version = items.versions.of_response
-    place = means.population[data.person] * data.n_times + data.time
-    shape = len(items.top), len(means.basis) * data.n_times
-    shares = sparse.coo_array((1 / np.bincount(version)[version], (version, place)), shape)
-    centre = (shares @ means.basis.reshape(shape[1], -1)) @ means.free_map
-    centre = centre[items.threshold_owner] * ("threshold" not in spec.priors)
+    centre = design.version_centres[items.threshold_owner] * ("threshold" not in spec.priors)
     plan.add_map("centre", _padded(plan, np.where(np.abs(centre) > 1e-12, centre, 0)))
 
     # Sampling puts 0 near the persons; results put it where the model's definition does.
@@ -224,9 +217,9 @@ def _add_grid(plan: Plan) -> None:
 
 
 def _add_covariance(plan: Plan) -> None:
-    means, covariance = plan.design.means, plan.design.covariance
+    covariance = plan.design.covariance
     _, times, terms = covariance.loading.shape
-    plan.add_map("mean", means.basis.reshape(len(means.basis) * times, -1) @ means.free_map)
+    plan.add_map("mean", plan.design.mean_columns)
     sds, pairs = describe(covariance.effect_labels), describe(covariance.effect_pair_labels)
     plan.add_block("effect_sd", "random_sd", 6.0 / 3 ** (np.arange(len(sds)) % max(terms, 1)), sds)
     plan.add_block("effect_correlation", "random_correlation", np.zeros(len(pairs)), pairs)

@@ -10,7 +10,7 @@ def measurement(parts: Parts, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """Slopes and thresholds of every item version.
 
     By default a threshold is centred on the mean trait of those who answered the version, and its
-    prior is wider by sqrt(1 + 1 / slope^2): a flat item needs distant thresholds to give ordinary
+    prior widens as the slope shrinks: a flat item needs distant thresholds to give ordinary
     frequencies. The free coordinate is then close to a marginal logit, which samples well.
     """
     alpha = pt.exp(parts.linear("slope", pt.log(parts.free("slope"))))

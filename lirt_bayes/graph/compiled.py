@@ -17,6 +17,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cache
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
 from lirt_bayes.design.plan import Plan
+from lirt_bayes.graph.coordinates import Coordinates, pull_back, transform
 from lirt_bayes.graph.linking import KERNELS, Kernel
 from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, source_hash
 from lirt_bayes.likelihood.marginal import BLOCK
@@ -39,19 +41,9 @@ SAMPLED_OUTPUTS = (
     *("offset", "spread", "correlation", *_BOTH, "severity_sd"),
     *("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread"),
 )
-_KERNEL_ONLY = (
-    "beta",
-    "location",
-    "scale",
-    "shift",
-    "mean",
-    "residual_sd",
-    "partial",
-    "offset",
-    "spread",
-)
+_KERNEL_ONLY = {*INTEGRATED_OUTPUTS[1:5], *SAMPLED_OUTPUTS[1:5], "offset", "spread"}
 # The first rows of the table; the plan's arrays follow.
-_BOUNDS, _WEIGHT, _CENTRE, _BASIS, _SIZES, _ARRAYS = range(6)
+_BOUNDS, _WEIGHT, _COORDINATES, _LEADING, _SIZES, _ARRAYS = range(6)
 _DOUBLES = types.CPointer(types.float64)
 _SIGNATURE = types.int64(types.uint64, _DOUBLES, _DOUBLES, _DOUBLES, types.voidptr)
 _CALLABLE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_uint64, *[ctypes.c_void_p] * 4)
@@ -64,31 +56,27 @@ _log = logging.getLogger(__name__)
 class Density:
     """A plan's log density over its free values.
 
-    With `centre` and `basis`, the leading values are `centre + basis @ z` and the density is a
-    function of z. Without `prior` it is the log-likelihood.
+    With `coordinates` it is a function of their z. Without `prior` it is the log-likelihood.
     """
 
     def __init__(
-        self,
-        plan: Plan,
-        prior: bool = True,
-        centre: np.ndarray | None = None,
-        basis: np.ndarray | None = None,
+        self, plan: Plan, prior: bool = True, coordinates: Coordinates | None = None
     ) -> None:
-        self.plan, self.size, self.centre, self.basis = plan, len(plan.start), centre, basis
-        self.names = _output_names(plan)
+        self.plan, self.size = plan, len(plan.start)
+        self.coordinates = coordinates or Coordinates.straight(np.zeros(0), np.zeros((0, 0)))
+        names = _output_names(plan)
         self.address = _function(plan).address
         self._call = _CALLABLE(self.address)
         self._arrays = [
             np.array([0, *(part.stop for part in plan.slices.values())], np.int64),
             np.array(float(prior)),
-            np.zeros(0) if centre is None else np.ascontiguousarray(centre),
-            np.zeros(0) if basis is None else np.ascontiguousarray(basis),
+            self.coordinates.packed(),
+            self.coordinates.centre,
             np.zeros(0, np.int64),
             *(plan.arrays[name] for name in sorted(plan.arrays)),
         ]
         self.table = np.array([(array.ctypes.data, array.size) for array in self._arrays], np.int64)
-        self._sizes = np.zeros(len(self.names), np.int64)
+        self._sizes = np.zeros(len(names), np.int64)
         self._output_table = self.table.copy()
         self._output_table[_SIZES] = self._sizes.ctypes.data, len(self._sizes)
         if plan.integrated:
@@ -97,7 +85,7 @@ class Density:
                 self._output_table[_ARRAYS + sorted(plan.arrays).index(name), 1] = length
         self._point = plan.start
         self._run(self._point, np.zeros(0), self._output_table)
-        self._ends = [0, *np.cumsum(self._sizes).tolist()]
+        self._spans = dict(zip(names, pairwise([0, *np.cumsum(self._sizes).tolist()]), strict=True))
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         """The density and its gradient. Where either is not finite, the density is -inf."""
@@ -107,21 +95,15 @@ class Density:
     def outputs(self, x: np.ndarray) -> dict[str, np.ndarray]:
         """The graph's named quantities at one point. Latent variables may be left off its end."""
         self._point[: len(x)] = x
-        values = np.empty(self._ends[-1])
+        values = np.empty(self._sizes.sum())
         self._run(self._point, values, self._output_table)
-        return {
-            name: values[a:b]
-            for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)
-        }
+        return {name: values[a:b] for name, (a, b) in self._spans.items()}
 
     def reported(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The quantities that results need, at points that lie on the last axis."""
-        spans = {
-            name: (a, b) for name, a, b in zip(self.names, self._ends, self._ends[1:], strict=False)
-        }
-        spans = {name: span for name, span in spans.items() if name not in _KERNEL_ONLY}
+        spans = {name: span for name, span in self._spans.items() if name not in _KERNEL_ONLY}
         wanted = np.concatenate([np.arange(*span) for span in spans.values()])
-        values, kept = np.empty(self._ends[-1]), np.empty((*points.shape[:-1], len(wanted)))
+        values, kept = np.empty(self._sizes.sum()), np.empty((*points.shape[:-1], len(wanted)))
         addresses = (
             self._point.ctypes.data,
             values.ctypes.data,
@@ -196,7 +178,7 @@ def _compile(plan: Plan, key: str) -> Any:
         return jitted_function(plan, _output_names(plan))
 
     scope = {"__name__": __name__, "np": np, "carray": numba.carray, "pointer": _pointer}
-    scope |= {"put": _put, "transform": _transform, "pull_back": _pull_back}
+    scope |= {"put": _put, "transform": transform, "pull_back": pull_back, "status": _status}
     scope["density"] = _on_demand(graph)
     # Named by key, and filed under this module, so that numba caches each in a file of its own.
     exec(compile(_source(plan, f"density_{key}"), __file__, "exec"), scope)
@@ -236,9 +218,10 @@ def _source(plan: Plan, name: str) -> str:
 def {name}(room, z, target, value, table):
     rows, out = carray(table, ({_ARRAYS + len(plan.arrays)}, 2), np.int64), carray(target, room)
     bounds, sizes = {array(_BOUNDS, "int64")}, {array(_SIZES, "int64")}
-    centre, basis = {array(_CENTRE)}, {array(_BASIS)}
+    leading = rows[{_LEADING}, 1]
+    coordinates = carray(pointer(rows[{_COORDINATES}, 0]), (leading + 4, leading), np.float64)
     x, at, value[0] = np.empty(bounds[-1]), np.int64(0), np.nan
-    transform(centre, basis, carray(z, len(x)), x)
+    transform(coordinates, carray(z, len(x)), x)
     {"; ".join(f"a{i} = {argument}" for i, argument in enumerate(arguments))}
     result = density({names})
     if len(sizes):
@@ -247,7 +230,8 @@ def {name}(room, z, target, value, table):
     else:
         {"; ".join(f"at = put(result[{i + 1}], out, at)" for i in blocks)}
         value[0] = result[0].item()
-    return pull_back(len(centre) * (len(sizes) == 0), basis, value[0], out, x)
+        pull_back(coordinates, x, out)
+    return status(value[0], out)
 """
 
 
@@ -268,27 +252,8 @@ def _put(values: np.ndarray, out: np.ndarray, at: int) -> int:
 
 
 @loop
-def _transform(centre: np.ndarray, basis: np.ndarray, z: np.ndarray, x: np.ndarray) -> None:
-    size = len(centre)
-    _put(z, x, np.int64(0))
-    for i in range(size):
-        row, total = basis[i * size : (i + 1) * size], centre[i]
-        for j in range(size):
-            total += row[j] * z[j]
-        x[i] = total
-
-
-@loop
-def _pull_back(
-    size: int, basis: np.ndarray, value: float, gradient: np.ndarray, spare: np.ndarray
-) -> int:
-    """Turn the gradient by x into that by z, and say whether all is finite."""
-    for j in range(size):
-        spare[j], gradient[j] = gradient[j], 0.0
-    for i in range(size):
-        row, weight = basis[i * size : (i + 1) * size], spare[i]
-        for j in range(size):
-            gradient[j] += weight * row[j]
+def _status(value: float, gradient: np.ndarray) -> int:
+    """0 if all is finite, and otherwise what nutpie takes for a divergence."""
     for j in range(len(gradient)):
         value += abs(gradient[j])
     return 0 if np.isfinite(value) else 3

@@ -197,6 +197,11 @@ def joint(
     )
 
     trait, own = mean.reshape(-1, times)[data.population], factor[data.kind]
+    for t in range(times - 1, 0, -1):
+        carry, ahead = own[:, t, t - 1] / own[:, t - 1, t - 1], trait_info[:, t]
+        gap, share = trait[:, t] - carry * trait[:, t - 1], 1 / (1 + own[:, t, t] ** 2 * ahead)
+        trait_pull = trait_pull.at[:, t - 1].add(carry * share * (trait_pull[:, t] - ahead * gap))
+        trait_info = trait_info.at[:, t - 1].add(carry**2 * share * ahead)
     total = -HALF_LOG_2PI * (len(trait_raw) + len(deviation_raw))
     for t, raw in enumerate(trait_raw.reshape(-1, times).T):
         standard, log_density = _standard(

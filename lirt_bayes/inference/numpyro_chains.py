@@ -21,12 +21,13 @@ def run_chains(
     advance: Advance,
 ) -> dict[str, np.ndarray]:
     """As `chains.run_chains`. Chains advance together, and draws leave the device singly."""
-    graph, centre, basis = jax_density(density.plan), density.centre, density.basis
-    assert centre is not None and basis is not None
+    graph, coordinates = jax_density(density.plan), density.coordinates
+    dense = len(coordinates)
 
     def with_gradient(z: Any) -> tuple[Any, Any]:
-        value, gradient = graph(z.at[: len(centre)].set(centre + basis @ z[: len(centre)]))
-        return -value, -gradient.at[: len(centre)].set(gradient[: len(centre)] @ basis)
+        x, pull_back = jax.vjp(lambda z: z.at[:dense].set(coordinates.values(z[:dense])), z)
+        value, gradient = graph(x)
+        return -value, -pull_back(gradient)[0]
 
     potential = jax.custom_vjp(lambda z: with_gradient(z)[0])
     potential.defvjp(with_gradient, lambda gradient, cotangent: (cotangent * gradient,))

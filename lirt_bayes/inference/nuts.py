@@ -173,9 +173,9 @@ def _stronger(run: Run) -> Settings:
 
 def _refitted(prepared: Prepared, free: np.ndarray) -> Prepared:
     """The posterior's shape from a run's draws, which is better than that from its mode."""
-    dense = len(prepared.basis)
-    draws = free[..., :dense].reshape(-1, dense)
+    old, dense = prepared.coordinates, len(prepared.coordinates)
+    draws = old.straightened(free[..., :dense].reshape(-1, dense))
     weight = len(draws) / (len(draws) + 20 * dense)
-    covariance = weight * np.cov(draws.T) + (1 - weight) * prepared.basis @ prepared.basis.T
-    mode = np.append(draws.mean(0), prepared.mode[dense:])
-    return replace(prepared, mode=mode, basis=whitening(np.linalg.inv(covariance), least=1e-3))
+    covariance = weight * np.cov(draws.T) + (1 - weight) * old.basis @ old.basis.T
+    basis = whitening(np.linalg.inv(covariance), least=1e-3)
+    return replace(prepared, coordinates=replace(old, centre=draws.mean(0), basis=basis))

@@ -9,6 +9,7 @@ from lirt_bayes.design.patterns import guide_arrays
 from lirt_bayes.design.plan import POOLED, Plan, make_plan, pivot_weights
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import Density
+from lirt_bayes.graph.coordinates import Coordinates
 from lirt_bayes.inference.grid import Grid, refine
 from lirt_bayes.inference.latents import place_latents
 from lirt_bayes.inference.machine import Advance
@@ -23,11 +24,11 @@ MOST_WHITENED = 1000
 
 @dataclass(frozen=True)
 class Prepared:
-    """A tuned plan. Its leading free values are roughly `mode + basis @ standard normals`."""
+    """A tuned plan, the free values at its mode, and the coordinates to sample it in."""
 
     plan: Plan
     mode: np.ndarray
-    basis: np.ndarray
+    coordinates: Coordinates
     grid: Grid | None = None
 
 
@@ -66,7 +67,24 @@ def _with_grid(plan: Plan, rng: np.random.Generator) -> Prepared:
         direction /= max(np.linalg.norm(direction), 1e-9)
         point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
     grid = refine(plan, grid, list(around), GRID_TOLERANCE)[0]
-    return Prepared(plan.updated(grid=grid.points), x, basis, grid)
+    return Prepared(plan.updated(grid=grid.points), x, _along_the_ridge(density, x, basis), grid)
+
+
+def _along_the_ridge(density: Density, mode: np.ndarray, basis: np.ndarray) -> Coordinates:
+    """Coordinates that bend with the direction in which most parameters move together.
+
+    That is the trait's unit, which multiplies means and thresholds. Where few items link the
+    occasions it is far less certain than they are, and the posterior is a thin, curved ridge.
+    """
+    dense = len(basis)
+    along = np.linalg.svd(basis / np.linalg.norm(basis, axis=1)[:, None])[2][0]
+    step = np.pad(basis @ along, (0, len(mode) - dense))
+    # The gradient that both sides share points to the ridge, one Newton step away.
+    shared = (density(mode + step)[1] + density(mode - step)[1]) / 2 - density(mode)[1]
+    pull = np.nan_to_num(shared[:dense] @ basis, posinf=0, neginf=0)
+    axis, centre = np.linalg.solve(basis.T, along), mode[:dense]
+    bend = basis @ (pull - along * (along @ pull))
+    return Coordinates(centre, basis, axis, bend, vertex=centre)
 
 
 def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepared:
@@ -85,19 +103,18 @@ def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepa
         )
         outputs = Density(plan).outputs(x)
         plan, x = _with_pooling(anchored(plan, outputs, rng, steps=3 if attempt else 8), outputs, x)
-        centre = x[:dense]
-        density = Density(plan, centre=centre, basis=basis)
+        density = Density(plan, coordinates=Coordinates.straight(x[:dense], basis))
         z = np.append(np.zeros(dense), x[dense:])
         before = density(z)[0]
         z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
-        x = np.append(centre + basis @ z[:dense], z[dense:])
+        x = np.append(density.coordinates.values(z[:dense]), z[dense:])
         precision = information(Density(plan), x, dense, threads=len(plan.design.data) > 20_000)
         basis = whitening(precision, least=0.02)
         advance(1 - 0.6 ** (attempt + 1))
         if attempt and density(z)[0] - before < 0.02 * size + 1:
             break
     x[size:] = 0
-    return Prepared(plan, x, basis)
+    return Prepared(plan, x, Coordinates.straight(x[:dense], basis))
 
 
 def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.ndarray]:

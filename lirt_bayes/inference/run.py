@@ -43,16 +43,13 @@ def run_once(
     keep_deviations: bool,
     progress: bool,
 ) -> Run:
-    plan, dense = prepared.plan, len(prepared.basis)
-    densities = [
-        Density(plan, centre=prepared.mode[:dense], basis=prepared.basis)
-        for _ in range(settings.chains)
-    ]
+    plan, coordinates = prepared.plan, prepared.coordinates
+    densities = [Density(plan, coordinates=coordinates) for _ in range(settings.chains)]
     recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
     with progress_bar("Sampling", progress) as advance:
         statistics = sampler(settings.backend)(densities[0], recorders, settings, rng, advance)
     free = np.array([recorder.parameters for recorder in recorders])
-    free[..., :dense] = prepared.mode[:dense] + free[..., :dense] @ prepared.basis.T
+    free[..., : len(coordinates)] = coordinates.values(free[..., : len(coordinates)])
     outputs = Density(plan).reported(free)
     values = report(plan.design, outputs)
     diagnostics = diagnose(np.concatenate(list(values.values()), -1), statistics)
@@ -130,7 +127,8 @@ def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
 def _priors(plan: Plan) -> dict[str, str]:
     """The priors in use, in words."""
     priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
-    replaced, widened = plan.design.spec.priors, " x sqrt(1 + 1/slope^2)"
+    replaced = plan.design.spec.priors
+    widened = " x sqrt({} + {}/slope^2)".format(*plan.design.spec.widening)
     if plan.design.items.top.max() > 6:
         widened += " x max(1, steps/6)"
     for name, centre in (("threshold", ", about the respondents' mean"), ("step", "")):

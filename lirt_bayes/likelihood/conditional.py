@@ -34,7 +34,7 @@ def realise(
     log-likelihood for each response; if it is empty, the responses are left out.
     """
     eta, times = intercepts(alpha, beta, data.first), factor.shape[1]
-    traits, ratings = condition(alpha, eta, factor, offset, spread, data)
+    traits, ratings = condition(alpha, eta, mean, factor, offset, spread, data)
     visits, unused = traits.shape[1], np.zeros(len(eta))
     log_density, by_visit = np.zeros((len(raw), len(data.population))), np.zeros(visits)
     trait = np.zeros((len(raw), visits))

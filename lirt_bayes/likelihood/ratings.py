@@ -8,17 +8,15 @@ SD times a *raw* variable, which is then nearly standard normal whatever the par
 
 The approximation, the *guide*, replaces a rating's likelihood by exp(pull * L - info * L^2 / 2),
 fitted at three *probes* around a fixed anchor. Ratings with the same answers and anchor share a
-*site*. The Jacobian is included, so the guide changes the speed of sampling and never its target.
+*site*. A trait also takes the pull and info of the person's later occasions. The Jacobian is
+included, so the guide changes the speed of sampling and never its target.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lirt_bayes.likelihood.factors import (
-    add_effects,
-    scaled_factors,
-)
+from lirt_bayes.likelihood.factors import add_effects, scaled_factors
 from lirt_bayes.likelihood.gpcm import normalise, workspace
 from lirt_bayes.likelihood.jit import Floats, Indices, inline, kernel, log, loop, routine, span
 
@@ -133,10 +131,27 @@ def _shrink(level: np.ndarray) -> None:
         root[j] = 1 / np.sqrt(1 + spread[j] ** 2 * info[j])
 
 
+@loop
+def _look_ahead(mean: np.ndarray, factor: np.ndarray, data: Ratings, traits: np.ndarray) -> None:
+    """Pass each trait's pull and info back to the occasion before, as if along a Markov chain.
+
+    There, a trait is `gap + carry * (the trait before) + spread * u`.
+    """
+    times = factor.shape[1]
+    for t in range(times - 1, 0, -1):
+        for n in range(len(data.population)):
+            j, at, kind = n * times + t, data.population[n] * times + t, data.kind[n]
+            carry, info = factor[kind, t, t - 1] / factor[kind, t - 1, t - 1], traits[INFO, j]
+            gap, share = mean[at] - carry * mean[at - 1], 1 / (1 + factor[kind, t, t] ** 2 * info)
+            traits[PULL, j - 1] += carry * share * (traits[PULL, j] - info * gap)
+            traits[INFO, j - 1] += carry**2 * share * info
+
+
 @routine
 def condition(
     alpha: np.ndarray,
     eta: np.ndarray,
+    mean: np.ndarray,
     factor: np.ndarray,
     offset: np.ndarray,
     spread: np.ndarray,
@@ -159,6 +174,7 @@ def condition(
     for n in range(len(data.population)):
         for t in range(times):
             traits[SPREAD, n * times + t] = factor[data.kind[n], t, t]
+    _look_ahead(mean, factor, data, traits)
     _shrink(traits)
     return traits, ratings
 

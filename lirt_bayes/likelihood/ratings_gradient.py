@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from lirt_bayes.likelihood.factors import (
-    pull_effects,
-    pull_scaled_factors,
-)
+from lirt_bayes.likelihood.factors import pull_effects, pull_scaled_factors
 from lirt_bayes.likelihood.gpcm import intercepts, normalise, pull_intercepts, workspace
 from lirt_bayes.likelihood.jit import inline, kernel, loop, routine, span
 from lirt_bayes.likelihood.ratings import (
@@ -52,7 +49,7 @@ def joint_log_density(
 
     eta = intercepts(alpha, beta, data.first)
     d_alpha, d_eta = np.zeros(len(alpha)), np.zeros(len(eta))
-    traits, ratings = condition(alpha, eta, factor, offset, spread, data)
+    traits, ratings = condition(alpha, eta, mean, factor, offset, spread, data)
     total = place(mean, factor, offset, trait_raw, deviation_raw, data, traits, ratings)
     total -= HALF_LOG_2PI * (len(trait_raw) + len(deviation_raw))
     d_location = np.zeros(len(data.rating_visit))
@@ -65,6 +62,7 @@ def joint_log_density(
     d_ratings = np.empty((4, len(data.rating_visit)))
     _pull_placing(ratings, d_location, d_deviation_raw, d_ratings, data, d_traits[2])
     _pull_traits(factor, data, traits, d_traits, np.zeros(times), d_mean, d_factor, d_trait_raw)
+    _pull_ahead(mean, factor, data, traits, d_traits, d_mean, d_factor)
     _pull_ratings(offset, data, ratings, d_ratings, d_traits, d_offset, d_spread, d_sites)
     _pull_guide(alpha, eta, data, d_sites, d_alpha, d_eta)
 
@@ -194,6 +192,41 @@ def _pull_traits(
             d_traits[PULL, j], d_traits[INFO, j] = d_pull, d_info
             d_factor[kind, t, t] += d_spread
             d_mean[data.population[n] * times + t] += d_centres[t]
+
+
+@loop
+def _pull_ahead(
+    mean: np.ndarray,
+    factor: np.ndarray,
+    data: Ratings,
+    traits: np.ndarray,
+    d_traits: np.ndarray,
+    d_mean: np.ndarray,
+    d_factor: np.ndarray,
+) -> None:
+    """Add each trait's effect through the guides of the occasions before it."""
+    times = factor.shape[1]
+    for t in range(1, times):
+        for n in range(len(data.population)):
+            j, at, kind = n * times + t, data.population[n] * times + t, data.kind[n]
+            before, spread = factor[kind, t - 1, t - 1], traits[SPREAD, j]
+            carry, info, share = (
+                factor[kind, t, t - 1] / before,
+                traits[INFO, j],
+                traits[ROOT, j] ** 2,
+            )
+            gap = mean[at] - carry * mean[at - 1]
+            d_pull, d_info = share * d_traits[PULL, j - 1], share * d_traits[INFO, j - 1]
+            both = d_pull * (traits[PULL, j] - info * gap) + d_info * carry * info
+            d_gap, d_product = -d_pull * carry * info, -share * carry * both
+            d_carry = both + d_info * carry * info - d_gap * mean[at - 1]
+            d_traits[PULL, j] += d_pull * carry
+            d_traits[INFO, j] += carry * (d_info * carry - d_pull * gap) + d_product * spread**2
+            d_mean[at] += d_gap
+            d_mean[at - 1] -= d_gap * carry
+            d_factor[kind, t, t] += 2 * d_product * spread * info
+            d_factor[kind, t, t - 1] += d_carry / before
+            d_factor[kind, t - 1, t - 1] -= d_carry * carry / before
 
 
 @loop

@@ -42,6 +42,8 @@ class Spec(Settings):
 
     family: ClassVar[str]
     default_priors: ClassVar[dict[str, str]]
+    # (a, b): the default prior on thresholds and steps is wider by sqrt(a + b / slope^2).
+    widening: ClassVar[tuple[float, float]]
     # Priors on effects that sum to zero, which only a centred normal law treats alike.
     centred_priors: ClassVar[tuple[str, ...]] = ("step",)
 
@@ -116,12 +118,15 @@ class LongitudinalGPCM(Spec):
     family = "longitudinal_gpcm"
     default_priors = {
         "discrimination": "lognormal(0.5, 1)",
-        "threshold": "normal(0, 3)",
-        "step": "normal(0, 3)",
+        "threshold": "normal(0, 5)",
+        "step": "normal(0, 5)",
         "mean": "normal(0, 5)",
         "sd": "lognormal(0, 0.7)",
         "correlation": "uniform(-1, 1)",
     }
+    # Nearly a prior on slope x threshold. One on the thresholds themselves rewards stretching the
+    # scale, once per threshold, and so flattens every slope of a long test.
+    widening = 0.1, 4
 
     correlation: Literal["unstructured", "markov"] = "unstructured"
     shared_baseline: bool = False
@@ -178,6 +183,7 @@ class GMFML(Spec):
         "log_sd_mean": "normal(-0.5, 1)",
         "log_sd_spread": "half_normal(0.5)",
     }
+    widening = 1, 1
     centred_priors = ("discrimination", "step", "facet")
 
     growth: Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | None = None
