@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -18,21 +17,29 @@ DATA, YARDSTICK = SHARED / "data", SHARED / "yardstick"
 COMMAND = Path(sys.executable).with_name("lirt-bayes")
 
 
+# A process starts with its parent's peak memory, so a small one does the starting.
+LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(f"\\n{time.perf_counter() - start} {usage.ru_maxrss / 2**20}")
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
 def run(*arguments, environment=None, status=(0,)):
     """Wall seconds, peak memory in GB, and the output of a command."""
-    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {})
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(
-            list(map(str, arguments)), stdout=output, stderr=output, env=variables
-        )
-        _, ended, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        text = output.read()
-    if os.waitstatus_to_exitcode(ended) not in status:
-        sys.exit(f"{arguments} failed:\n{text}")
-    return seconds, usage.ru_maxrss / 2**20, text
+    ended = subprocess.run(
+        [sys.executable, "-S", "-c", LAUNCHER, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | (environment or {}),
+    )
+    if ended.returncode not in status:
+        sys.exit(f"{arguments} failed:\n{ended.stdout}")
+    text, _, figures = ended.stdout.rstrip().rpartition("\n")
+    return *map(float, figures.split()), text
 
 
 def peer(*arguments):

@@ -42,14 +42,13 @@ def rated(persons=300, items=3, times=3, raters=10):
 
 def gradients():
     def cost(spec, data):
-        """Seconds for a gradient of the tuned graph, and the peak memory of making it."""
-        plan = prepare(choose_plan(make_design(spec, data), None))
-        density = Density(plan.plan)
+        """Seconds for a gradient of the tuned graph, and the peak memory of tuning it."""
         tracemalloc.start()
-        Density(choose_plan(make_design(spec, data), None).updated(**plan.plan.arrays))(plan.mode)
+        tuned = prepare(choose_plan(make_design(spec, data), None))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        return np.array([np.median([timed(density, plan.mode)[0] for _ in range(40)]), peak])
+        density = Density(tuned.plan)
+        return np.array([np.median([timed(density, tuned.mode)[0] for _ in range(40)]), peak])
 
     for make, sizes in (
         (waves, {"persons": 5000, "items": 100, "times": 30}),

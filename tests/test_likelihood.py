@@ -133,7 +133,7 @@ def test_joint_density_and_gradient(name, extreme):
     plan = anchored(plan, Density(plan).outputs(x), rng, steps=2)
     if extreme:
         x[plan.slices["slope"]] = design.items.slope_map.T @ np.log([0.05, 10, 2])
-        x[plan.slices["trait"]] = 150 * rng.standard_normal(design.data.seen.size)
+        x[plan.slices["trait"]] = 400 * rng.standard_normal(design.data.seen.size)
     density = Density(plan, prior=False)
 
     def reference(x):

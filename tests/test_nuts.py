@@ -9,7 +9,9 @@ from conftest import ROOT
 import lirt_bayes as lb
 from lirt_bayes.analysis import published
 from lirt_bayes.design.design import make_design
+from lirt_bayes.design.plan import make_plan
 from lirt_bayes.graph.compiled import Density
+from lirt_bayes.graph.coordinates import Coordinates
 from lirt_bayes.inference import nuts
 from lirt_bayes.inference.diagnostics import diagnose, judge
 from lirt_bayes.inference.grid import Grid
@@ -107,6 +109,35 @@ def test_integrated_and_sampled_traits_give_one_posterior():
     assert np.abs(a.estimate - b.estimate).max() < 0.12 and np.abs(a.se / b.se - 1).mean() < 0.03
     a, b = lb.dic(first), lb.dic(second)
     assert (a.dic, a.p, a.elpd) == pytest.approx((b.dic, b.p, b.elpd), abs=8)
+
+
+def test_growth_far_beyond_any_one_item_converges_on_both_routes():
+    design = lb.new_design(200, 20, 2, times=4)
+    block, growth = design.item // 4, 2.5
+    design = design.select((block == design.time) | (block == design.time + 1))
+    items = {"discrimination": 1.5, "threshold": growth * (np.arange(20) // 4 - 0.5)}
+    data = lb.simulate(G(), design, items | {"growth": [0, growth], "ar": 0.8, "sd": 1}, seed=1)
+    curve, waves = (lb.sample(spec, data, seed=1) for spec in (G(), L(correlation="markov")))
+    assert curve.converged and waves.converged
+    for fit, row, truth in (
+        (curve, {"parameter": "growth", "term": "linear"}, 1.5 * growth),
+        (curve, {"parameter": "ar"}, 0.8),
+        (waves, {"parameter": "mean", "time": 4}, 3 * growth),
+    ):
+        found, se = (estimate(fit.parameters(), column=c, **row) for c in ("estimate", "se"))
+        assert abs(found - truth) < 3 * se
+
+
+def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
+    plan, rng = make_plan(make_design(L(), waves), integrated=True), np.random.default_rng(0)
+    axis, bend, z, step = 0.3 * rng.standard_normal((4, len(plan.start)))
+    bend -= axis * (axis @ bend) / (axis @ axis)
+    basis = 0.1 * rng.standard_normal((len(z), len(z)))
+    coordinates = Coordinates(plan.start, basis, axis, bend, vertex=plan.start - axis)
+    plain, (value, gradient) = Density(plan), Density(plan, coordinates=coordinates)(z)
+    ahead, here, behind = (plain(coordinates.values(z + h * step))[0] for h in (1e-5, 0, -1e-5))
+    assert (value, gradient @ step) == pytest.approx((here, (ahead - behind) / 2e-5), rel=1e-5)
+    assert coordinates.straightened(coordinates.values(z)) == pytest.approx(plan.start + basis @ z)
 
 
 def test_a_panel_that_turns_harsher_is_not_read_as_decline():

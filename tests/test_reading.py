@@ -10,6 +10,7 @@ import pyreadstat
 import pytest
 
 import lirt_bayes as lb
+from lirt_bayes.data.cells import factorize
 from lirt_bayes.data.limits import LIMITS
 
 WIDE = "id,sex,pain1,mood1,pain2,mood2\n007,F,0,1,2,\nNA,M,1,2,,\nx9,F,2,0,1,1\nZoë,M,,,,\n"
@@ -257,6 +258,36 @@ def test_limits(kind):
     ] = count
     with pytest.raises(lb.InputError, match=f"{len(count):,} {kind}; the limit is"):
         lb.read_responses(frame, rater="rater", **LONG)
+
+
+def test_a_file_with_too_many_columns_is_refused_as_such(tmp_path):
+    (tmp_path / "wide.csv").write_text(",".join(map(str, range(200_000))) + "\n")
+    with pytest.raises(lb.InputError, match="200,000 columns; the limit is"):
+        lb.read_responses(tmp_path / "wide.csv")
+
+
+def test_a_category_may_be_named_like_a_blank(read):
+    data = read(WIDE.replace("x9,F,2", "x9,F,NA"), categories=["NA", 0, 1, 2])
+    assert data.to_frame().query("id == 'x9'").score.tolist() == ["NA", 0, 1, 1]
+
+
+def test_a_large_file_with_late_oddities_reads_as_a_small_one(tmp_path):
+    rows = [f"{i:07},{i % 2 + 1},{i % 3 + 1}" for i in range(600_000)]
+    rows[-4:] = ["NA,2.0,.", "", "Zoë, 1 ,n/a", "x,2"]
+    (tmp_path / "large.csv").write_text("\n".join(["id,a,b", *rows]), encoding="utf-8")
+    table = lb.read_responses(tmp_path / "large.csv", person="id").to_frame()
+    assert len(table) == 2 * 599_996 + 3 and table.iloc[1].tolist() == ["0000000", 1, "b", 1]
+    assert table.tail(3)[["id", "score"]].to_numpy().tolist() == [["NA", 2], ["Zoë", 1], ["x", 2]]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_factorize_agrees_with_pandas(seed):
+    rng = np.random.default_rng(seed)
+    pool = rng.choice([0, 1, 2, 5, 127, 128, 256, -1, 0.5, np.nan, np.nan, np.inf], seed % 4 + 1)
+    column = pd.Series(rng.choice(pool, 30))
+    codes, values = factorize(column.astype(int) if np.isin(pool, range(-1, 257)).all() else column)
+    assert sorted(values) == sorted(column.dropna().unique())
+    np.testing.assert_array_equal(np.append(values, np.nan)[codes], column)
 
 
 def test_files_are_refused_by_size_before_reading(tmp_path, monkeypatch):

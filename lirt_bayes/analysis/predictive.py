@@ -106,7 +106,7 @@ def item_means(replicates: Replicates, time: object = None) -> tuple[pd.DataFram
 def score_distribution(replicates: Replicates) -> pd.DataFrame:
     """Features of the sum score at each occasion, beside their predictive intervals."""
     data, rows = replicates.data, []
-    visit = data.visit[data.rating_start]
+    visit = data.rating_visit
     count = np.maximum(np.bincount(visit, minlength=data.seen.size), 1)
     share = np.array(
         [np.bincount(visit, row, data.seen.size) / count for row in replicates.share]

@@ -64,7 +64,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
     with single_blas_thread():
         source = integral(design, draws)
         for i, (values, trait, location) in enumerate(source.states(np.random.default_rng(seed))):
-            curves, own = source.implied.curves(values), trait[data.visit[data.rating_start]]
+            curves, own = source.implied.curves(values), trait[data.rating_visit]
             expected, variance, _, fourth = curves.moments(version, location[data.rating], 4)
             deviation = own - source.implied.offset(values)[condition] - location
             rows.append(

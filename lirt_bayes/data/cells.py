@@ -15,6 +15,7 @@ from lirt_bayes.errors import InputError, listing
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 # The last pattern is SAS's and Stata's: a dot, alone or with a letter.
 _BLANK = re.compile(r"|na|n/a|#n/a|nan|<na>|null|#null!|\.[a-z_]?")
+_PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -50,16 +51,36 @@ def tidy_number(number: float) -> int | float:
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each row's position among the column's distinct values (-1 if empty), and those values."""
-    if not isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = column.array.codes, column.cat.categories
+        used = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:] > 0
+    elif (codes := _small_whole_numbers(column)) is not None:
+        # A search stops at the first match, where hashing or counting would go through every row.
+        found = codes.tobytes()
+        used = np.array([k in found for k in range(int(codes.max(initial=0)) + 1)])
+        lowest = int(used.argmax())
+        codes = np.maximum(codes, lowest - 1) - lowest if lowest else codes
+        values, used = np.arange(lowest, len(used)), used[lowest:]
+    else:
         return pd.factorize(column)
-    codes, values = column.array.codes, column.cat.categories
-    used = np.zeros(len(values) + 1, bool)
-    used[codes] = True
-    return (
-        (codes, values)
-        if used[:-1].all()
-        else (recode(codes, np.cumsum(used[:-1]) - 1), values[used[:-1]])
-    )
+    if used.all():
+        return codes, pd.Index(values)
+    return recode(codes, np.cumsum(used) - 1), pd.Index(values[used])
+
+
+def _small_whole_numbers(column: pd.Series) -> np.ndarray | None:
+    """The column as one byte a row, with -1 where it is empty, if it holds only 0 to 127."""
+    if not isinstance(column.dtype, np.dtype) or column.dtype.kind not in "if":
+        return None
+    values = column.to_numpy()
+    with np.errstate(invalid="ignore"):
+        codes = values.astype(np.int8)
+    differs = np.flatnonzero(codes != values)
+    codes[differs] = 0
+    if codes.min(initial=0) < 0 or not np.isnan(values[differs]).all():
+        return None
+    codes[differs] = -1
+    return codes
 
 
 def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
@@ -70,7 +91,10 @@ def distinct(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 def recode(codes: np.ndarray, new: Iterable[Any], empty: float = -1) -> np.ndarray:
     """`new[codes]`, with `empty` where a code is -1."""
     table = np.append(new if isinstance(new, np.ndarray) else list(new), empty)
-    return table.astype(np.int32 if isinstance(empty, int) else float).take(codes)
+    if isinstance(empty, float):
+        return table.astype(float).take(codes)
+    unchanged = empty == -1 and (table[:-1] == np.arange(len(table) - 1)).all()
+    return codes.astype(np.int32) if unchanged else table.astype(np.int32).take(codes)
 
 
 def natural_order(label: object) -> tuple[int, Any]:
@@ -83,7 +107,13 @@ def natural_order(label: object) -> tuple[int, Any]:
 
 def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Codes and sorted labels of a grouping column, with respellings of a label merged."""
-    codes, values = distinct(column)
+    return merge_spellings(column, *distinct(column))
+
+
+def merge_spellings(
+    column: pd.Series, codes: np.ndarray, values: list[Any]
+) -> tuple[np.ndarray, list[Any]]:
+    """`levels`, from the column's distinct values."""
     keys = [meaning(value) for value in values]
     respelled = len(set(keys)) < len(keys)
     commonest_first = (
@@ -102,17 +132,20 @@ def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
 def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Index]:
     """Codes and sorted labels of an id column. Ids such as 007 and NA stay as typed."""
     codes, values = factorize(column)
-    text = pd.Series(values).astype(str).str.strip()
-    text = text.mask(text == "")
-    if text.str.contains(r"[.,]").any():
-        whole = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
-        text = text if whole.str.fullmatch(r"-?\d+[.,]\d+").any() else whole
-    if text.dropna().str.fullmatch(r"0|-?[1-9]\d{0,17}").all():
-        text = text.astype("int64[pyarrow]")
-    if text.dtype.kind != "i":
-        text = _in_one_case(text, codes, column.name, notes)
-    merged, labels = pd.factorize(text, sort=True)
-    return recode(codes, merged), labels.astype("int64") if labels.dtype.kind == "i" else labels
+    text = pd.Series(values).astype(str)
+    if not (whole := text.str.fullmatch(_PLAIN_INTEGER).all()):
+        text = text.str.strip()
+        text = text.mask(text == "")
+        bare = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+        text = text if bare.str.fullmatch(r"-?\d+[.,]\d+").any() else bare
+        whole = text.dropna().str.fullmatch(_PLAIN_INTEGER).all()
+    text = text.astype("int64[pyarrow]") if whole else _in_one_case(text, codes, column.name, notes)
+    if text.is_monotonic_increasing and text.is_unique:
+        labels = pd.Index(text)
+    else:
+        merged, labels = pd.factorize(text, sort=True)
+        codes = recode(codes, merged)
+    return codes.astype(np.int32), labels.astype("int64") if whole else labels
 
 
 def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[str]) -> pd.Series:

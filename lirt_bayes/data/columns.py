@@ -1,6 +1,7 @@
 """Finding the columns that a layout names."""
 
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -21,12 +22,14 @@ class ScoreColumn:
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The one column of this name, however it is capitalised and spaced."""
-    headers = [str(header) for header in table.columns]
+    headers = list(map(str, table.columns.tolist()))
     for spelling in (str, squeeze):
         wanted = spelling(name)
         found = [i for i, header in enumerate(headers) if spelling(header) == wanted]
         if len(found) == 1:
-            return table.iloc[:, found[0]].rename(name)
+            values = table.iloc[:, found[0]]
+            values.name = name
+            return values
         if found:
             raise InputError(
                 f"The table has {len(found)} columns named '{name}'. Rename or drop one."
@@ -37,15 +40,21 @@ def column(table: pd.DataFrame, name: str) -> pd.Series:
 class Vocabulary:
     """Recognises the column names that a layout expects, to tell a header from a title."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, scales: Iterable[Sequence[object]]) -> None:
         items = () if layout.item else layout.items
         self.names = {squeeze(name) for name in (*layout.key_columns(), *items, layout.score or "")}
-        self.patterns = list(_patterns(layout).values()) if isinstance(layout.columns, str) else []
+        self.labelled = {squeeze(name) for name in layout.key_columns() if name != layout.time}
         self.names |= {squeeze(name) for name, _, _ in _listed(layout)}
+        self.patterns = list(_patterns(layout).values()) if isinstance(layout.columns, str) else []
+        self.blank_is_code = any(is_blank(code) for scale in scales for code in scale)
 
     def __call__(self, name: str) -> bool:
         name = squeeze(name)
         return name in self.names or any(pattern.fullmatch(name) for pattern in self.patterns)
+
+    def as_typed(self, name: str) -> bool:
+        """Whether the spelling matters, as that of the id 007 or of a category named NA does."""
+        return self.blank_is_code or squeeze(name) in self.labelled
 
 
 def score_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[ScoreColumn]:

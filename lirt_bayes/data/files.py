@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
@@ -9,21 +10,28 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-from charset_normalizer import from_bytes
+import pyarrow as pa
+from charset_normalizer import CharsetMatch, from_path
 
 from lirt_bayes.data.cells import fold
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.errors import InputError, suggestion
 
 SEPARATORS = ",;\t| "
-HEADER_WITHIN = 50
-type IsWanted = Callable[[str], bool]
+HEADER_WITHIN, _OPENING = 50, 2_000_000
+type ByName = Callable[[str], bool]
 
 
 def read_table(
-    path: str | Path, is_wanted: IsWanted = lambda name: False, sheet: str | None = None
+    path: str | Path,
+    is_wanted: ByName = lambda name: False,
+    sheet: str | None = None,
+    as_typed: ByName = lambda name: True,
 ) -> pd.DataFrame:
-    """The table in a file. `is_wanted` recognises column names, which locate the header row."""
+    """The table in a file. `is_wanted` recognises column names, which locate the header row.
+
+    In text, the columns that need not stay `as_typed` are read as numbers where they can be.
+    """
     path = existing_file(path)
     suffix = path.suffix.casefold()
     try:
@@ -33,7 +41,7 @@ def read_table(
             return _numbered(_statistical(path, suffix))
         if suffix in (".parquet", ".pq"):
             return _numbered(_parquet(path))
-        return _delimited(read_text(path), is_wanted)
+        return _delimited(path, is_wanted, as_typed)
     except InputError:
         raise
     except Exception as error:  # Each reader has exception types of its own.
@@ -51,19 +59,23 @@ def existing_file(path: str | Path) -> Path:
 
 
 def read_text(path: Path) -> str:
+    return str(_decoded(path))
+
+
+def _decoded(path: Path) -> CharsetMatch:
     _require_size(path, path.stat().st_size)
     # Unrestricted, the guess for a few accented letters often lands on an exotic code page.
-    match = from_bytes(path.read_bytes(), cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    match = from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
     if match is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as UTF-8.")
-    return str(match)
+    return match
 
 
 def _require_size(path: Path, size: int) -> None:
     require_within("bytes", size, str(path), "Keep only the columns that the model needs.")
 
 
-def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tuple[int, int], int]:
+def _header(rows: Iterable[Sequence[object]], is_wanted: ByName) -> tuple[tuple[int, int], int]:
     """The row that looks most like a header: its merit and its position."""
     names = [[str(cell) for cell in row if str(cell).strip()] for row in rows]
     widths = [len(row) for row in names if row]
@@ -75,12 +87,18 @@ def _header(rows: Iterable[Sequence[object]], is_wanted: IsWanted) -> tuple[tupl
     return max(merits), merits.index(max(merits))
 
 
-def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
-    lines = list(islice(io.StringIO(text[:2_000_000], newline=""), HEADER_WITHIN))
+def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, int, list[str]]:
+    """The separator, the header's position and the column names."""
+    start = io.TextIOWrapper(io.BytesIO(text.raw[:_OPENING]), text.encoding, "ignore", newline="")
+    lines = [line.removeprefix("\ufeff") for line in islice(start, HEADER_WITHIN)]
+    widest = max((line.count(mark) for line in lines for mark in SEPARATORS[:-1]), default=0)
+    require_within("columns", widest + 1, "The file", "Keep only those that the model needs.")
     is_wanted = cache(is_wanted)
 
     def opening(separator: str) -> list[list[str]]:
-        return list(csv.reader(lines, delimiter=separator))
+        # Lines that this separator does not split may exceed csv's limit on one cell.
+        cut = (line if separator in line else line[:1000] for line in lines)
+        return list(csv.reader(cut, delimiter=separator))
 
     found = {separator: _header(opening(separator), is_wanted) for separator in SEPARATORS}
     if max(found[separator][0][1] for separator in SEPARATORS[:-1]) > 1:
@@ -90,30 +108,44 @@ def _delimited(text: str, is_wanted: IsWanted) -> pd.DataFrame:
     if width == 0:
         raise InputError("The file is empty. It needs a header row and at least one row of data.")
     names = opening(separator)[row]
-    require_within("columns", len(names), "The file", "Keep only those that the model needs.")
     if any(any(cells[len(names) :]) for cells in opening(separator)[row + 1 :]):
         raise InputError(
             "Some rows have more cells than the header. Name every column, "
             "and quote cells that hold the separator."
         )
-    table = pd.read_csv(
-        io.BytesIO(text.encode()),
-        sep=separator,
-        skiprows=row,
-        dtype="category",
-        na_filter=False,
-        skip_blank_lines=False,
-        skipinitialspace=separator != "\t",
-        index_col=False,
-        low_memory=False,
-    )
+    return separator, row, names
+
+
+def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
+    text = _decoded(path)
+    separator, row, names = _text_header(text, is_wanted)
+    # Skipping spaces is slow, and matters only where they separate cells or precede a quote.
+    spaced = separator == " " or (separator != "\t" and b'"' in text.raw and ' "' in str(text))
+    encoding = text.encoding
+    del text
+    typed = [i for i, name in enumerate(names) if as_typed(name)]
+    # Numbers and words in one column are no trouble: later steps go by what a cell means.
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+        table = pd.read_csv(
+            path,
+            encoding=encoding,
+            compression=None,
+            sep=separator,
+            skiprows=row,
+            dtype=dict.fromkeys(typed, pd.ArrowDtype(pa.string())),
+            na_values={i: ["", "NA", "."] for i in set(range(len(names))) - set(typed)},
+            keep_default_na=False,
+            skip_blank_lines=False,
+            skipinitialspace=spaced,
+            index_col=False,
+        )
     # pandas renames a repeated name, which would hide the repeat from the column look-up.
     if len(names) == table.shape[1]:
         table.columns = names
     return _numbered(table, row + 2)
 
 
-def _workbook(path: Path, is_wanted: IsWanted, sheet: str | None) -> pd.DataFrame:
+def _workbook(path: Path, is_wanted: ByName, sheet: str | None) -> pd.DataFrame:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             _require_size(path, sum(member.file_size for member in archive.infolist()))

@@ -56,6 +56,12 @@ class Layout(Settings):
             raise ValueError("'time_bins' cuts the 'time' column. Give 'time' and no 'times'.")
         return self
 
+    def scales(self) -> list[Labels]:
+        """The lists of codes in `categories`."""
+        if isinstance(self.categories, dict):
+            return list(self.categories.values())
+        return [self.categories or ()]
+
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
         single = [name for name in (self.time, self.age, self.rater, self.item) if name]

@@ -9,12 +9,13 @@ import pandas as pd
 
 from lirt_bayes.data import cells
 from lirt_bayes.data.layout import Layout
-from lirt_bayes.data.limits import require_within
+from lirt_bayes.data.limits import LIMITS, require_within
 from lirt_bayes.data.settings import plain
 from lirt_bayes.errors import InputError, listing
 
 NOT_USED = -2
 _DAYS_A_YEAR = 365.25
+_FEWER = "Group them with 'time_bins', or name the column in 'age' for each person's own times."
 _DATE = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[a-z]{3,9}[-, ]*\d{2,4}"
     r"|[a-z]{3,9}\.? \d{1,2},? \d{4})([t ]\d{1,2}:.*)?"
@@ -32,7 +33,11 @@ class Occasions:
 
 def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occasions:
     """The occasions that a column names, in the order and selection that the layout asks for."""
-    codes, values = cells.distinct(column)
+    codes, spellings = cells.factorize(column)
+    if layout.times is None and not layout.time_bins and len(spellings) > 10 * LIMITS["occasions"]:
+        # No respelling explains so many, and working out what each means would be slow.
+        require_within("occasions", len(spellings), f"Column '{column.name}'", _FEWER)
+    values = spellings.tolist()
     filled = [value for value in values if not cells.is_blank(value)]
     dates = _dates(filled, column.name)
     if dates:
@@ -52,12 +57,7 @@ def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occas
     if layout.time_bins:
         return _binned(cells.recode(codes, moments, np.nan), layout, bool(dates))
     ranks, times = pd.factorize(moments, sort=True)
-    require_within(
-        "occasions",
-        len(times),
-        f"Column '{column.name}'",
-        "Group them with 'time_bins', or name the column in 'age' for each person's own times.",
-    )
+    require_within("occasions", len(times), f"Column '{column.name}'", _FEWER)
     label = _iso_date if dates else cells.tidy_number
     return Occasions(cells.recode(codes, ranks), [label(time) for time in times], times)
 

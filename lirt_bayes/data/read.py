@@ -73,7 +73,8 @@ def read_layout(
         unlisted = [name for name in source.index.names if name and name not in source.columns]
         table = source.reset_index(unlisted) if unlisted else source
     else:
-        table = read_table(source, Vocabulary(layout), layout.sheet)
+        names = Vocabulary(layout, [*layout.scales(), *(known or {}).values()])
+        table = read_table(source, names, layout.sheet, names.as_typed)
     table = selected_rows(table, layout, notes)
 
     items, columns, wide_times = (_long_columns if layout.item else _wide_columns)(
@@ -103,8 +104,8 @@ def read_layout(
     complete = filled.all()
 
     def entries(values: np.ndarray) -> np.ndarray:
-        whole = np.broadcast_to(values.astype(np.int32, copy=False), filled.shape)
-        return whole.flatten() if complete else whole[filled]
+        whole = np.broadcast_to(values, filled.shape)
+        return (whole if complete else whole[filled]).astype(np.int32, "C").ravel()
 
     person = entries(rows.person[:, None])
     facets = [entries(level[:, None]) for level in rows.facet.T]
@@ -141,13 +142,9 @@ type Found = tuple[list[str], list[tuple[Any, pd.Series]], Occasions | None]
 
 def _long_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Found:
     names, values = column(table, str(layout.item)), column(table, str(layout.score))
-    require_within(
-        "items",
-        len(cells.factorize(names)[1]),
-        f"Column '{layout.item}'",
-        "Is it the right column?",
-    )
-    codes, labels = cells.levels(names)
+    codes, spellings = cells.factorize(names)
+    require_within("items", len(spellings), f"Column '{layout.item}'", "Is it the right column?")
+    codes, labels = cells.merge_spellings(names, codes, spellings.tolist())
     items = [str(label) for label in labels]
     nameless = [i for i, value in values[codes < 0].dropna().items() if not cells.is_blank(value)]
     if nameless and layout.unidentified == "error":

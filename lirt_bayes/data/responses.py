@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any, Self
 
 import numpy as np
@@ -103,9 +104,9 @@ class Responses:
     @cached_property
     def seen(self) -> np.ndarray:
         """Whether each person gave any response at each occasion."""
-        seen = np.zeros((self.n_persons, self.n_times), bool)
-        seen[self.person[self.rating_start], self.time[self.rating_start]] = True
-        return seen
+        seen = np.zeros(self.n_persons * self.n_times, bool)
+        seen[self.rating_visit] = True
+        return seen.reshape(self.n_persons, self.n_times)
 
     @cached_property
     def rating_start(self) -> np.ndarray:
@@ -124,12 +125,15 @@ class Responses:
         )
 
     @cached_property
+    def rating_visit(self) -> np.ndarray:
+        """Each rating's `visit`."""
+        lead = self.rating_start
+        return self.person.take(lead).astype(np.int64) * self.n_times + self.time.take(lead)
+
+    @cached_property
     def first_ratings(self) -> np.ndarray:
         """The first rating of each person at each occasion attended."""
-        lead = self.rating_start
-        return np.flatnonzero(
-            np.diff(self.person[lead] * self.n_times + self.time[lead], prepend=-1)
-        )
+        return np.flatnonzero(np.diff(self.rating_visit, prepend=-1) > 0)
 
     @cached_property
     def by_item_name(self) -> np.ndarray:
@@ -178,7 +182,7 @@ class Responses:
     def with_scores(self, score: np.ndarray) -> Self:
         """The same design with other scores."""
         other = replace(self, score=score)
-        shared = ("top", "visit", "seen", "rating", "rating_start")
+        shared = ("top", "visit", "seen", "rating", "rating_start", "rating_visit")
         other.__dict__.update({name: getattr(self, name) for name in shared})
         return other
 
@@ -212,9 +216,9 @@ class Responses:
 
 def combine(*keys: np.ndarray) -> np.ndarray:
     """One integer per entry that sorts and compares as the non-negative keys do together."""
-    combined, span = keys[0].astype(np.int64), int(keys[0].max(initial=0)) + 1
-    for key in keys[1:]:
-        size = int(key.max(initial=0)) + 1
+    span, *sizes = (int(key.max(initial=0)) + 1 for key in keys)
+    combined: np.ndarray = keys[0].astype(np.int32 if span * prod(sizes) < 2**31 else np.int64)
+    for key, size in zip(keys[1:], sizes, strict=True):
         if span * size >= 2**62:
             combined, span = np.unique(combined, return_inverse=True)[1], len(combined)
         combined *= size

@@ -35,12 +35,11 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
     """The rows that are not empty, and that `where` and `times` select."""
     if table.empty:
         raise InputError("The table holds no responses. It needs at least one row of data.")
-    empty = np.arange(len(table))
-    for i in range(table.shape[1]):
+    # Backwards, because the first columns tend to be ids, which are slow to look through.
+    empty = np.flatnonzero(_is_empty(table.iloc[:, -1]))
+    for i in range(table.shape[1] - 2, -1, -1):
         if len(empty):
-            codes, values = cells.factorize(table.iloc[:, i] if i == 0 else table.iloc[empty, i])
-            blank = pd.Series(values).astype(str).str.strip() == ""
-            empty = empty[np.append(blank, True).take(codes)]
+            empty = empty[_is_empty(table.iloc[:, i].iloc[empty])]
     keep = np.ones(len(table), bool)
     keep[empty] = False
     for name, wanted in layout.where.items():
@@ -61,6 +60,13 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
     if not keep.any():
         raise InputError(f"The table holds no responses. {' '.join(notes)}")
     return table if keep.all() else table[keep]
+
+
+def _is_empty(values: pd.Series) -> np.ndarray:
+    if values.dtype.kind in "iuf":
+        return values.isna().to_numpy()
+    codes, spellings = cells.factorize(values)
+    return np.append(pd.Series(spellings).astype(str).str.strip() == "", True).take(codes)
 
 
 def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:

@@ -69,11 +69,13 @@ def answers(
     if len(values) > 1000:
         require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
     items = np.array([item] if isinstance(item, int) else range(item.max() + 1), int)
-    place = codes.astype(np.int32) + 1
-    if not isinstance(item, int):
-        place += item * np.int32(len(values) + 1)
+    place = np.add(codes, 1, dtype=np.intp)
     filled = np.zeros((len(items) + 1, len(values) + 1), bool)
-    filled.ravel()[place] = True
+    if isinstance(item, int):
+        filled[0] = True
+    else:
+        place += item * np.int32(len(values) + 1)
+        filled.ravel()[place] = True
     keys, missing = list(map(cells.meaning, values)), set(map(cells.meaning, layout.missing))
     absent = [
         key in missing or cells.is_blank(value) for value, key in zip(values, keys, strict=True)

@@ -14,7 +14,7 @@ from lirt_bayes.spec.models import Spec
 LOW_CORRELATION = 0.1
 UNUSED = "Nobody used the categories"
 # Correlations are read from at most this many table cells.
-_MOST_CELLS = 300_000
+_MOST_CELLS = 200_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,10 +48,7 @@ class Inspection:
 def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
     """Summarise the responses. With `spec`, also raise `InputError` unless they identify it."""
     design = None if spec is None else make_design(spec, data)
-    shape = len(data.items), data.n_times, int(data.top.max()) + 1
-    counts = np.bincount(
-        (data.item * shape[1] + data.time) * shape[2] + data.score, minlength=np.prod(shape)
-    ).reshape(shape)
+    counts = _tally(data)
     rest, opposed = _correlations(data)
     ratings = np.bincount(data.time[data.rating_start], minlength=data.n_times)
     return Inspection(
@@ -63,6 +60,17 @@ def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
     )
 
 
+def _tally(data: Responses) -> np.ndarray:
+    """Responses by item, occasion and score, counted in blocks that stay in the cache."""
+    shape = len(data.items), data.n_times, int(data.top.max()) + 1
+    counts = np.zeros(np.prod(shape), int)
+    block = max(50_000, len(counts))
+    for part in (slice(start, start + block) for start in range(0, len(data), block)):
+        cell = (data.item[part] * shape[1] + data.time[part]) * shape[2] + data.score[part]
+        counts += np.bincount(cell, minlength=len(counts))
+    return counts.reshape(shape)
+
+
 def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.DataFrame:
     start = data.rating_start[data.first_ratings]
     total = np.add.reduceat(data.score, start, dtype=np.int32)
@@ -70,21 +78,23 @@ def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.D
         most = np.add.reduceat(data.top.astype(np.int32).take(data.item), start, dtype=np.int32)
     else:
         most = np.diff(start, append=len(data)) * data.top[0]
-    seen = data.seen.sum(0)
-    floor, ceiling = (
-        np.bincount(data.time[start], at, data.n_times) / np.maximum(seen, 1)
-        for at in (total == 0, total == most)
+    time = data.time.take(start)
+    seen, floor, ceiling = (
+        np.bincount(at, minlength=data.n_times)
+        for at in (time, time[total == 0], time[total == most])
     )
     given = counts.sum(2)
     missing = 1 - given.sum(0) / np.maximum(ratings * (given > 0).sum(0), 1)
-    columns = {
-        "n_persons": seen,
-        "absent": data.n_persons - seen,
-        "n_responses": given.sum(0),
-        "missing": missing,
-    }
     return pd.DataFrame(
-        {"time": pd.Series(data.times, dtype=object), **columns, "floor": floor, "ceiling": ceiling}
+        {
+            "time": pd.Series(data.times, dtype=object),
+            "n_persons": seen,
+            "absent": data.n_persons - seen,
+            "n_responses": given.sum(0),
+            "missing": missing,
+            "floor": floor / np.maximum(seen, 1),
+            "ceiling": ceiling / np.maximum(seen, 1),
+        }
     )
 
 
@@ -96,33 +106,30 @@ def _counts(
         {"item": np.array(data.items, object)[item], "time": np.array(data.times, object)[time]}
     )
     used, total = counts[item, time], counts.sum(2)[item, time]
-    if used.shape[1] > 12:
-        ends = (used > 0).argmax(1), used.shape[1] - 1 - (used > 0)[:, ::-1].argmax(1)
-        names = ("lowest", "highest")
-        spread = pd.DataFrame(
-            {
-                name: [data.categories[i][k] for i, k in zip(item, end, strict=True)]
-                for name, end in zip(names, ends, strict=True)
-            }
-        )
-    else:
-        scales = {tuple(sorted(scale, key=str)) for scale in data.categories}
-        heads = (
-            data.categories[0] if len(scales) == 1 else [f"score {k}" for k in range(used.shape[1])]
-        )
-        rows = [
-            dict(
-                zip(
-                    data.categories[i] if len(scales) == 1 else heads,
-                    row[: data.top[i] + 1],
-                    strict=False,
-                )
-            )
-            for i, row in zip(item, used, strict=True)
-        ]
-        spread = pd.DataFrame(rows, columns=list(heads)).astype("Int64")
+    spread = (_range_used if used.shape[1] > 12 else _by_category)(data, item, used)
     others = pd.DataFrame({"missing": ratings[time] - total, "item_rest": rest[item, time]})
     return pd.concat([labels, spread, others], axis=1)
+
+
+def _range_used(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.DataFrame:
+    codes = [
+        [data.categories[i][k] for k in np.flatnonzero(row)[[0, -1]]]
+        for i, row in zip(item, used, strict=True)
+    ]
+    return pd.DataFrame(codes, columns=["lowest", "highest"])
+
+
+def _by_category(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.DataFrame:
+    """Counts headed by the codes if all items share them, in any order, and else by score."""
+    shared = len({frozenset(scale) for scale in data.categories}) == 1
+    heads = list(data.categories[0]) if shared else [f"score {k}" for k in range(used.shape[1])]
+    rows = [
+        dict(zip(data.categories[i] if shared else heads, row[: data.top[i] + 1], strict=False))
+        for i, row in zip(item, used, strict=True)
+    ]
+    return pd.DataFrame(
+        {head: pd.array([row.get(head) for row in rows], "Int64") for head in heads}
+    )
 
 
 def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:

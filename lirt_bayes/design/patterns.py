@@ -103,7 +103,7 @@ def rating_arrays(design: Design) -> dict[str, np.ndarray]:
     return {
         "population": design.means.population,
         "kind": design.covariance.kind,
-        "rating_visit": data.visit[data.rating_start],
+        "rating_visit": data.rating_visit,
         "rating_condition": design.raters.condition,
         "answer_start": starts(design.items.counts),
         "response_rating": data.rating[response_order(design)],

@@ -271,6 +271,7 @@ def add_latents(plan: Plan, trait_sd: float) -> Plan:
     ratings = len(data.rating_start)
     plan.add(first=design.items.first, **rating_arrays(design))
     plan.add(**guide_arrays(design, np.zeros(ratings), 2 * trait_sd))
+    plan.add(unit_weight=np.zeros(len(design.items.top)))
     plan.blocks["trait"] = Block("trait", np.zeros(data.seen.size))
     plan.blocks["deviation"] = Block("deviation", np.zeros(ratings * raters.random))
     return plan

@@ -48,7 +48,7 @@ class Raters:
 
 def raters_per_performance(data: Responses) -> np.ndarray:
     first = data.rating_start
-    return np.bincount(distinct_rows(data.visit[first], *data.facet[first].T)[0])
+    return np.bincount(distinct_rows(data.rating_visit, *data.facet[first].T)[0])
 
 
 def rater_subsets(data: Responses, keep: np.ndarray | slice = slice(None)) -> list[list[object]]:

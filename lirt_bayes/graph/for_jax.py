@@ -176,7 +176,8 @@ def joint(
         )
         factor = jnp.linalg.cholesky(both @ both.swapaxes(1, 2))
 
-    probe, version = data.probe.reshape(-1, 3), _owners(data.probe_start)
+    probe = data.probe.reshape(-1, 3) / jnp.exp(jnp.log(alpha) @ data.unit_weight)
+    version = _owners(data.probe_start)
     below, middle, above = logsumexp(
         _logits(alpha, beta, data.first, version[:, None], probe), -1
     ).T

@@ -27,6 +27,8 @@ from lirt_bayes.spec.models import Spec
 
 ATTEMPTS = 4
 MOST_DRAWS = 8000
+# From this many responses on, draws on a grid are worth saving: most of them are effective.
+_COSTLY = 30_000
 _log = logging.getLogger(__name__)
 
 
@@ -113,7 +115,10 @@ def sample_design(
     # With thousands of latent variables, longer steps gain more than their rejections lose.
     # A short run needs more out of each draw, though.
     brisk = not plan.integrated and fixed.get("draws", Settings.draws) >= Settings.draws
-    settings = replace(Settings(target_accept=0.7 if brisk else 0.85), **fixed)
+    settings = Settings(target_accept=0.7 if brisk else 0.85)
+    if plan.integrated and len(design.data) > _COSTLY:
+        settings = replace(settings, draws=1000)
+    settings = replace(settings, **fixed)
     rng = np.random.default_rng(seed)
     with single_blas_thread():
         with progress_bar("Preparing", progress) as advance:

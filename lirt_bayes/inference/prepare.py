@@ -20,6 +20,8 @@ from lirt_bayes.results.values import Values
 GRID_TOLERANCE = 0.03
 # A dense metric costs the square of this per gradient; any further parameters get a diagonal one.
 MOST_WHITENED = 1000
+# Any share of the information may be lost with the latent variables, but not be estimated well.
+MOST_MISSING = 0.85
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,23 @@ def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepa
         if attempt and density(z)[0] - before < 0.02 * size + 1:
             break
     x[size:] = 0
-    return Prepared(plan, x, Coordinates.straight(x[:dense], basis))
+    return Prepared(plan, x, Coordinates.straight(x[:dense], _marginal(plan, x, basis, rng)))
+
+
+def _marginal(plan: Plan, x: np.ndarray, basis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The basis widened from the curvature at given raw variables to that of the posterior.
+
+    By Louis's identity the two differ by the variance of the gradient over those variables.
+    """
+    density, size = Density(plan), plan.n_parameters
+
+    def gradient(own: np.random.Generator) -> np.ndarray:
+        return density(np.append(x[:size], own.standard_normal(len(x) - size)))[1][: len(basis)]
+
+    gradients = np.array(list(map(gradient, rng.spawn(200)))) @ basis
+    missing, directions = np.linalg.eigh(np.cov(np.nan_to_num(gradients).T))
+    root = basis @ directions / np.sqrt(1 - np.minimum(missing, MOST_MISSING))
+    return whitening(np.linalg.inv(root @ root.T), least=0.02)
 
 
 def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.ndarray]:
@@ -149,24 +167,28 @@ def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.
 def anchored(plan: Plan, outputs: Values, rng: np.random.Generator, steps: int) -> Plan:
     """The plan with each rating's anchor moved, by Newton steps, to its conditional mean."""
     traits, deviations = (len(plan.blocks[key].start) for key in ("trait", "deviation"))
-    noise = rng.standard_normal(traits + deviations)
+    noise, alpha = rng.standard_normal(traits + deviations), outputs["alpha"]
+    weight = np.bincount(plan.design.items.threshold_version, pivot_weights(plan.design, alpha))
+    slope = float(np.exp(weight @ np.log(alpha)))
     for _ in range(steps):
         centre, spread = (
             place_latents(plan, outputs, raw, pointwise=False).location
             for raw in (0 * noise, noise)
         )
-        anchor, width = current_anchors(plan)
+        anchor, width = _anchors(plan, alpha)
         # Far from its anchor a guide means little, and an unlimited step can oscillate.
         anchor = anchor + np.clip(centre - anchor, -3 * width, 3 * width)
         # Three-point Gauss-Hermite nodes, whose differences average A'' over the posterior.
         width = float(np.sqrt(3 * np.mean((spread - centre) ** 2)))
-        plan = plan.updated(**guide_arrays(plan.design, anchor, width))
+        guide = guide_arrays(plan.design, slope * anchor, slope * width)
+        plan = plan.updated(**guide, unit_weight=weight)
     return plan
 
 
-def current_anchors(plan: Plan) -> tuple[np.ndarray, float]:
+def _anchors(plan: Plan, alpha: np.ndarray) -> tuple[np.ndarray, float]:
     """Each rating's anchor, and how far its other probes lie to either side."""
-    arrays, probes = plan.arrays, plan.arrays["probe"].reshape(-1, 3)
+    arrays = plan.arrays
+    probes = arrays["probe"].reshape(-1, 3) / np.exp(arrays["unit_weight"] @ np.log(alpha))
     probe = arrays["site_probe"][arrays["site_start"][arrays["rating_site"]]]
     return probes[probe, 1], probes[0, 2] - probes[0, 1]
 

@@ -18,7 +18,7 @@ import numpy as np
 
 from lirt_bayes.likelihood.factors import add_effects, scaled_factors
 from lirt_bayes.likelihood.gpcm import normalise, workspace
-from lirt_bayes.likelihood.jit import Floats, Indices, inline, kernel, log, loop, routine, span
+from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, kernel, log, loop, routine, span
 
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
@@ -39,6 +39,7 @@ class Ratings(NamedTuple):
     site_score: Floats
     probe_start: Indices
     probe: Floats
+    unit_weight: Floats
 
 
 class Structure(NamedTuple):
@@ -96,9 +97,21 @@ def trait_factors(
 
 
 @routine
+def probes(alpha: np.ndarray, data: Ratings) -> np.ndarray:
+    """Probes are stored in logits of a typical slope, so that they stretch with the scale."""
+    log_slope, found = 0.0, np.zeros(len(data.probe))
+    for v in range(len(alpha)):
+        log_slope += data.unit_weight[v] * log(alpha[v])
+    unit = exp(-log_slope)
+    for j in range(len(found)):
+        found[j] = unit * data.probe[j]
+    return found
+
+
+@routine
 def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
     """Each site's pull and info, from differences of A(L) across its probes."""
-    probe, work = data.probe, workspace(len(eta))
+    probe, work = probes(alpha, data), workspace(len(eta))
     values, fitted = np.zeros((2, len(probe))), np.zeros((len(probe) // 3, 3))
     for v in range(len(alpha)):
         own = eta[data.first[v] + v : data.first[v + 1] + v + 1]

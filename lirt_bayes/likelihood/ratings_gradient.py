@@ -19,6 +19,7 @@ from lirt_bayes.likelihood.ratings import (
     answer,
     condition,
     place,
+    probes,
     shaped,
     trait_factors,
 )
@@ -90,7 +91,7 @@ def _pull_guide(
     d_alpha: np.ndarray,
     d_eta: np.ndarray,
 ) -> None:
-    probe, work = data.probe, workspace(len(eta))
+    probe, work = probes(alpha, data), workspace(len(eta))
     values, d_fitted = np.zeros((3, len(probe))), np.zeros((len(probe) // 3, 3))
     for site in range(len(d_sites)):
         d_pull, d_info = d_sites[site, PULL], d_sites[site, INFO]
@@ -99,7 +100,7 @@ def _pull_guide(
             d_fitted[p, PULL] += d_pull
             d_fitted[p, INFO] += d_info
             d_fitted[p, 2] += d_pull * data.site_score[entry]
-    weight = values[2]
+    weight, d_log_unit = values[2], 0.0
     for v in range(len(alpha)):
         own = slice(data.first[v] + v, data.first[v + 1] + v + 1)
         start = data.probe_start[v]
@@ -113,18 +114,27 @@ def _pull_guide(
             weight[3 * p + 2] = bend - tilt
             d_alpha[v] += d_fitted[p, 2]
         at = slice(3 * start, 3 * stop)
+        normaliser, expected = values[0], values[1]
         normalise(
             alpha[v],
             eta[own],
             probe[at],
-            values[0][at],
-            values[1][at],
+            normaliser[at],
+            expected[at],
             weight[at],
             d_eta[own],
             work,
         )
         for j in range(3 * start, 3 * stop):
-            d_alpha[v] += weight[j] * probe[j] * values[1, j]
+            moment, p = weight[j] * probe[j] * expected[j], j // 3
+            d_alpha[v] += moment
+            # A larger unit moves the probes, and divides pull by itself and info by its square.
+            by_info = (-2 if j % 3 == 1 else 1) / (probe[3 * p + 1] - probe[3 * p]) ** 2
+            d_log_unit += (
+                alpha[v] * moment - (weight[j] + by_info * d_fitted[p, INFO]) * normaliser[j]
+            )
+    for v in range(len(alpha)):
+        d_alpha[v] -= d_log_unit * data.unit_weight[v] / alpha[v]
 
 
 @inline

@@ -128,11 +128,7 @@ class Implied:
         """Each rating's location, with a new deviation."""
         data, condition = self.design.data, self.design.raters.condition
         deviation = self.spread(values)[condition] * rng.standard_normal(len(condition))
-        return (
-            trait.ravel()[data.visit[data.rating_start]]
-            - self.offset(values)[condition]
-            - deviation
-        )
+        return trait.ravel()[data.rating_visit] - self.offset(values)[condition] - deviation
 
 
 def partial_autocorrelations(ar: np.ndarray) -> np.ndarray:

@@ -39,7 +39,7 @@ class Integral:
     def states(self, rng: np.random.Generator) -> States:
         """Each parameter draw, with one draw of the flattened traits and of the locations."""
         data = self.design.data
-        visit, condition = data.visit[data.rating_start], self.design.raters.condition
+        visit, condition = data.rating_visit, self.design.raters.condition
         traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1).astype(float)
         for values, trait in zip(self.spread_out(self.count), traits, strict=True):
             yield values, trait, trait[visit] - self.implied.offset(values)[condition]
