@@ -110,13 +110,13 @@ def test_a_failing_report_leaves_the_fit(run, monkeypatch):
 
 
 def test_an_interrupt_saves_nothing(run, tmp_path, waves_nuts):
+    line = "fit data.csv --model model.toml --draws 500000 --out a"
     process = subprocess.Popen(
-        [
-            *COMMAND,
-            *["fit", "data.csv", "--model", "model.toml", "--draws", "500000", "--out", "a"],
-        ],
+        [*COMMAND, *line.split()],
         stderr=subprocess.PIPE,
         text=True,
+        # A shell starts background jobs with interrupts ignored, which children inherit.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     while not (tmp_path / "a").exists() and process.poll() is None:
         time.sleep(0.1)

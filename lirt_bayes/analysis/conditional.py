@@ -1,13 +1,18 @@
 """Paper 2's criteria, which condition on each person's trait and each rating's deviation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from lirt_bayes.analysis.criteria import Criterion, require_draws
 from lirt_bayes.analysis.integrals import integral
+from lirt_bayes.design.plan import Plan, add_latents
+from lirt_bayes.inference.latents import kernel_data, log_cpo
+from lirt_bayes.likelihood.conditional import response_terms
+from lirt_bayes.likelihood.ratings import Ratings
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied
 from lirt_bayes.results.values import Values
 
 RESPONSE = "conditional, by response"
@@ -36,38 +41,37 @@ def dic(fit: Fit) -> Conditional:
     These ask how well a model predicts another response by the same persons and raters. With
     dependence they flatter it, since the response left out still picks later responses' versions.
     """
-    if "conditional" in require_draws(fit, "DIC").idata.children:
+    design = require_draws(fit, "DIC").design
+    terms = partial(_terms, kernel_data(add_latents(Plan(design, integrated=False), 1.0)))
+    if "conditional" in fit.idata.children:
         kept = fit.idata["conditional"]
-        deviance, log_cpo, location = (
-            kept[name].to_numpy() for name in ("deviance", "log_cpo", "location")
-        )
+        deviance, pointwise = kept["deviance"].to_numpy(), kept["log_cpo"].to_numpy()
+        location = kept["location"].to_numpy()
     else:
-        deviance, log_cpo, location = _from_the_grid(fit)
-    at_means = -2 * _log_likelihood(fit, Implied(fit.design), fit.estimates(), location).sum()
+        deviance, pointwise, location = _from_the_grid(fit, terms)
+    mean, at_means = float(deviance.mean()), -2 * float(terms(fit.estimates(), location).sum())
+    responses = fit.data.fingerprint
     return Conditional(
-        "dic",
-        RESPONSE,
-        log_cpo,
-        float(deviance.mean() - at_means),
-        fit.data.fingerprint,
-        fit.converged,
-        mean_deviance=float(deviance.mean()),
+        "dic", RESPONSE, pointwise, mean - at_means, responses, fit.converged, mean_deviance=mean
     )
 
 
-def _log_likelihood(fit: Fit, implied: Implied, values: Values, location: np.ndarray) -> np.ndarray:
-    found = implied.curves(values).log_probabilities(
-        fit.design.items.versions.of_response, location[fit.data.rating]
-    )
-    return found[fit.data.score, np.arange(len(fit.data))]
+def _terms(data: Ratings, values: Values, location: np.ndarray) -> np.ndarray:
+    """The responses' log-likelihoods, in `response_order`."""
+    arguments = values["discrimination"], values["threshold"], location
+    return response_terms(*map(np.ascontiguousarray, arguments), data)
 
 
-def _from_the_grid(fit: Fit) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _from_the_grid(
+    fit: Fit, terms: Callable[[Values, np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What sampling the traits would have recorded, from draws made afterwards."""
     source, deviance = integral(fit.design, fit.draws(512)), []
-    inverse, total = np.zeros(len(fit.data)), np.zeros(len(fit.data.rating_start))
+    inverse_sum, location_sum = np.zeros(len(fit.data)), np.zeros(len(fit.data.rating_start))
     for values, _, location in source.states(np.random.default_rng(0)):
-        terms = _log_likelihood(fit, source.implied, values, location)
-        deviance.append(-2 * terms.sum())
-        inverse, total = inverse + np.exp(-terms), total + location
-    return np.array(deviance), -np.log(inverse / source.count), total / source.count
+        found = terms(values, location)
+        deviance.append(-2 * found.sum())
+        inverse_sum += np.exp(-found)
+        location_sum += location
+    pointwise = log_cpo(fit.design, inverse_sum / source.count)
+    return np.array(deviance), pointwise, location_sum / source.count

@@ -12,10 +12,10 @@ from lirt_bayes.data.columns import column
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import LABELS, describe, pick
+from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.results.implied import Implied, partial_autocorrelations
 from lirt_bayes.results.values import (
-    HYPERPARAMETERS,
     Values,
     parameter_labels,
     rescaled,

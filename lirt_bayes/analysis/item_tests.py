@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lirt_bayes.analysis.integrals import integral, trait_array
+from lirt_bayes.analysis.nesting import parent_versions
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.items import item_design
@@ -13,7 +14,7 @@ from lirt_bayes.design.plan import make_plan
 from lirt_bayes.design.versions import deciding_response, find_versions
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.mml import maximise
+from lirt_bayes.inference.mml import Maximum, maximise
 from lirt_bayes.results.implied import Implied
 from lirt_bayes.results.values import Values, report
 from lirt_bayes.spec.models import Spec
@@ -27,6 +28,8 @@ class ItemTest:
     test: str
     column: str | None = None
     seed: int = 0
+    # The maximum of `spec`, where it has one.
+    near: Maximum | None = None
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class Solution:
     design: Design
     draws: Values
     n_parameters: int
-    log_likelihood: float | None
+    maximum: Maximum | None
     note: str
 
     @property
@@ -61,18 +64,19 @@ def run_test(test: ItemTest) -> dict[str, Any]:
         null_design, design = _designs(test)
     except InputError as error:
         return row | {"note": f"Not tested. {error}"}
-    null, larger = solve(null_design, test.seed), solve(design, test.seed)
+    null = solve(null_design, test.seed, test.near)
+    larger = solve(design, test.seed, null.maximum)
     df = larger.n_parameters - null.n_parameters
     if df == 0:
         return row | {"note": "Not tested. The responses give this split nothing to compare."}
     # Each version is measured against the first one that shares its version in the null model.
-    parent = np.zeros(len(design.items.top), int)
-    parent[design.items.versions.of_response] = null_design.items.versions.of_response
+    parent = parent_versions(null_design, design)
+    assert parent is not None
     reference = np.array([np.argmax(parent == own) for own in parent])
-    if larger.log_likelihood is None or null.log_likelihood is None:
-        statistic = _wald(larger, reference, df)
+    if larger.maximum and null.maximum:
+        statistic = max(2 * (larger.maximum.log_likelihood - null.maximum.log_likelihood), 0.0)
     else:
-        statistic = max(2 * (larger.log_likelihood - null.log_likelihood), 0.0)
+        statistic = _wald(larger, reference, df)
     return row | {
         "statistic": statistic,
         "df": df,
@@ -83,23 +87,17 @@ def run_test(test: ItemTest) -> dict[str, Any]:
     }
 
 
-def solve(design: Design, seed: int) -> Solution:
+def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
     if design.can_integrate:
-        found = maximise(make_plan(design, integrated=True))
+        found = maximise(make_plan(design, integrated=True), near=near)
         values = report(design, Density(found.plan).reported(found.x[None]))
-        return Solution(
-            design,
-            values,
-            found.plan.n_parameters,
-            found.log_likelihood,
-            " ".join(found.causes.texts),
-        )
+        note = " ".join(found.causes.texts)
+        return Solution(design, values, found.plan.n_parameters, found, note)
     from lirt_bayes.inference.nuts import sample_design
 
     fit = sample_design(design, seed)
-    return Solution(
-        design, fit.draws(), fit.n_parameters, None, "" if fit.converged else str(fit.verdict)
-    )
+    note = "" if fit.converged else str(fit.verdict)
+    return Solution(design, fit.draws(), fit.n_parameters, None, note)
 
 
 def mean_change(solution: Solution) -> float:
@@ -114,11 +112,11 @@ def _designs(test: ItemTest) -> tuple[Design, Design]:
         # Splitting frees drift too, so drift goes into both models. Responses with no previous
         # answer would have a version of their own in only one of them, and are left out.
         item = data.items.index(test.item)
-        later = np.flatnonzero(data.item == item)
-        alone = (deciding_response(data, item, item, 1) < 0) & (
-            data.time[later] > data.time[later].min()
-        )
-        data = data.select(~np.isin(np.arange(len(data)), later[alone]))
+        own = np.flatnonzero(data.item == item)
+        later = data.time[own] > data.time[own].min()
+        keep = np.ones(len(data), bool)
+        keep[own[later & (deciding_response(data, item, item, 1) < 0)]] = False
+        data = data.select(keep)
         spec = freed(spec, data, test.item, "drift")
     larger = make_design(freed(spec, data, test.item, test.test, test.column), data)
     # The null model keeps the larger one's means, or a group difference would be read as DIF.
@@ -132,7 +130,8 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
     moved = np.flatnonzero(reference[version] != version)
     moved = moved[:: len(moved) // 5000 + 1]
     single = {name: value[None] for name, value in values.items()}
-    traits = trait_array(integral(design, single), 16, np.random.default_rng(0))
+    source = integral(design, single, solution.maximum.grid if solution.maximum else None)
+    traits = trait_array(source, 16, np.random.default_rng(0))
     offset = implied.offset(values)[design.raters.condition[design.data.rating[moved]]]
     location = traits.reshape(16, -1)[:, design.data.visit[moved]] - offset
     curves = implied.curves(values)

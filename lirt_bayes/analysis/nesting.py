@@ -30,13 +30,12 @@ def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
         {"the first": first.data.fingerprint, "the second": second.data.fingerprint}
     )
     df = larger.n_parameters - null.n_parameters
-    if reason := why_not_nested(null.design, larger.design) or (
-        df == 0 and "they are the same model"
-    ):
+    reason = why_not_nested(null.design, larger.design)
+    if reason or df == 0:
+        reason = reason or "they are the same model"
         raise InputError(f"These models are not nested: {reason}. Compare them by AIC or BIC.")
-    return LikelihoodRatio(
-        statistic, df, float(chdtrc(df, statistic)), null.converged and larger.converged
-    )
+    converged = null.converged and larger.converged
+    return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)), converged)
 
 
 def require_same_responses(fingerprints: dict[str, str]) -> None:
@@ -50,35 +49,34 @@ def require_same_responses(fingerprints: dict[str, str]) -> None:
             )
 
 
-def why_not_nested(null: Design, larger: Design) -> str | None:
-    """For designs on the same responses: what the null model has that the larger one lacks."""
-    own, other = (
-        design.items.versions.of_response[design.data.by_item_name] for design in (null, larger)
-    )
+def parent_versions(null: Design, larger: Design) -> np.ndarray | None:
+    """The version in `null` that holds each of `larger`'s, unless some straddle two."""
+    own, other = (d.items.versions.of_response[d.data.by_item_name] for d in (null, larger))
     parent = np.zeros(len(larger.items.top), int)
     parent[other] = own
-    if (parent[other] != own).any():
+    return parent if (parent[other] == own).all() else None
+
+
+def why_not_nested(null: Design, larger: Design) -> str | None:
+    """For designs on the same responses: what the null model has that the larger one lacks."""
+    parent = parent_versions(null, larger)
+    if parent is None:
         return "the smaller one splits an item where the larger does not"
     if (null.items.top[parent] != larger.items.top).any():
         return "their items have different categories"
     a, b = null.items, larger.items
     # The GMFM-L sets its unit by the slopes, so a common factor on them is no restriction.
-    unit = np.ones(
-        (len(parent), int(isinstance(larger.spec, GMFML) and not larger.spec.scale_is_known))
-    )
-    slopes = np.column_stack(
-        [a.slope_map.toarray()[parent], a.known_log_slope[parent] - b.known_log_slope]
-    )
+    by_slopes = isinstance(larger.spec, GMFML) and not larger.spec.scale_is_known
+    unit = np.ones((len(parent), int(by_slopes)))
+    known_ratio = a.known_log_slope[parent] - b.known_log_slope
+    slopes = np.column_stack([a.slope_map.toarray()[parent], known_ratio])
     if not _within(slopes, np.hstack([b.slope_map.toarray(), unit])):
         return "the smaller one frees a slope that the larger shares or holds"
     if null.spec.steps == "item" and larger.spec.steps == "shared" and b.top.max() > 1:
         return "only the smaller one has steps by item"
     same = b.same_steps(a.first[parent])
-    held = b.held[b.threshold_version]
-    if (
-        not a.held[parent][b.held].all()
-        or (a.known_threshold[same] != b.known_threshold)[held].any()
-    ):
+    moved = (a.known_threshold[same] != b.known_threshold) & b.held[b.threshold_version]
+    if moved.any() or not a.held[parent][b.held].all():
         return "the larger one holds thresholds at values that the smaller does not"
     return _population_gap(null, larger)
 

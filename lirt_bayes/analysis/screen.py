@@ -15,9 +15,11 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.means import grouping_columns
+from lirt_bayes.design.plan import make_plan
 from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.machine import cores, single_blas_thread
+from lirt_bayes.inference.mml import maximise
 from lirt_bayes.spec.models import Spec
 
 TESTS = ("drift", "dependence", "dif")
@@ -150,10 +152,9 @@ def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int)
         kinds += [
             ("dif", column) for column in columns if i not in splits.dif_column and given[i].any()
         ]
-        found += [
-            ItemTest(design.spec, data, item, *kind, seed) for kind in kinds if kind[0] in wanted
-        ]
-    return found
+        found += [(item, test, column) for test, column in kinds if test in wanted]
+    near = maximise(make_plan(design, True)) if found and design.can_integrate else None
+    return [ItemTest(design.spec, data, *test, seed, near) for test in found]
 
 
 def _table(
@@ -180,9 +181,6 @@ def adjusted(p: pd.Series, method: str) -> pd.Series:
 def _worst(table: pd.DataFrame) -> pd.Series:
     flagged = table[table.flagged].sort_values(["p", "statistic"], ascending=[True, False])
     # Dependence shows as drift too, so an item that has both is first freed of its dependence.
-    dependent = flagged[
-        (flagged["item"] == flagged["item"].iloc[0]) & (flagged.test == "dependence")
-    ]
-    return (
-        dependent.iloc[0] if len(dependent) and flagged.test.iloc[0] == "drift" else flagged.iloc[0]
-    )
+    worst = flagged.iloc[0]
+    dependent = flagged[(flagged["item"] == worst["item"]) & (flagged.test == "dependence")]
+    return dependent.iloc[0] if worst.test == "drift" and len(dependent) else worst

@@ -23,6 +23,7 @@ from lirt_bayes.spec.priors import Prior
 
 LATENT = ("trait", "deviation")
 POOLED = ("severity", "severity_drift", "log_sd")
+HYPERPARAMETERS = ("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread")
 # SDs that may well be 0. Their unconstrained value is about the SD in units of SOFT_UNIT.
 MAY_VANISH, SOFT_UNIT = ("effect_sd", *(f"{name}_spread" for name in POOLED)), 0.05
 
@@ -128,6 +129,26 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     return plan
 
 
+def carried_over(old: Plan, x: np.ndarray, plan: Plan) -> np.ndarray:
+    """A start for `plan` from free values of `old`, where each new version is like its item."""
+    start, before, items = plan.start, old.design.items, plan.design.items
+    for key, part in plan.slices.items():
+        if len(old.blocks[key].start) == len(start[part]):
+            start[part] = x[old.slices[key]]
+    source = items.versions.counterparts(before.versions)
+    log_slopes = before.slope_map @ x[old.slices["slope"]]
+    thresholds = before.threshold_map @ x[old.slices["threshold"]]
+    same = items.same_steps(before.first[source])
+    start[plan.slices["slope"]] = _nearest(items.slope_map, log_slopes[source])
+    start[plan.slices["threshold"]] = _nearest(items.threshold_map, thresholds[same])
+    return start
+
+
+def _nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
+    """Least squares, for a matrix with orthogonal columns."""
+    return (matrix.T @ target) / matrix.power(2).sum(0)
+
+
 def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     spec, items = plan.design.spec, plan.design.items
     default = "threshold" not in spec.priors
@@ -146,14 +167,11 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     )
     plan.add_choice("owner", items.threshold_owner)
 
-    def nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
-        return (matrix.T @ target) / matrix.power(2).sum(0)
-
     scaled = thresholds / (breadth * np.sqrt(1 + widening / slope**2))[items.threshold_version]
     log_slopes = np.full(len(breadth), np.log(slope))
-    plan.add_block("slope", "discrimination", nearest(items.slope_map, log_slopes))
-    plan.add_block("threshold", "threshold", nearest(items.threshold_map, scaled))
-    plan.add_block("step", "step", nearest(items.step_map, scaled if wide_steps else thresholds))
+    plan.add_block("slope", "discrimination", _nearest(items.slope_map, log_slopes))
+    plan.add_block("threshold", "threshold", _nearest(items.threshold_map, scaled))
+    plan.add_block("step", "step", _nearest(items.step_map, scaled if wide_steps else thresholds))
 
 
 def _padded(plan: Plan, matrix: Any) -> Any:

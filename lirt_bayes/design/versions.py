@@ -49,6 +49,13 @@ class Versions:
     def baseline(self) -> np.ndarray:
         return np.diff(self.item, prepend=-1) > 0
 
+    def counterparts(self, other: "Versions") -> np.ndarray:
+        """Each version's namesake in `other`, or else its item's baseline version there."""
+        same = pd.MultiIndex.from_arrays(other.keys).get_indexer(
+            pd.MultiIndex.from_arrays(self.keys)
+        )
+        return np.where(same >= 0, same, np.searchsorted(other.item, self.item))
+
 
 def groups_of(data: Responses, column: str | None) -> tuple[np.ndarray, list[Any]]:
     """Each person's group, and the groups' labels. Without a column all are in one."""

@@ -27,21 +27,25 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
-from lirt_bayes.design.plan import Plan
+from lirt_bayes.design.plan import HYPERPARAMETERS, Plan
 from lirt_bayes.graph.coordinates import Coordinates, pull_back, transform
 from lirt_bayes.graph.linking import KERNELS, Kernel
 from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, source_hash
 from lirt_bayes.likelihood.marginal import BLOCK
 
-# Each list starts with the parameter arguments of its route's kernel.
-_BOTH = ("origin", "threshold", "coefficient", "sd", "effect")
-INTEGRATED_OUTPUTS = ("alpha", "beta", "location", "scale", "shift", "correlation", *_BOTH)
-SAMPLED_OUTPUTS = (
-    *("alpha", "beta", "mean", "residual_sd", "partial", "effect_sd", "effect_partial"),
-    *("offset", "spread", "correlation", *_BOTH, "severity_sd"),
-    *("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread"),
-)
-_KERNEL_ONLY = {*INTEGRATED_OUTPUTS[1:5], *SAMPLED_OUTPUTS[1:5], "offset", "spread"}
+# The quantities that a graph gives by name: its kernel's arguments, and what results need.
+ARGUMENTS = {
+    "integrated": ("alpha", "beta", "location", "scale", "shift", "correlation"),
+    "sampled": (
+        *("alpha", "beta", "mean", "residual_sd", "partial"),
+        *("effect_sd", "effect_partial", "offset", "spread"),
+    ),
+}
+_EITHER = ("alpha", "correlation", "origin", "threshold", "coefficient", "sd", "effect")
+_REPORTED = {
+    "integrated": _EITHER,
+    "sampled": (*_EITHER, "effect_sd", "effect_partial", "severity_sd", *HYPERPARAMETERS),
+}
 # The first rows of the table; the plan's arrays follow.
 _BOUNDS, _WEIGHT, _COORDINATES, _LEADING, _SIZES, _ARRAYS = range(6)
 _DOUBLES = types.CPointer(types.float64)
@@ -101,20 +105,15 @@ class Density:
 
     def reported(self, points: np.ndarray) -> dict[str, np.ndarray]:
         """The quantities that results need, at points that lie on the last axis."""
-        spans = {name: span for name, span in self._spans.items() if name not in _KERNEL_ONLY}
+        spans = {name: self._spans[name] for name in _reported_names(self.plan)}
         wanted = np.concatenate([np.arange(*span) for span in spans.values()])
         values, kept = np.empty(self._sizes.sum()), np.empty((*points.shape[:-1], len(wanted)))
-        addresses = (
-            self._point.ctypes.data,
-            values.ctypes.data,
-            ctypes.byref(ctypes.c_double()),
-            self._output_table.ctypes.data,
-        )
-        for point, row in zip(
-            points.reshape(-1, points.shape[-1]), kept.reshape(-1, len(wanted)), strict=True
-        ):
+        # There can be many thousands of points, so the addresses are looked up only once.
+        x, out, table = (array.ctypes.data for array in (self._point, values, self._output_table))
+        unused, rows = ctypes.byref(ctypes.c_double()), kept.reshape(-1, len(wanted))
+        for point, row in zip(points.reshape(-1, points.shape[-1]), rows, strict=True):
             self._point[: len(point)] = point
-            self._call(len(values), *addresses)
+            self._call(len(values), x, out, unused, table)
             row[:] = values[wanted]
         ends = np.cumsum([b - a for a, b in spans.values()])
         return dict(zip(spans, np.split(kept, ends[:-1], axis=-1), strict=True))
@@ -135,9 +134,13 @@ def compile_seconds(plan: Plan) -> float:
     return time.perf_counter() - start
 
 
-def _output_names(plan: Plan) -> tuple[str, ...]:
+def _reported_names(plan: Plan) -> tuple[str, ...]:
     priors = (f"{key}_log_prior" for key, block in plan.blocks.items() if block.prior)
-    return (*(INTEGRATED_OUTPUTS if plan.integrated else SAMPLED_OUTPUTS), *priors)
+    return (*_REPORTED[plan.route], *priors)
+
+
+def _output_names(plan: Plan) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([*ARGUMENTS[plan.route], *_reported_names(plan)]))
 
 
 @cache

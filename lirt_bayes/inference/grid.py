@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from lirt_bayes.design.plan import Plan
-from lirt_bayes.graph.compiled import INTEGRATED_OUTPUTS, Density
+from lirt_bayes.graph.compiled import ARGUMENTS, Density
 from lirt_bayes.likelihood.marginal import BLOCK, Patterns
 from lirt_bayes.likelihood.marginal_gradient import marginal_log_likelihood
 from lirt_bayes.results.values import Values
@@ -50,7 +50,7 @@ def patterns_on(arrays: dict[str, np.ndarray], grid: Grid) -> Patterns:
 
 
 def kernel_arguments(outputs: Values) -> list[np.ndarray]:
-    return [np.ascontiguousarray(outputs[name]).ravel() for name in INTEGRATED_OUTPUTS[:6]]
+    return [np.ascontiguousarray(outputs[name]).ravel() for name in ARGUMENTS["integrated"]]
 
 
 def pattern_log_likelihood(data: Patterns, outputs: Values) -> np.ndarray:
@@ -77,14 +77,9 @@ def refine_at(
     """The error is the sum over persons of the absolute error in their log-likelihood."""
     most = MOST_NODES[len(outputs["correlation"]) > 0]
     while True:
-        here = pattern_log_likelihood(patterns_on(arrays, grid), outputs)
-        coarse, narrow = (
-            float(
-                arrays["pattern_count"]
-                @ np.abs(pattern_log_likelihood(patterns_on(arrays, other), outputs) - here)
-            )
-            for other in (grid.finer(1.4), grid.wider(1.5))
-        )
+        grids = grid, grid.finer(1.4), grid.wider(1.5)
+        here, *others = (pattern_log_likelihood(patterns_on(arrays, g), outputs) for g in grids)
+        coarse, narrow = (float(arrays["pattern_count"] @ np.abs(x - here)) for x in others)
         error = coarse + narrow
         if error <= tolerance or not np.isfinite(error) or grid.nodes >= most:
             return grid, error

@@ -1,14 +1,21 @@
 """Sampled traits and rater deviations: what is kept of them, draw by draw."""
 
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
 
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.patterns import response_order
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.likelihood.conditional import realise
 from lirt_bayes.likelihood.ratings import Ratings, Structure, trait_factors
 from lirt_bayes.results.values import Values, reporting_factor
+
+_COVARIANCE = itemgetter("residual_sd", "partial", "effect_sd", "effect_partial")
+_OTHERS = itemgetter("alpha", "beta", "mean", "offset", "spread")
 
 
 @dataclass(frozen=True)
@@ -22,28 +29,29 @@ class State:
     log_likelihood: np.ndarray
 
 
+def kernel_data(plan: Plan, kind: Any = Ratings) -> Any:
+    return kind(*(plan.arrays[name] for name in kind._fields))
+
+
 def place_latents(plan: Plan, outputs: Values, raw: np.ndarray, pointwise: bool = True) -> State:
     """The state that raw latent variables stand for, given the kernel's arguments by name."""
-    data = Ratings(*(plan.arrays[name] for name in Ratings._fields))
-    factor = outputs.get("factor")
+    data, factor = kernel_data(plan), outputs.get("factor")
     if factor is None:
-        parts = (
-            outputs[name] for name in ("residual_sd", "partial", "effect_sd", "effect_partial")
-        )
-        factor = trait_factors(
-            *parts, Structure(*(plan.arrays[name] for name in Structure._fields))
-        )[0]
+        factor = trait_factors(*_COVARIANCE(outputs), kernel_data(plan, Structure))[0]
     terms = np.empty(len(data.response_rating) * pointwise)
-    arguments = (
-        outputs["alpha"],
-        outputs["beta"],
-        outputs["mean"],
-        factor,
-        outputs["offset"],
-        outputs["spread"],
+    alpha, beta, mean, offset, spread = _OTHERS(outputs)
+    states = np.atleast_2d(raw)
+    log_density, trait, location, information = realise(
+        alpha, beta, mean, factor, offset, spread, states, data, terms
     )
-    log_density, trait, location, information = realise(*arguments, np.atleast_2d(raw), data, terms)
     return State(log_density, trait, location, information, terms)
+
+
+def log_cpo(design: Design, mean_inverse: np.ndarray) -> np.ndarray:
+    """Each response's log CPO, from its mean inverse likelihood in `response_order`."""
+    found = np.empty(len(mean_inverse))
+    found[response_order(design)] = -np.log(mean_inverse)
+    return found
 
 
 class Recorder:

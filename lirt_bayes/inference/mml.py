@@ -12,7 +12,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.labels import full_names
 from lirt_bayes.design.patterns import some_families
-from lirt_bayes.design.plan import Plan, make_plan
+from lirt_bayes.design.plan import Plan, carried_over, make_plan
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.graph.compiled import Density, compile_seconds
 from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways, search_limits
@@ -64,9 +64,11 @@ def mml_design(spec: Spec, data: Responses) -> Design:
             'MML covers more than two occasions only with correlation = "markov". Use that, pick '
             "two occasions with 'times', or sample with NUTS."
         )
-    lacking = ["growth over several occasions"] * (data.n_times > 1) + [
-        "random severity"
-    ] * design.raters.random
+    beyond = {
+        "growth over several occasions": data.n_times > 1,
+        "random severity": design.raters.random,
+    }
+    lacking = [name for name, present in beyond.items() if present]
     raise InputError(
         f"MML covers the GMFM-L with fixed severity at one occasion, not {' or '.join(lacking)}. "
         "Sample with NUTS, or set severity = \"fixed\" and pick one occasion with 'times'."
@@ -113,7 +115,7 @@ def _judge(found: Maximum, loosest: pd.DataFrame | None, shortfall: float) -> Ve
         problems.append(
             "The data do not identify the model: the likelihood is flat along "
             f"{listing(full_names(loosest))}. Use more items or "
-            f'discrimination = "common", or sample with NUTS.'
+            'discrimination = "common", or sample with NUTS.'
         )
     elif shortfall > TOLERANCE:
         problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")
@@ -126,18 +128,26 @@ def _judge(found: Maximum, loosest: pd.DataFrame | None, shortfall: float) -> Ve
     return Verdict(evidence, tuple(problems))
 
 
-def maximise(plan: Plan, advance: Advance = lambda share: None) -> Maximum:
-    """Climb and refine the grid in turn, until the grid is accurate at the maximum."""
+def maximise(
+    plan: Plan, advance: Advance = lambda share: None, near: Maximum | None = None
+) -> Maximum:
+    """Climb and refine the grid in turn, until the grid is accurate at the maximum.
+
+    `near` is the maximum of a model that splits fewer items, to start from.
+    """
     limits, persons = search_limits(plan), plan.design.data.n_persons
     x, causes = np.clip(plan.start, *limits), empty_cells(plan.design)
-    grid = refine(plan, Grid(reach=6.0), [x], 1e-4 * persons)[0]
+    # A search that starts at a limit can stay there, although this model's maximum is finite.
+    if near and not near.causes.texts:
+        x, grid, first = np.clip(carried_over(near.plan, near.x, plan), *limits), near.grid, 1
+    else:
+        grid, first = refine(plan, Grid(reach=6.0), [x], 1e-4 * persons)[0], 0
+    scale = _rough_errors(plan)
     with ThreadPoolExecutor(cores()) as pool:
-        for attempt in range(12):
+        for attempt in range(first, 12):
             plan = plan.updated(grid=grid.points)
             objective = _likelihood(plan, pool)
-            x = climb(
-                objective, x, _rough_errors(plan), limits, tolerance=1e-3 if attempt else 0.05
-            )
+            x = climb(objective, x, scale, limits, tolerance=1e-3 if attempt else 0.05)
             advance(1 - 0.7 ** (attempt + 1))
             finer, error = refine(plan, grid, [x], TOLERANCE)
             # A grid that cannot resolve the step between occasions reads any high correlation as 1.

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lirt_bayes.design.patterns import response_order
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.boundaries import empty_cells
 from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
-from lirt_bayes.inference.latents import Recorder
+from lirt_bayes.inference.latents import Recorder, log_cpo
 from lirt_bayes.inference.machine import progress_bar
 from lirt_bayes.inference.packing import labels_for, make_fit
 from lirt_bayes.inference.prepare import Prepared
@@ -112,13 +111,10 @@ def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
     latent = xr.Dataset({"trait": (("chain", "draw", "person", "time"), trait)})
     if recorders[0].deviation.size:
         latent["deviation"] = ("chain", "draw", "rating"), stacked("deviation")
-    log_cpo = np.empty(len(design.data))
-    log_cpo[response_order(design)] = -np.log(
-        sum(r.inverse_likelihood_sum for r in recorders) / count
-    )
+    mean_inverse = np.sum([r.inverse_likelihood_sum for r in recorders], axis=0) / count
     conditional = {
         "deviance": (("chain", "draw"), np.array([recorder.deviance for recorder in recorders])),
-        "log_cpo": ("response", log_cpo),
+        "log_cpo": ("response", log_cpo(design, mean_inverse)),
         "location": ("rating", sum(r.location_sum for r in recorders) / count),
     }
     return {"latent": latent, "conditional": xr.Dataset(conditional)}

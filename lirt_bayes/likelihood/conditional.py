@@ -53,3 +53,14 @@ def realise(
             for t in range(times):
                 log_density[i, n] += by_visit[n * times + t]
     return log_density, trait, ratings[VALUE], ratings[INFO]
+
+
+@kernel
+def response_terms(
+    alpha: np.ndarray, beta: np.ndarray, location: np.ndarray, data: Ratings
+) -> np.ndarray:
+    """Each response's log-likelihood, given the location of each rating."""
+    eta, terms = intercepts(alpha, beta, data.first), np.zeros(len(data.response_rating))
+    unused = np.zeros(len(eta))
+    answer(alpha, eta, location, data, terms, unused, unused, unused)
+    return terms

@@ -15,13 +15,15 @@ LANES = 256
 SAFE = 300.0
 
 
-def log_probabilities(alpha: np.ndarray, beta: np.ndarray, location: np.ndarray) -> np.ndarray:
-    """log P(k) on a new first axis. Thresholds lie on the first axis of `beta`, padded with inf."""
+def probabilities(alpha: np.ndarray, beta: np.ndarray, location: np.ndarray) -> np.ndarray:
+    """P(k) on a new first axis. Thresholds lie on the first axis of `beta`, padded with inf."""
     logits = np.zeros((len(beta) + 1, *np.broadcast_shapes(np.shape(alpha), np.shape(location))))
     for k, threshold in enumerate(beta):
         logits[k + 1] = logits[k] + alpha * (location - threshold)
     logits -= logits.max(0)
-    return logits - np.log(np.exp(logits).sum(0))
+    weights = np.exp(logits, out=logits)
+    weights /= weights.sum(0)
+    return weights
 
 
 @routine

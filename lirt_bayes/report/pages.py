@@ -10,13 +10,13 @@ from lirt_bayes.analysis.effects import treatment_effect
 from lirt_bayes.analysis.raters import RaterReport
 from lirt_bayes.analysis.scores import scores
 from lirt_bayes.design.inspection import UNUSED, check_data
+from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import listing
 from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
 from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
 from lirt_bayes.results import text
 from lirt_bayes.results.files import check_destination, write_text
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.values import HYPERPARAMETERS
 
 _FAMILIES = {"longitudinal_gpcm": "Longitudinal GPCM", "gmfml": "GMFM-L"}
 _METHODS = {"nuts": "posterior sampling (NUTS)", "mml": "marginal maximum likelihood"}

@@ -7,7 +7,7 @@ import numpy as np
 from lirt_bayes.design.covariance import lagged_pairs
 from lirt_bayes.design.design import Design
 from lirt_bayes.likelihood.factors import correlation_factors
-from lirt_bayes.likelihood.gpcm import log_probabilities
+from lirt_bayes.likelihood.gpcm import probabilities
 from lirt_bayes.results.values import Values, reported_means
 from lirt_bayes.spec.models import GMFML, GROWTH_TERMS
 
@@ -21,11 +21,8 @@ class Curves:
     alpha: np.ndarray
     beta: np.ndarray
 
-    def log_probabilities(self, version: np.ndarray | int, location: np.ndarray) -> np.ndarray:
-        return log_probabilities(self.alpha[version], self.beta[:, version], location)
-
     def probabilities(self, version: np.ndarray | int, location: np.ndarray) -> np.ndarray:
-        return np.exp(self.log_probabilities(version, location))
+        return probabilities(self.alpha[version], self.beta[:, version], location)
 
     def moments(
         self, version: np.ndarray | int, location: np.ndarray, order: int = 2

@@ -7,13 +7,13 @@ from lirt_bayes.data.scales import item_position
 from lirt_bayes.design.covariance import lagged_pairs, pair_index
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import LABELS, label_table
+from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.likelihood.factors import correlation_factors
 from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM
 
 # Parameters by name. Each array has its labels on the last axis, and any draws before it.
 type Values = dict[str, np.ndarray]
 
-HYPERPARAMETERS = ("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread")
 _UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
 
 

@@ -40,8 +40,9 @@ class Integral:
         """Each parameter draw, with one draw of the flattened traits and of the locations."""
         data = self.design.data
         visit, condition = data.rating_visit, self.design.raters.condition
-        traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1).astype(float)
-        for values, trait in zip(self.spread_out(self.count), traits, strict=True):
+        traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1)
+        for values, row in zip(self.spread_out(self.count), traits, strict=True):
+            trait = row.astype(float)
             yield values, trait, trait[visit] - self.implied.offset(values)[condition]
 
     def spread_out(self, count: int) -> list[Values]:
