@@ -54,19 +54,15 @@ def new_design(
     table, layout = people, {"covariates": list(people.columns[1:])}
     rng = np.random.default_rng(seed)
     if raters:
-        panels = np.concatenate(
-            [rng.choice(raters, panel_size, replace=False) for _ in people.index]
-        )
+        panels = np.ravel([rng.choice(raters, panel_size, replace=False) for _ in people.index])
         labels = np.array([f"r{i + 1:0{max(len(str(raters)), 2)}}" for i in range(raters)])
         table = table.loc[table.index.repeat(panel_size)].assign(rater=labels[panels])
     table = table.merge(pd.DataFrame({"time": occasions}), how="cross")
     if not 0 <= dropout < 1:
         raise InputError(f"'dropout' cannot be {dropout}. Use a share from 0 to below 1.")
     if dropout:
-        table = table[
-            np.arange(len(table)) % len(occasions)
-            < rng.geometric(dropout, len(people))[table.person - 1]
-        ]
+        stays = rng.geometric(dropout, len(people))[table.person - 1]
+        table = table[np.arange(len(table)) % len(occasions) < stays]
     lowest = {
         name: as_tuple(scales[name] if isinstance(scales, Mapping) else scales)[0] for name in names
     }

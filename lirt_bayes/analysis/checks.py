@@ -9,6 +9,7 @@ import pandas as pd
 from lirt_bayes.analysis.predictive import Replicates, item_means, replicate, score_distribution
 from lirt_bayes.analysis.residuals import Residuals, mean_squares, misfit, q3, residuals
 from lirt_bayes.analysis.scale import item_information
+from lirt_bayes.design.items import starts
 from lirt_bayes.design.labels import describe, with_ids
 from lirt_bayes.errors import listing
 from lirt_bayes.results.fit import Fit
@@ -68,61 +69,43 @@ class Checks:
         items, data, found = self.fit.design.items, self.fit.data, self.residuals
         version = np.repeat(np.arange(len(items.top)), items.top + 1)
         score = np.arange(len(version)) - items.first[version] - version
-        answer = (items.first[:-1] + np.arange(len(items.top)))[
-            items.versions.of_response
-        ] + data.score
+        answer = starts(items.top + 1)[items.versions.of_response] + data.score
         traits = np.bincount(answer, found.trait.mean(0)[data.rating], len(version))
         beta, inner = self.fit.draws(1000)["threshold"], (score > 0) & (score < items.top[version])
         above, reversed_ = (items.first[version] + score)[inner], np.full(len(version), np.nan)
         reversed_[inner] = (beta[:, above] < beta[:, above - 1]).mean(0)
         table = items.versions.labels.iloc[version].dropna(axis=1, how="all").reset_index(drop=True)
+        faults = [items.counts == 0, reversed_ > 0.99, items.counts < 10]
         return table.assign(
-            category=[
-                data.categories[i][k]
-                for i, k in zip(items.versions.item[version], score, strict=True)
-            ],
+            category=[code for item in items.versions.item for code in data.categories[item]],
             count=items.counts,
             mean_trait=traits / np.where(items.counts > 0, items.counts, np.nan),
             p_disordered=reversed_,
-            flag=np.select(
-                [items.counts == 0, reversed_ > 0.99, items.counts < 10],
-                ["unused", "disordered", "rare"],
-                "",
-            ),
+            flag=np.select(faults, ["unused", "disordered", "rare"], ""),
         )
 
     @cached_property
     def reliability(self) -> pd.DataFrame:
         """The share of the trait's variance that posterior means recover, among those seen."""
-        data, trait = self.fit.data, self.residuals.trait
-        lead = data.first_ratings
-        frame = pd.DataFrame(
-            {"mean": trait[:, lead].mean(0), "error": trait[:, lead].var(0, ddof=1)}
-        )
+        data, lead = self.fit.data, self.fit.data.first_ratings
+        trait = self.residuals.trait[:, lead]
+        frame = pd.DataFrame({"mean": trait.mean(0), "error": trait.var(0, ddof=1)})
         by_time = frame.groupby(data.time[data.rating_start[lead]])
         error = by_time.error.mean()
         # The mean of a few draws varies a little more than the posterior mean does.
         true = (by_time["mean"].var() - error / len(trait)).clip(lower=0)
-        table = pd.DataFrame(
-            {
-                "n_persons": by_time.size(),
-                "reliability": true / (true + error),
-                "rms_error": error**0.5,
-            }
-        )
+        table = by_time.size().to_frame("n_persons")
+        table = table.assign(reliability=true / (true + error), rms_error=error**0.5)
         return table.rename(index=dict(enumerate(data.times))).rename_axis("time").reset_index()
 
     def information(self, trait: np.ndarray | None = None) -> pd.DataFrame:
         """The information in one rating on all baseline items, and its standard error."""
-        trait = (
-            np.linspace(*trait_range(self.fit), 121) if trait is None else np.asarray(trait, float)
-        )
-        total = item_information(
-            self.fit.design, Implied(self.fit.design).curves(self.fit.estimates()), trait
-        ).sum(-1)
-        return pd.DataFrame(
-            {"trait": trait, "information": total, "se": np.maximum(total, 1e-300) ** -0.5}
-        )
+        fit = self.fit
+        trait = np.linspace(*trait_range(fit), 121) if trait is None else np.asarray(trait, float)
+        curves = Implied(fit.design).curves(fit.estimates())
+        total = item_information(fit.design, curves, trait).sum(-1)
+        se = np.maximum(total, 1e-300) ** -0.5
+        return pd.DataFrame({"trait": trait, "information": total, "se": se})
 
     @cached_property
     def prior_sensitivity(self) -> pd.DataFrame:
@@ -137,10 +120,9 @@ class Checks:
             for name, log_prior in fit.idata["log_prior"].data_vars.items():
                 values = log_prior.to_numpy().ravel()
                 shift = (values - values.mean()) @ standard / len(values)
-                worst = fit.labels.iloc[[np.abs(shift).argmax()]]
-                rows.append(
-                    (name, worst.parameter.item(), describe(worst)[0], shift[worst.index[0]])
-                )
+                worst = np.abs(shift).argmax()
+                label = describe(fit.labels.iloc[[worst]])[0]
+                rows.append((name, fit.labels.parameter.iloc[worst], label, shift[worst]))
         table = pd.DataFrame(rows, columns=["prior", "parameter", "label", "shift"])
         return table.assign(flagged=table["shift"].abs() > PRIOR_SHIFT)
 
@@ -148,7 +130,7 @@ class Checks:
         """What was flagged. Empty if nothing was."""
         items = self.items.query("flag != ''")
         pairs = self.q3.query("flagged")
-        persons = self.persons.flag != ""
+        persons = np.flatnonzero(self.persons.flag != "")
         categories = self.categories[self.categories.flag.isin(["unused", "disordered"])]
         found = {
             "Items that misfit": [f"{row.item} ({row.flag})" for row in items.itertuples()],
@@ -162,20 +144,16 @@ class Checks:
                 for row in self.predictive.query("flagged").itertuples()
             ],
             "Categories that need a look": [
-                f"{code} of ({name}) is {flag}"
-                for name, code, flag in zip(
-                    describe(categories), categories.category, categories.flag, strict=True
-                )
+                f"{row.category} of ({name}) is {row.flag}"
+                for name, row in zip(describe(categories), categories.itertuples(), strict=True)
             ],
-            "Persons whose answers are erratic": list(
-                map(self.fit.data.person_name, np.flatnonzero(persons))
-            ),
+            "Persons whose answers are erratic": list(map(self.fit.data.person_name, persons)),
             "Priors that matter": [
                 f"{row.prior} (twice its weight moves {row.parameter} by {abs(row.shift):.1f} SD)"
                 for row in self.prior_sensitivity.query("flagged").itertuples()
             ],
         }
-        return [f"{title}: {listing(entries, 5)}." for title, entries in found.items() if entries]
+        return sentences(found)
 
     def __repr__(self) -> str:
         return "\n".join(self.findings()) or "No check was flagged."
@@ -188,6 +166,11 @@ class Checks:
 def checks(fit: Fit, *, seed: int = 0) -> Checks:
     """Item and person fit, predictive checks, Q3, categories, reliability and prior sensitivity."""
     return Checks(fit, seed)
+
+
+def sentences(found: dict[str, list[str]]) -> list[str]:
+    """One for each title that has entries."""
+    return [f"{title}: {listing(entries, 5)}." for title, entries in found.items() if entries]
 
 
 def as_checks(fit: Fit | Checks) -> Checks:

@@ -9,11 +9,7 @@ import xarray as xr
 
 from lirt_bayes.analysis.conditional import Conditional, dic
 from lirt_bayes.analysis.criteria import PERSON, Criterion, kfold, log_likelihood, loo, waic
-from lirt_bayes.analysis.nesting import (
-    likelihood_ratio_test,
-    require_same_responses,
-    why_not_nested,
-)
+from lirt_bayes.analysis.nesting import is_nested, likelihood_ratio_test, require_same_responses
 from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.results.fit import Fit
 
@@ -45,12 +41,7 @@ def compare(
     if not isinstance(fits, Mapping) or not fits:
         raise InputError('Pass the fits by name, as in compare({"stable": fit1, "drift": fit2}).')
     fitted = {name: fit for name, fit in fits.items() if isinstance(fit, Fit)}
-    require_same_responses(
-        {
-            f"'{name}'": one.data.fingerprint if isinstance(one, Fit) else one.responses
-            for name, one in fits.items()
-        }
-    )
+    require_same_responses({f"'{name}'": _responses(one) for name, one in fits.items()})
     by_mml = [name for name, fit in fitted.items() if fit.method == "mml"]
     if 0 < len(by_mml) < len(fits):
         raise InputError(
@@ -58,10 +49,8 @@ def compare(
             "a Bayesian criterion. Fit all the models by one method."
         )
     criterion = (criterion or ("aic" if by_mml else "loo")).casefold()
-    if criterion not in (*BAYESIAN, *LIKELIHOOD):
-        raise InputError(
-            f"Unknown criterion '{criterion}'. {suggestion(criterion, [*BAYESIAN, *LIKELIHOOD])}"
-        )
+    if criterion not in (valid := [*BAYESIAN, *LIKELIHOOD]):
+        raise InputError(f"Unknown criterion '{criterion}'. {suggestion(criterion, valid)}")
     if criterion in LIKELIHOOD:
         if not by_mml:
             raise InputError(f"{criterion.upper()} needs MML fits. Use LOO for posterior draws.")
@@ -72,11 +61,15 @@ def compare(
     }
     if len(kinds := {f"{one.name} ({one.kind})" for one in found.values()}) > 1:
         raise InputError(
-            f"These criteria answer different questions and cannot share a ranking: "
+            "These criteria answer different questions and cannot share a ranking: "
             f"{listing(sorted(kinds))}. Use one for all the models."
         )
     conditional = {name: one for name, one in found.items() if isinstance(one, Conditional)}
     return _described(_conditional(conditional) if conditional else _predictive(found), fitted)
+
+
+def _responses(one: Fit | Criterion) -> str:
+    return one.data.fingerprint if isinstance(one, Fit) else one.responses
 
 
 def _described(table: pd.DataFrame, fits: dict[str, Fit]) -> pd.DataFrame:
@@ -87,11 +80,7 @@ def _described(table: pd.DataFrame, fits: dict[str, Fit]) -> pd.DataFrame:
             "specification": repr(fit.spec),
             "n_parameters": fit.n_parameters,
             "seed": str(fit.info.get("seed", "")),
-        }
-        | {
-            "versions": ", ".join(
-                f"{library} {fit.info['versions'][library]}" for library in ("lirt-bayes", "pymc")
-            )
+            "versions": "lirt-bayes {lirt-bayes}, pymc {pymc}".format_map(fit.info["versions"]),
         }
         for name, fit in fits.items()
     ]
@@ -119,32 +108,32 @@ def _predictive(found: dict[str, Criterion]) -> pd.DataFrame:
         for name, one in found.items()
     }
     ranked = arviz_stats.compare(shifted, round_to="none")
-    rows = [
-        {"model": name, "elpd": one.elpd, "se": one.se}
-        | ranked.loc[name, ["elpd_diff", "dse", "weight", "p"]].to_dict()
-        | (
-            {}
-            if one.pareto_k is None
-            else {"max_pareto_k": one.pareto_k.max(), "refitted": one.refitted}
-        )
-        | {"unreliable": one.unreliable, "integration_error": one.integration_error}
-        | _status(one)
-        for name in ranked.index
-        for one in [found[name]]
-    ]
+    rows = []
+    for name in ranked.index:
+        one = found[name]
+        row = {"model": name, "elpd": one.elpd, "se": one.se}
+        row |= ranked.loc[name, ["elpd_diff", "dse", "weight", "p"]].to_dict()
+        if one.pareto_k is not None:
+            row |= {"max_pareto_k": one.pareto_k.max(), "refitted": one.refitted}
+        row |= {"unreliable": one.unreliable, "integration_error": one.integration_error}
+        rows.append(row | _status(one))
     return pd.DataFrame(rows)
 
 
 def _conditional(found: dict[str, Conditional]) -> pd.DataFrame:
     best = max(one.elpd for one in found.values())
     rows = [
-        {"model": name, "elpd": one.elpd, "se": one.se, "dic": one.dic, "pD": one.p}
-        | {
+        {
+            "model": name,
+            "elpd": one.elpd,
+            "se": one.se,
+            "dic": one.dic,
+            "pD": one.p,
             "mean_deviance": one.mean_deviance,
             "cv_log_likelihood": one.elpd,
             "log_pseudo_bf": one.elpd - best,
+            **_status(one),
         }
-        | _status(one)
         for name, one in found.items()
     ]
     return pd.DataFrame(rows).sort_values("dic", ignore_index=True)
@@ -156,33 +145,19 @@ def _by_likelihood(fits: dict[str, Fit], criterion: str) -> pd.DataFrame:
         pointwise = log_likelihood(fit, progress=False).to_numpy().ravel()
         one = Criterion(criterion, PERSON, pointwise, fit.n_parameters, "", fit.converged)
         row = {"model": name, "elpd": -getattr(fit, criterion) / 2, "se": one.se}
-        row |= {
-            "log_likelihood": fit.log_likelihood,
-            "n_parameters": fit.n_parameters,
-            "aic": fit.aic,
-            "bic": fit.bic,
-        }
-        nested = [
-            other
-            for other in fits
-            if fits[other].n_parameters < fit.n_parameters
-            and not why_not_nested(fits[other].design, fit.design)
-        ]
-        test: dict[str, Any] = dict.fromkeys(("against", "statistic", "df", "p_value"))
-        if nested:
-            against = max(
-                nested, key=lambda other: (fits[other].n_parameters, fits[other].log_likelihood)
-            )
-            result = likelihood_ratio_test(fits[against], fit)
-            test = {
-                "against": against,
-                "statistic": result.statistic,
-                "df": result.df,
-                "p_value": result.p,
-            }
-        rows.append(row | test | _status(one))
+        row |= {key: getattr(fit, key) for key in ("log_likelihood", "n_parameters", *LIKELIHOOD)}
+        rows.append(row | _against_largest_nested(fit, fits) | _status(one))
     table = pd.DataFrame(rows).astype({"statistic": float, "df": "Int64", "p_value": float})
     return table.sort_values(criterion, ignore_index=True)
+
+
+def _against_largest_nested(fit: Fit, fits: dict[str, Fit]) -> dict[str, Any]:
+    nested = [name for name, other in fits.items() if is_nested(other, fit)]
+    if not nested:
+        return dict.fromkeys(("against", "statistic", "df", "p_value"))
+    against = max(nested, key=lambda name: (fits[name].n_parameters, fits[name].log_likelihood))
+    test = likelihood_ratio_test(fits[against], fit)
+    return {"against": against, "statistic": test.statistic, "df": test.df, "p_value": test.p}
 
 
 def _status(one: Criterion) -> dict[str, Any]:

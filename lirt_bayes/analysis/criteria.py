@@ -98,9 +98,8 @@ def loo(
     array = log_likelihood(require_draws(fit, "LOO"), progress=progress)
     matrix = array.to_numpy().reshape(-1, fit.data.n_persons)
     # Persons with the same pattern have the same column, which need be smoothed only once.
-    _, example, twin = np.unique(
-        matrix[:: len(matrix) // 4].T, axis=0, return_index=True, return_inverse=True
-    )
+    few_draws = matrix[:: len(matrix) // 4].T
+    _, example, twin = np.unique(few_draws, axis=0, return_index=True, return_inverse=True)
     efficiency = min(float(fit.idata["diagnostics"]["ess"].mean()) / len(matrix), 1.0)
     pointwise, pareto_k = matrix[0, example], np.zeros(len(example))
     for i, person in enumerate(example):
@@ -114,9 +113,8 @@ def loo(
     converged, refits = fit.converged, min(max_refits, len(doubtful))
     if refits:
         folds = [doubtful[i::refits] for i in range(refits)]
-        for fold, (found, settled, _) in zip(
-            folds, _refit(fit, folds, executor, progress), strict=True
-        ):
+        refitted = _refit(fit, folds, executor, progress)
+        for fold, (found, settled, _) in zip(folds, refitted, strict=True):
             pointwise[fold], converged = found, converged and settled
     return Criterion(
         "loo",
@@ -189,9 +187,8 @@ def _by_columns(matrix: np.ndarray) -> list[np.ndarray]:
 
 
 def _within_sample(matrix: np.ndarray) -> np.ndarray:
-    return np.concatenate([logsumexp(part, 0) for part in _by_columns(matrix)]) - np.log(
-        len(matrix)
-    )
+    totals = np.concatenate([logsumexp(part, 0) for part in _by_columns(matrix)])
+    return totals - np.log(len(matrix))
 
 
 def _refit(

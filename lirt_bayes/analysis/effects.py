@@ -9,6 +9,7 @@ import pandas as pd
 from lirt_bayes.analysis.scale import expected_sum
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import label_table, position
+from lirt_bayes.design.linear import indicator
 from lirt_bayes.design.means import grouping_columns, person_columns, time_columns
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.derived import Function
@@ -79,31 +80,8 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     """
     design, data, groups = fit.design, fit.data, fit.design.means.groups
     g, t, base = _comparisons(design, time, reference)
-    basis, implied = _basis(design, None)[1], Implied(design)
     members = np.eye(len(groups))[design.means.group] / np.bincount(design.means.group)
-    kinds = np.array(
-        [
-            np.bincount(design.covariance.kind, share, len(design.covariance.sd))
-            for share in members.T
-        ]
-    )
-    # Covariates spread the trait around its group's mean too.
-    apart = (
-        design.means.basis - design.means.stratum_average(design.means.basis)[design.means.stratum]
-    )
-    scatter = np.einsum(
-        "p,pta,ptb->tab", np.bincount(design.means.population) / data.n_persons, apart, apart
-    )
-
-    def mean_sum(values: Values) -> np.ndarray:
-        b = implied.coefficients(values)
-        if not all(np.isfinite(value).all() for value in values.values()):
-            return np.full(basis.shape[:2], np.nan)
-        sd = np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + scatter @ b @ b)
-        sums = expected_sum(
-            design, implied.curves(values), (basis @ b)[..., None] + sd[..., None] * _NODES
-        )
-        return sums @ _WEIGHTS / _WEIGHTS.sum()
+    mean_sum = _mean_sum_score(design, members)
 
     def in_sums(values: Values) -> np.ndarray:
         count = len(values["discrimination"])
@@ -122,6 +100,27 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     return table.join(sums.rename(columns={"sum_score_estimate": "sum_score"})).assign(
         dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping
     )
+
+
+def _mean_sum_score(design: Design, members: np.ndarray) -> Function:
+    """The function of one draw that gives each group's mean sum score at each occasion."""
+    means, covariance = design.means, design.covariance
+    basis, implied = _basis(design, None)[1], Implied(design)
+    kinds = members.T @ indicator(covariance.kind, len(covariance.sd))
+    # Covariates spread the trait around its group's mean too.
+    apart = means.basis - means.stratum_average(means.basis)[means.stratum]
+    shares = np.bincount(means.population) / design.data.n_persons
+    scatter = np.einsum("p,pta,ptb->tab", shares, apart, apart)
+
+    def mean_sum(values: Values) -> np.ndarray:
+        if not all(np.isfinite(value).all() for value in values.values()):
+            return np.full(basis.shape[:2], np.nan)
+        b = implied.coefficients(values)
+        sd = np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + scatter @ b @ b)
+        trait = (basis @ b)[..., None] + sd[..., None] * _NODES
+        return expected_sum(design, implied.curves(values), trait) @ _WEIGHTS / _WEIGHTS.sum()
+
+    return mean_sum
 
 
 def _comparisons(design: Design, time: Any, reference: Any) -> tuple[np.ndarray, np.ndarray, int]:

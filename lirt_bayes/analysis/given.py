@@ -46,15 +46,13 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
             steps[stepped] = np.tile(_need("step", values), len(items.top) if shared else 1)
         values["threshold"] = values["difficulty"][items.threshold_version] + steps
     _need("threshold", values)
-    values |= {
-        k: v for k, v in split_thresholds(design, values["threshold"]).items() if k in labels
-    }
+    parts = split_thresholds(design, values["threshold"])
+    values |= {name: part for name, part in parts.items() if name in labels}
     if isinstance(design.spec, GMFML):
         kept = np.sqrt(np.prod(1 - _stationary(values.get("ar", np.zeros(0))) ** 2))
-        values["sd"] = (
-            values["innovation_sd"] / kept if "innovation_sd" in values else _need("sd", values)
-        )
-        values["innovation_sd"] = values["sd"] * kept
+        if "innovation_sd" in values:
+            values["sd"] = values["innovation_sd"] / kept
+        values["innovation_sd"] = _need("sd", values) * kept
     values = {name: _need(name, values) for name in labels}
     _require_valid(design, values)
     return _identified(design, values) if isinstance(design.spec, GMFML) else values
@@ -86,29 +84,23 @@ def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | N
         return np.resize(flat, len(rows))
     table: dict[str, float] = {}
     for key, value in given.items():
-        many = np.ndim(value) > 0
-        table |= (
-            {f"{key}, step {k + 1}": v for k, v in enumerate(value)} if many else {str(key): value}
-        )
+        if np.ndim(value):
+            table |= {f"{key}, step {k + 1}": v for k, v in enumerate(value)}
+        else:
+            table[str(key)] = value
     # A version or seat that is not given takes the values of the item or rater as a whole.
-    optional = [
-        c for c in ("given", "time", "dif_group") if c in rows and {"item", "rater"} & set(rows)
-    ]
-    drops = [
-        list(drop) for size in range(len(optional) + 1) for drop in combinations(optional, size)
-    ]
+    splits = ("given", "time", "dif_group") if {"item", "rater"} & set(rows) else ()
+    optional = [name for name in splits if name in rows]
+    drops = [list(drop) for k in range(len(optional) + 1) for drop in combinations(optional, k)]
     keys = list(zip(*(describe(rows.drop(columns=drop)) for drop in drops), strict=True))
     if isinstance(given, Mapping) and (unused := set(table).difference(*keys)):
         key = min(unused)
         raise InputError(f"'{name}' has no label '{key}'. {suggestion(key, describe(rows))}")
-    found = np.array(
-        [next((table[key] for key in row if key in table), np.nan) for row in keys], float
-    )
+    found = np.array([next((table[k] for k in row if k in table), np.nan) for row in keys], float)
     found = found if fallback is None else np.where(np.isnan(found), fallback, found)
     if np.isnan(found).any():
-        raise InputError(
-            f"No value is given for '{name}' of ({keys[np.isnan(found).argmax()][0]}). Add it."
-        )
+        label = keys[np.isnan(found).argmax()][0]
+        raise InputError(f"No value is given for '{name}' of ({label}). Add it.")
     return found
 
 
@@ -125,9 +117,8 @@ def _from_population(
         main = raters.main_map @ scatter("severity_spread", raters.main_map.shape[1])
         return main + raters.drift_map @ scatter("severity_drift_spread", raters.drift_map.shape[1])
     if name == "severity_sd" and "log_sd_mean" in given:
-        return np.exp(
-            np.ravel(given["log_sd_mean"])[0] + scatter("log_sd_spread", len(raters.known))
-        )
+        centre = np.ravel(given["log_sd_mean"])[0]
+        return np.exp(centre + scatter("log_sd_spread", len(raters.known)))
     return None
 
 
@@ -151,9 +142,8 @@ def _require_valid(design: Design, values: Values) -> None:
         if not (valid := np.isfinite(value) & (value >= least) & (np.abs(value) <= most)).all():
             raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
     if design.spec.steps == "shared" and "step" in values:
-        steps = (
-            values["threshold"].reshape(len(design.items.top), -1) - values["difficulty"][:, None]
-        )
+        thresholds = values["threshold"].reshape(len(design.items.top), -1)
+        steps = thresholds - values["difficulty"][:, None]
         if np.ptp(steps, axis=0).max() > 1e-3:
             raise InputError(
                 "With shared steps, thresholds may differ only by a shift. Correct them."
@@ -173,11 +163,9 @@ def _identified(design: Design, values: Values) -> Values:
         values["facet"] = raters.facet_map @ (raters.facet_map.T @ values["facet"])
     if "severity" in values:
         own = values["severity"] - raters.known
-        average = np.bincount(raters.seat_rater, own) / np.maximum(
-            np.bincount(raters.seat_rater), 1
-        )
-        per_seat = 1 / np.bincount(raters.seat_rater)[raters.seat_rater]
-        main = raters.main_map @ (raters.main_map.T @ (per_seat * average[raters.seat_rater]))
+        seats = np.bincount(raters.seat_rater)[raters.seat_rater]
+        average = np.bincount(raters.seat_rater, own)[raters.seat_rater] / seats
+        main = raters.main_map @ (raters.main_map.T @ (average / seats))
         values["severity"] = raters.known + main + raters.drift_map @ (raters.drift_map.T @ own)
     if not items.held.any():
         origin = values["difficulty"][items.versions.baseline].mean()
@@ -188,7 +176,6 @@ def _identified(design: Design, values: Values) -> Values:
         return values
     setting = items.versions.baseline
     if spec.reference_item:
-        setting = setting & (
-            items.versions.item == item_position(spec.reference_item, design.data.items, "")
-        )
+        item = item_position(spec.reference_item, design.data.items, "reference_item")
+        setting = setting & (items.versions.item == item)
     return rescaled(values, np.exp(np.log(values["discrimination"][setting]).mean(keepdims=True)))

@@ -15,7 +15,7 @@ from lirt_bayes.design.versions import deciding_response, find_versions
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.mml import Maximum, maximise
-from lirt_bayes.results.implied import Implied
+from lirt_bayes.results.implied import Implied, repeated
 from lirt_bayes.results.values import Values, report
 from lirt_bayes.spec.models import Spec
 
@@ -129,8 +129,8 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
     version, implied = design.items.versions.of_response, Implied(design)
     moved = np.flatnonzero(reference[version] != version)
     moved = moved[:: len(moved) // 5000 + 1]
-    single = {name: value[None] for name, value in values.items()}
-    source = integral(design, single, solution.maximum.grid if solution.maximum else None)
+    grid = solution.maximum.grid if solution.maximum else None
+    source = integral(design, repeated(values, 1), grid)
     traits = trait_array(source, 16, np.random.default_rng(0))
     offset = implied.offset(values)[design.raters.condition[design.data.rating[moved]]]
     location = traits.reshape(16, -1)[:, design.data.visit[moved]] - offset

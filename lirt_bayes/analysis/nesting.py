@@ -43,10 +43,14 @@ def require_same_responses(fingerprints: dict[str, str]) -> None:
     for name, fingerprint in others:
         if fingerprint != reference:
             raise InputError(
-                f"Fits {first} and {name} are of different responses, "
-                f"so their likelihoods cannot be "
-                "compared. Fit both to the same persons, items, occasions and codes."
+                f"Fits {first} and {name} are of different responses, so their likelihoods cannot "
+                "be compared. Fit both to the same persons, items, occasions and codes."
             )
+
+
+def is_nested(null: Fit, larger: Fit) -> bool:
+    smaller = null.n_parameters < larger.n_parameters
+    return smaller and not why_not_nested(null.design, larger.design)
 
 
 def parent_versions(null: Design, larger: Design) -> np.ndarray | None:

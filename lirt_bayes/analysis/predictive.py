@@ -16,6 +16,7 @@ from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import one_draw
 
 _LEAST_IN_CLASS, _MOST_CLASSES = 20, 25
+_BANDS = {"lower_99": 0.005, "lower": 0.025, "upper": 0.975, "upper_99": 0.995}
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ def replicate(fit: Fit, count: int | None = None, seed: int = 0) -> Replicates:
     available, design = len(draws["discrimination"]), fit.design
 
     def simulated(task: tuple[int, np.random.Generator]) -> np.ndarray:
-        return draw_responses(design, one_draw(draws, task[0] % available), task[1])[
-            0
-        ].score.astype(np.int8)
+        i, rng = task
+        data, _ = draw_responses(design, one_draw(draws, i % available), rng)
+        return data.score.astype(np.int8)
 
     with single_blas_thread():
         found = in_threads(simulated, enumerate(np.random.default_rng(seed).spawn(count)))
@@ -53,100 +54,87 @@ def item_means(replicates: Replicates, time: object = None) -> tuple[pd.DataFram
 
     The sum score includes the item, and is prorated where items are missing.
     """
-    data = replicates.data
-    used = (
-        np.ones(len(data), bool)
-        if time is None
-        else data.time == position(time, data.times, "occasion")
-    )
-    share, rating, item = replicates.share, data.rating[used], data.item[used]
+    data, share = replicates.data, replicates.share
+    used = np.ones(len(data), bool)
+    if time is not None:
+        used = data.time == position(time, data.times, "occasion")
+    rating, item = data.rating[used], data.item[used]
     cuts = _class_cuts(share[0, np.unique(rating)])
     classes, size = len(cuts) + 1, len(data.items) * (len(cuts) + 1)
-    means, counts = np.empty((2, len(share), size))
+    totals, counts = np.empty((2, len(share), size))
     for i, row in enumerate(np.searchsorted(cuts, share)):
         cell = item * classes + row[rating]
         counts[i] = np.bincount(cell, minlength=size)
-        means[i] = np.bincount(
-            cell, data.points[item, replicates.scores[i, used]], size
-        ) / np.maximum(counts[i], 1)
+        totals[i] = np.bincount(cell, data.points[item, replicates.scores[i, used]], size)
         if i == 0:
             centre = np.bincount(cell, share[0, rating], size) / np.maximum(counts[0], 1)
     shown = (counts[0] >= 5) & ((counts[1:] > 0).mean(0) > 0.9)
-    means = np.where(counts > 0, means, np.nan)[:, shown]
+    means = (totals / np.where(counts > 0, counts, np.nan))[:, shown]
     middle = np.nanmean(means[1:], 0)
     means = np.where(np.isnan(means), middle, means)
-    low, high = data.points[:, 0].sum(), data.points[:, -1].sum()
-    owner = np.flatnonzero(shown) // classes
-    bands = dict(
-        zip(
-            ("lower_99", "lower", "upper", "upper_99"),
-            np.quantile(means[1:], [0.005, 0.025, 0.975, 0.995], 0),
-            strict=True,
-        )
-    )
-    curve = pd.DataFrame(
-        {
-            "item": np.array(data.items, object)[owner],
-            "sum_score": low + (high - low) * centre[shown],
-        }
-        | {"n": counts[0, shown].astype(int), "observed": means[0], "expected": middle, **bands}
-    )
+    owner, n = np.flatnonzero(shown) // classes, counts[0, shown].astype(int)
+    curve = {
+        "item": np.array(data.items, object)[owner],
+        "sum_score": _as_sum_score(data, centre[shown]),
+        "n": n,
+        "observed": means[0],
+        "expected": middle,
+        **{name: np.quantile(means[1:], level, 0) for name, level in _BANDS.items()},
+    }
     # One answer's worth of variance is added, or a class that never varies would dominate.
     step = (data.points[:, 1] - data.points[:, 0])[owner]
-    distance = (means - middle) ** 2 / (means[1:].var(0) + (step / counts[0, shown]) ** 2)
-    chi = np.array([np.bincount(owner, row, len(data.items)) for row in distance])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        scale = chi[1:].var(0) / chi[1:].mean(0) / 2
-        p = chdtrc(chi[1:].mean(0) / scale, chi[0] / scale)
-    return curve, pd.DataFrame(
-        {"item": data.items, "curve_p": p, "off_curve": p < FALSE_ALARMS / 5 / len(p)}
-    )
+    distance = (means - middle) ** 2 / (means[1:].var(0) + (step / n) ** 2)
+    p = _tail_chance(np.array([np.bincount(owner, row, len(data.items)) for row in distance]))
+    tests = {"item": data.items, "curve_p": p, "off_curve": p < FALSE_ALARMS / 5 / len(p)}
+    return pd.DataFrame(curve), pd.DataFrame(tests)
 
 
 def score_distribution(replicates: Replicates) -> pd.DataFrame:
     """Features of the sum score at each occasion, beside their predictive intervals."""
-    data, rows = replicates.data, []
-    visit = data.rating_visit
-    count = np.maximum(np.bincount(visit, minlength=data.seen.size), 1)
-    share = np.array(
-        [np.bincount(visit, row, data.seen.size) / count for row in replicates.share]
-    ).reshape(-1, *data.seen.shape)
-    low, high = data.points[:, 0].sum(), data.points[:, -1].sum()
-    for t in np.flatnonzero(data.seen.any(0)):
-        now = share[:, data.seen[:, t], t]
-        statistics = {
-            "mean": low + (high - low) * now.mean(1),
-            "SD": (high - low) * now.std(1),
-            "share at the floor": (now == 0).mean(1),
-            "share at the ceiling": (now == 1).mean(1),
-        }
-        both = data.seen[:, t] & data.seen[:, t - 1]
-        if t and both.sum() > 5:
-            a, b = (
-                x - x.mean(1, keepdims=True) for x in (share[:, both, t], share[:, both, t - 1])
-            )
-            spread = np.sqrt((a * a).sum(1) * (b * b).sum(1))
-            statistics["correlation with the occasion before"] = (a * b).sum(1) / np.maximum(
-                spread, 1e-12
-            )
-        for name, values in statistics.items():
-            lower, upper = np.quantile(values[1:], [0.025, 0.975])
-            error = np.hypot(values[1:].std(), name.startswith("share") / now.shape[1]) + 1e-12
-            rows.append(
-                (
-                    data.times[t],
-                    name,
-                    values[0],
-                    values[1:].mean(),
-                    lower,
-                    upper,
-                    (values[0] - values[1:].mean()) / error,
-                )
-            )
-    table = pd.DataFrame(
-        rows, columns=["time", "statistic", "observed", "expected", "lower", "upper", "z"]
-    )
+    data, visit, rows = replicates.data, replicates.data.rating_visit, []
+    totals = np.array([np.bincount(visit, row, data.seen.size) for row in replicates.share])
+    share = totals / np.maximum(np.bincount(visit, minlength=data.seen.size), 1)
+    for t in np.flatnonzero(data.seen.any(0)).tolist():
+        for name, values in _features(data, share.reshape(-1, *data.seen.shape), t).items():
+            observed, simulated = values[0], values[1:]
+            expected, (lower, upper) = simulated.mean(), np.quantile(simulated, [0.025, 0.975])
+            one_person = name.startswith("share") / data.seen[:, t].sum()
+            z = (observed - expected) / (np.hypot(simulated.std(), one_person) + 1e-12)
+            rows.append((data.times[t], name, observed, expected, lower, upper, z))
+    columns = ["time", "statistic", "observed", "expected", "lower", "upper", "z"]
+    table = pd.DataFrame(rows, columns=columns)
     return table.assign(flagged=table.z.abs() > critical_z(len(table)))
+
+
+def _features(data: Responses, share: np.ndarray, t: int) -> dict[str, np.ndarray]:
+    """Statistics of occasion t, from an array of replicate x person x occasion."""
+    now = share[:, data.seen[:, t], t]
+    sums = _as_sum_score(data, now)
+    features = {
+        "mean": sums.mean(1),
+        "SD": sums.std(1),
+        "share at the floor": (now == 0).mean(1),
+        "share at the ceiling": (now == 1).mean(1),
+    }
+    both = data.seen[:, t] & data.seen[:, t - 1]
+    if t and both.sum() > 5:
+        a, b = (x - x.mean(1, keepdims=True) for x in (share[:, both, t], share[:, both, t - 1]))
+        spread = np.maximum(np.sqrt((a * a).sum(1) * (b * b).sum(1)), 1e-12)
+        features["correlation with the occasion before"] = (a * b).sum(1) / spread
+    return features
+
+
+def _as_sum_score(data: Responses, share: np.ndarray) -> np.ndarray:
+    low, high = data.points[:, 0].sum(), data.points[:, -1].sum()
+    return low + (high - low) * share
+
+
+def _tail_chance(statistic: np.ndarray) -> np.ndarray:
+    """The p-value of row 0, under a scaled chi-square with the other rows' mean and variance."""
+    observed, simulated = statistic[0], statistic[1:]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scale = simulated.var(0) / simulated.mean(0) / 2
+        return chdtrc(simulated.mean(0) / scale, observed / scale)
 
 
 def _class_cuts(share: np.ndarray) -> np.ndarray:

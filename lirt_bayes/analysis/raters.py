@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lirt_bayes.analysis.checks import Checks
+from lirt_bayes.analysis.checks import Checks, sentences
 from lirt_bayes.analysis.residuals import critical_z, mean_squares, misfit, shared_cells
 from lirt_bayes.analysis.scale import item_points
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.design.labels import label_table, pick
 from lirt_bayes.design.linear import indicator
-from lirt_bayes.errors import InputError, listing
+from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied
 
@@ -40,20 +40,14 @@ class RaterReport:
         shares = indicator(fit.design.raters.seat_rater, size).T
         shares = shares / np.maximum(shares.sum(1), 1)[:, None]
         severity = fit.summarise(label_table(size), lambda v: (shares @ v["severity"].T).T)
-        table = pd.DataFrame(
-            {
-                "rater": data.raters,
-                "n_ratings": np.bincount(data.rater[data.rating_start], minlength=size),
-            }
-        )
         squares = mean_squares(found, data.rater, size)
+        table = pd.DataFrame({"rater": data.raters})
+        table["n_ratings"] = np.bincount(data.rater[data.rating_start], minlength=size)
         table["n_responses"] = squares.pop("n_responses")
-        table["observed_average"] = (
-            np.bincount(data.rater, data.points[data.item, data.score], size) / table.n_responses
-        )
-        table["fair_average"] = item_points(
-            fit.design, implied.curves(values), found.trait.mean() - severity.estimate.to_numpy()
-        ).mean(-1)
+        points = np.bincount(data.rater, data.points[data.item, data.score], size)
+        table["observed_average"] = points / table.n_responses
+        location = found.trait.mean() - severity.estimate.to_numpy()
+        table["fair_average"] = item_points(fit.design, implied.curves(values), location).mean(-1)
         table = table.join(severity.rename(columns={"estimate": "severity"}))
         erratic = misfit(squares) == "noisy"
         if fit.design.raters.random:
@@ -68,23 +62,18 @@ class RaterReport:
             "crowds the middle": sure & (table.range_use < 1),
             "crowds the ends": sure & (table.range_use > 1),
         }
-        return table.assign(
-            flag=["; ".join(name for name, hit in faults.items() if hit[i]) for i in range(size)]
-        )
+        flags = ["; ".join(name for name, hit in faults.items() if hit[i]) for i in range(size)]
+        return table.assign(flag=flags)
 
     @cached_property
     def by_time(self) -> pd.DataFrame:
         """Severity and its SD for each rater, and with `severity_by_time` each occasion."""
         raters, kept = self.fit.design.raters, ["estimate", "se", "lower", "upper"]
         table = raters.labels[["rater", "time"]].dropna(axis=1, how="all")
-        table = table.assign(
-            n_ratings=np.bincount(raters.seat[raters.condition], minlength=len(table))
-        )
-        for name in ["severity"] + ["severity_sd"] * raters.random:
-            own = self.fit.table(name)[kept]
-            table = table.join(
-                own.set_axis([name, *(f"{name}_{column}" for column in kept[1:])], axis=1)
-            )
+        table["n_ratings"] = np.bincount(raters.seat[raters.condition], minlength=len(table))
+        for name in ["severity", "severity_sd"] if raters.random else ["severity"]:
+            own = self.fit.table(name)[kept].add_prefix(f"{name}_")
+            table = table.join(own.rename(columns={f"{name}_estimate": name}))
         return table
 
     @cached_property
@@ -112,46 +101,34 @@ class RaterReport:
                 "true_sd": true**0.5,
                 "separation": separation,
                 "strata": (4 * separation + 1) / 3,
-            }
-            | {
                 "reliability": separation**2 / (1 + separation**2),
                 "chi_square": chi,
                 "df": len(table) - 1,
+                "p": chdtrc(len(table) - 1, chi),
+                **agreement,
             }
-            | {"p": chdtrc(len(table) - 1, chi), **agreement}
         )
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
         """How much harsher a rater is than usual on an item, at an occasion, or toward a group."""
         data, design, found = self.fit.data, self.fit.design, self.checks.residuals
-        lead = data.rating_start
-        by_response = -found.alpha * found.residual.mean(0), found.alpha**2 * found.variance.mean(0)
-        parts = [self._contrast("item", data.items, data.rater, data.item, *by_response)] * (
-            len(data.items) > 1
-        )
-        by_rating = tuple(part.mean(0) for part in self._harshness)
+        lead, groups = data.rating_start, design.means.groups
+        by_rating = data.rater[lead], *(part.mean(0) for part in self._harshness)
+        parts = []
+        if len(data.items) > 1:
+            pull = -found.alpha * found.residual.mean(0)
+            weight = found.alpha**2 * found.variance.mean(0)
+            parts.append(self._contrast("item", data.items, data.item, data.rater, pull, weight))
         if (design.raters.seat_time >= 0).any():
             parts.append(self._seat_contrast())
         elif data.n_times > 1:
-            parts.append(
-                self._contrast("time", data.times, data.rater[lead], data.time[lead], *by_rating)
-            )
-        if len(design.means.groups) > 1:
-            parts.append(
-                self._contrast(
-                    "group",
-                    design.means.groups,
-                    data.rater[lead],
-                    design.means.group[data.person[lead]],
-                    *by_rating,
-                )
-            )
-        table = (
-            pd.concat(parts, ignore_index=True)
-            if parts
-            else pd.DataFrame(columns=["rater", "by", "level", "n", "contrast", "se"], dtype=float)
-        )
+            parts.append(self._contrast("time", data.times, data.time[lead], *by_rating))
+        if len(groups) > 1:
+            group = design.means.group[data.person[lead]]
+            parts.append(self._contrast("group", groups, group, *by_rating))
+        empty = pd.DataFrame(columns=["rater", "by", "level", "n", "contrast", "se"], dtype=float)
+        table = pd.concat(parts or [empty], ignore_index=True)
         table["z"] = table.contrast / table.se.where(table.se > 1e-9)
         return table.assign(flagged=table.z.abs() > critical_z(len(table)))
 
@@ -165,16 +142,12 @@ class RaterReport:
                 for row in contrasts.itertuples()
             ],
         }
-        return [f"{title}: {listing(entries, 5)}." for title, entries in found.items() if entries]
+        return sentences(found)
 
     def __repr__(self) -> str:
         shown = self.table.drop(columns=["lower", "upper", "n_pairs", "outfit_z", "range_use_z"])
-        return "\n".join(
-            [
-                shown.to_string(index=False, max_rows=60, float_format="{:.2f}".format),
-                *self.findings(),
-            ]
-        )
+        text = shown.to_string(index=False, max_rows=60, float_format="{:.2f}".format)
+        return "\n".join([text, *self.findings()])
 
     @cached_property
     def _harshness(self) -> tuple[np.ndarray, np.ndarray]:
@@ -192,25 +165,18 @@ class RaterReport:
         self,
         by: str,
         labels: list,
-        rater: np.ndarray,
         level: np.ndarray,
+        rater: np.ndarray,
         pull: np.ndarray,
         weight: np.ndarray,
     ) -> pd.DataFrame:
         cell, first = distinct_rows(rater, level)
-        usual = (np.bincount(rater, pull) / np.maximum(np.bincount(rater, weight), 1e-300))[
-            rater[first]
-        ]
+        usual = np.bincount(rater, pull) / np.maximum(np.bincount(rater, weight), 1e-300)
         precision = np.bincount(cell, weight)
-        return label_table(
-            rater=pick(self.fit.data.raters, rater[first]),
-            by=[by] * len(first),
-            level=pick(labels, level[first]),
-        ).assign(
-            n=np.bincount(cell),
-            contrast=np.bincount(cell, pull) / precision - usual,
-            se=precision**-0.5,
-        )
+        contrast = np.bincount(cell, pull) / precision - usual[rater[first]]
+        who = pick(self.fit.data.raters, rater[first])
+        table = label_table(rater=who, by=[by] * len(who), level=pick(labels, level[first]))
+        return table.assign(n=np.bincount(cell), contrast=contrast, se=precision**-0.5)
 
     def _seat_contrast(self) -> pd.DataFrame:
         """With severities by occasion, the contrasts are parameters of the model."""
@@ -227,30 +193,25 @@ class RaterReport:
     def _agreement(self) -> pd.DataFrame:
         data, cell = self.fit.data, shared_cells(self.fit.data)
         alike = distinct_rows(cell, data.score)[0]
-        pairs, agreed, expected = (
-            pd.Series(np.bincount(data.rater, values, len(data.raters)))
-            for values in (
-                np.bincount(cell)[cell] - 1,
-                np.bincount(alike)[alike] - 1,
-                self.checks.residuals.agreement,
-            )
-        )
-        return pd.DataFrame(
-            {
-                "n_pairs": pairs.astype(int),
-                "exact_agreement": agreed / pairs,
-                "expected_agreement": expected / pairs,
-            }
-        )
+
+        def by_rater(values: np.ndarray) -> pd.Series:
+            return pd.Series(np.bincount(data.rater, values, len(data.raters)))
+
+        pairs = by_rater(np.bincount(cell)[cell] - 1)
+        columns = {
+            "n_pairs": pairs.astype(int),
+            "exact_agreement": by_rater(np.bincount(alike)[alike] - 1) / pairs,
+            "expected_agreement": by_rater(self.checks.residuals.agreement) / pairs,
+        }
+        return pd.DataFrame(columns)
 
     def _range_use(self) -> pd.DataFrame:
         """A rater who crowds the middle is harsh on high traits and lenient on low ones."""
         data, (pull, weight) = self.fit.data, self._harshness
         members = indicator(data.rater[data.rating_start], len(data.raters))
         trait = self.checks.residuals.trait
-        apart = (
-            trait - ((weight * trait) @ members / np.maximum(weight @ members, 1e-300)) @ members.T
-        )
+        usual = (weight * trait) @ members / np.maximum(weight @ members, 1e-300)
+        apart = trait - usual @ members.T
         moment = ((pull * apart) @ members).mean(0)
         precision = np.maximum(((weight * apart**2) @ members).mean(0), 1e-9)
         return pd.DataFrame(

@@ -16,6 +16,7 @@ from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.design.versions import deciding_response
 from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import repeated
 
 # The chance that a family of checks flags anything in data that follow the model.
 FALSE_ALARMS = 0.01
@@ -49,16 +50,10 @@ def shared_cells(data: Responses) -> np.ndarray:
 
 
 def residuals(fit: Fit, seed: int = 0) -> Residuals:
-    data = fit.data
-    design = fit.design
-    count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(fit.data))), 4, 64))
-    draws = (
-        fit.draws(count)
-        if fit.method == "nuts"
-        else {k: np.tile(v, (count, 1)) for k, v in fit.estimates().items()}
-    )
-    version = design.items.versions.of_response
-    condition = design.raters.condition
+    data, design, estimates = fit.data, fit.design, fit.estimates()
+    count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(data))), 4, 64))
+    draws = fit.draws(count) if fit.method == "nuts" else repeated(estimates, count)
+    version, condition = design.items.versions.of_response, design.raters.condition
     cell = shared_cells(data)
     rows, agreement = [], np.zeros(len(data))
     with single_blas_thread():
@@ -67,26 +62,17 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
             curves, own = source.implied.curves(values), trait[data.rating_visit]
             expected, variance, _, fourth = curves.moments(version, location[data.rating], 4)
             deviation = own - source.implied.offset(values)[condition] - location
-            rows.append(
-                (data.score - expected, np.maximum(variance, 1e-12), fourth, own, deviation)
-            )
+            variance = np.maximum(variance, 1e-12)
+            rows.append((data.score - expected, variance, fourth, own, deviation))
             if data.raters and i < 4:
                 for chance in curves.probabilities(version, location[data.rating]):
                     agreement += chance * (np.bincount(cell, chance)[cell] - chance) / 4
     residual, variance, fourth, traits, deviations = map(np.array, zip(*rows, strict=True))
-    estimates = fit.estimates()
-    spread = source.implied.spread(estimates)[condition]
-    return Residuals(
-        data,
+    alpha, spread = (
         estimates["discrimination"][version],
-        residual,
-        variance,
-        fourth,
-        agreement,
-        traits,
-        deviations,
-        spread,
+        source.implied.spread(estimates)[condition],
     )
+    return Residuals(data, alpha, residual, variance, fourth, agreement, traits, deviations, spread)
 
 
 def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
@@ -117,11 +103,10 @@ def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
 
 
 def misfit(table: pd.DataFrame, low: float = 0.7, high: float = 1.3) -> np.ndarray:
-    """ "noisy" or "muted" where infit is both outside the limits and beyond chance."""
+    """A flag, "noisy" or "muted", where infit is both outside the limits and beyond chance."""
     sure = table.infit_z.abs() > critical_z(len(table))
-    return np.select(
-        [sure & (table.infit > high), sure & (table.infit < low)], ["noisy", "muted"], ""
-    )
+    noisy, muted = sure & (table.infit > high), sure & (table.infit < low)
+    return np.select([noisy, muted], ["noisy", "muted"], "")
 
 
 def q3(found: Residuals) -> pd.DataFrame:
@@ -130,9 +115,8 @@ def q3(found: Residuals) -> pd.DataFrame:
     shape = len(data.rating_start), len(items)
 
     def by_item(values: np.ndarray) -> np.ndarray:
-        matrix = sparse.csr_array(
-            (values, data.item, np.append(data.rating_start, len(data))), shape
-        )
+        bounds = np.append(data.rating_start, len(data))
+        matrix = sparse.csr_array((values, data.item, bounds), shape)
         return matrix.toarray() if 4 * len(data) > shape[0] * shape[1] else matrix
 
     def crossed(a: np.ndarray, b: np.ndarray) -> np.ndarray:

@@ -17,8 +17,7 @@ from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.grid import Grid
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.results.fit import Z_95, Fit
-from lirt_bayes.results.implied import Implied
-from lirt_bayes.results.values import Values
+from lirt_bayes.results.implied import Implied, repeated
 
 METHODS = ("posterior", "eap", "wle", "ml")
 type Columns = dict[str, np.ndarray]
@@ -72,9 +71,8 @@ def scores(
         """Columns by row and occasion, from an array of row x occasion x draw."""
         sums = to_sum(draws)
         columns = _level(draws, "estimate", "") | _change(draws, threshold, "change", "p")
-        columns |= _level(sums, "sum_score", "sum_score_") | _change(
-            sums, sum_threshold, "sum_change", "p_sum"
-        )
+        columns |= _level(sums, "sum_score", "sum_score_")
+        columns |= _change(sums, sum_threshold, "sum_change", "p_sum")
         if cut is not None or sum_cut is not None:
             passing = (draws >= cut if sum_cut is None else sums >= sum_cut).mean(-1)
             columns |= {"p_pass": passing, "consistency": passing**2 + (1 - passing) ** 2}
@@ -90,9 +88,8 @@ def scores(
         found: Columns = {}
         done = 0
         for persons, rows, draws in blocks:
-            for name, column in summarise(
-                np.ascontiguousarray(draws.swapaxes(1, 2), np.float32)
-            ).items():
+            draws = np.ascontiguousarray(draws.swapaxes(1, 2), np.float32)
+            for name, column in summarise(draws).items():
                 found.setdefault(name, np.empty(design.data.seen.shape))[persons] = column[rows]
             done += len(persons)
             advance(done / design.data.n_persons)
@@ -121,10 +118,8 @@ def plausible_values(
         draws = np.empty((count, *design.data.seen.shape))
         source = integral(design, fit.draws(count, seed))
         for persons, rows, block in source.traits(128, rng):
-            picks = (
-                rng.integers(128, size=(count, len(rows)))
-                + 128 * (np.arange(count) % source.count)[:, None]
-            )
+            first = 128 * (np.arange(count) % source.count)
+            picks = first[:, None] + rng.integers(128, size=(count, len(rows)))
             draws[:, persons] = block[rows, picks]
     return _keyed(design.data, {f"pv{i + 1}": draw for i, draw in enumerate(draws)})
 
@@ -147,9 +142,7 @@ def posterior_blocks(
     total, sets = (512, 32) if many else (2048, 128)
     if at_estimates:
         sets = 1 if design.can_integrate else sets
-        draws: Values = {
-            name: np.tile(values, (sets, 1)) for name, values in fit.estimates().items()
-        }
+        draws = repeated(fit.estimates(), sets)
     else:
         draws = fit.draws(sets)
     if design.can_integrate:
@@ -159,11 +152,8 @@ def posterior_blocks(
         return
     for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
         part = for_persons(fit.design, design.data.select_persons(np.isin(everyone, persons)))
-        yield (
-            persons,
-            np.arange(len(persons)),
-            trait_array(integral(part, draws), total // sets, rng).swapaxes(0, 1),
-        )
+        traits = trait_array(integral(part, draws), total // sets, rng)
+        yield persons, np.arange(len(persons)), traits.swapaxes(0, 1)
 
 
 def _stored(fit: Fit) -> np.ndarray:
@@ -175,22 +165,16 @@ def _sum_score_table(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
     implied, values, size = Implied(fit.design), fit.estimates(), 4096
     mean, sd = implied.mean(values), np.linalg.norm(implied.factor(values), axis=-1).max()
     low, high = mean.min() - 12 * sd, mean.max() + 12 * sd
-    curves = implied.curves(values)
-    table = np.concatenate(
-        [
-            expected_sum(fit.design, curves, part)
-            for part in np.split(np.linspace(low, high, size), 16)
-        ]
-    )
+    curves, parts = implied.curves(values), np.split(np.linspace(low, high, size), 16)
+    table = np.concatenate([expected_sum(fit.design, curves, part) for part in parts])
     table, rise = table.astype(np.float32), np.diff(table, append=table[-1]).astype(np.float32)
 
     def convert(trait: np.ndarray) -> np.ndarray:
         place = np.clip((trait - float(low)) * float((size - 1) / (high - low)), 0, size - 1)
         with np.errstate(invalid="ignore"):
             below = place.astype(np.int32)
-        return table.take(below, mode="clip") + (place - below.astype(np.float32)) * rise.take(
-            below, mode="clip"
-        )
+        beyond = place - below.astype(np.float32)
+        return table.take(below, mode="clip") + beyond * rise.take(below, mode="clip")
 
     return convert
 
@@ -229,9 +213,8 @@ def _normal_blocks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Blocks:
     from scipy.stats import qmc
 
     normal = ndtri(qmc.Sobol(estimate.shape[1], rng=seed).random_base2(9) + 2.0**-31)
-    for persons in np.array_split(
-        np.arange(len(estimate)), len(estimate) * normal.size // BLOCK + 1
-    ):
+    blocks = len(estimate) * normal.size // BLOCK + 1
+    for persons in np.array_split(np.arange(len(estimate)), blocks):
         yield persons, np.arange(len(persons)), estimate[persons, None] + se[persons, None] * normal
 
 
@@ -241,18 +224,19 @@ def _wald_columns(
     """The columns that need no draws when scores come with a standard error."""
     later = np.where(np.arange(estimate.shape[1]) > 0, 1, np.nan)
     sums = to_sum(estimate)
-    columns = {"sum_score": sums}
-    change = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
-    for name, prefix, (centre, error) in (
-        ("estimate", "", (estimate, se)),
-        ("change", "change_", change),
-    ):
-        columns |= {name: centre, f"{prefix}se": error}
-        columns |= {
-            f"{prefix}lower": centre - Z_95 * error,
-            f"{prefix}upper": centre + Z_95 * error,
-        }
-    return columns | {"sum_change": later * (sums - sums[:, :1])}
+    change, change_se = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
+    return {
+        "estimate": estimate,
+        "se": se,
+        "lower": estimate - Z_95 * se,
+        "upper": estimate + Z_95 * se,
+        "change": change,
+        "change_se": change_se,
+        "change_lower": change - Z_95 * change_se,
+        "change_upper": change + Z_95 * change_se,
+        "sum_score": sums,
+        "sum_change": later * (sums - sums[:, :1]),
+    }
 
 
 def _observed(data: Responses) -> Columns:
@@ -260,16 +244,13 @@ def _observed(data: Responses) -> Columns:
         np.bincount(data.visit, weights, data.seen.size)
         for weights in (None, data.score, data.top[data.item], data.points[data.item, data.score])
     )
-    flag = np.select(
-        [count == 0, total == 0, total == most], ["no responses", "floor", "ceiling"], ""
-    )
+    kinds = [count == 0, total == 0, total == most]
+    flag = np.select(kinds, ["no responses", "floor", "ceiling"], "")
     return {"n_responses": count, "observed_sum": np.where(count > 0, points, np.nan), "flag": flag}
 
 
 def _keyed(data: Responses, columns: Columns) -> pd.DataFrame:
-    table = pd.DataFrame(
-        {"time": pd.Index(data.times)[np.tile(np.arange(data.n_times), data.n_persons)]}
-    )
-    table = table.assign(**{name: column.ravel() for name, column in columns.items()})
+    time = pd.Index(data.times)[np.tile(np.arange(data.n_times), data.n_persons)]
+    table = pd.DataFrame({"time": time} | {name: v.ravel() for name, v in columns.items()})
     ids = data.persons.loc[data.persons.index.repeat(data.n_times)].reset_index(drop=True)
     return with_ids(ids, table)

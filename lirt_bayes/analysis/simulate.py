@@ -48,9 +48,8 @@ def simulate(
 
 def parameter_table(spec: Spec, design: Responses) -> pd.DataFrame:
     """The labels of the parameters that `simulate` needs, in order, with an empty `estimate`."""
-    return stack_labels(parameter_labels(unchecked_design(spec, design, every_answer=True))).assign(
-        estimate=np.nan
-    )
+    labels = parameter_labels(unchecked_design(spec, design, every_answer=True))
+    return stack_labels(labels).assign(estimate=np.nan)
 
 
 def simulation_setup(
@@ -83,11 +82,8 @@ def draw_responses(
     order = np.argsort(answering_order(versions.splits, len(data.items)))
     turn = dependent * (1 + (data.time if versions.splits.lag else order[data.item]))
     for now in np.unique(turn):
-        version = (
-            with_responses(versions, data, design.data, loosely=True).of_response
-            if now
-            else versions.of_response
-        )
+        current = with_responses(versions, data, design.data, loosely=True) if now else versions
+        version = current.of_response
         due = np.flatnonzero(turn == now)
         for rows in np.array_split(due, len(due) // _CHUNK + 1):
             score[rows] = curves.draw(version[rows], location[rows], rng)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 type Record = dict[str, Any]
+_NUMBERS = ("truth", "estimate", "lower", "upper")
 
 
 @dataclass(frozen=True, repr=False)
@@ -17,10 +18,7 @@ class Study:
     @property
     def estimates(self) -> pd.DataFrame:
         """Every estimate beside its truth, by replication and model."""
-        return self._rows(
-            "estimates",
-            ["model", "converged", "parameter", "label", "truth", "estimate", "lower", "upper"],
-        )
+        return self._rows("estimates", ["model", "converged", "parameter", "label", *_NUMBERS])
 
     @property
     def parameters(self) -> pd.DataFrame:
@@ -29,18 +27,13 @@ class Study:
         Besides parameters there are the rows `effect` (on change, between groups) and `shift` (in
         difficulty, from an item's baseline version).
         """
-        rows = self.estimates.query("converged").astype(
-            dict.fromkeys(("truth", "estimate", "lower", "upper"), float)
-        )
+        rows = self.estimates.query("converged").astype(dict.fromkeys(_NUMBERS, float))
         rows = rows[rows.upper - rows.lower > 1e-9]
-        error = rows.estimate - rows.truth
-        covered = (
-            ((rows.lower <= rows.truth) & (rows.truth <= rows.upper))
-            .astype(float)
-            .where(rows.truth.notna())
-        )
         rows = rows.assign(
-            bias=error, rmse=error**2, coverage=covered, power=(rows.lower > 0) | (rows.upper < 0)
+            bias=rows.estimate - rows.truth,
+            rmse=(rows.estimate - rows.truth) ** 2,
+            coverage=(1.0 * rows.truth.between(rows.lower, rows.upper)).where(rows.truth.notna()),
+            power=(rows.lower > 0) | (rows.upper < 0),
         )
         groups = rows.groupby(["model", "parameter", "label"], sort=False)
         table = groups[["truth", "estimate", "bias", "rmse", "coverage", "power"]].mean()
@@ -59,12 +52,8 @@ class Study:
     def tests(self) -> pd.DataFrame:
         """For nested MML models, the share of likelihood-ratio tests that reject at 5%."""
         rows = self._rows("tests", ["null", "model", "p"])
-        return (
-            rows.assign(power=rows.p < 0.05)
-            .groupby(["null", "model"])
-            .power.agg(power="mean", n="size")
-            .reset_index()
-        )
+        groups = rows.assign(power=rows.p < 0.05).groupby(["null", "model"])
+        return groups.power.agg(power="mean", n="size").reset_index()
 
     @property
     def fits(self) -> pd.DataFrame:
@@ -72,14 +61,8 @@ class Study:
         return self._rows("fits", ["model", "status", "message"])
 
     def __repr__(self) -> str:
-        kinds = (
-            self.parameters.groupby(["model", "parameter"], sort=False)[
-                ["bias", "rmse", "coverage"]
-            ]
-            .mean()
-            .dropna()
-        )
-        fits = self.fits
+        fits, groups = self.fits, self.parameters.groupby(["model", "parameter"], sort=False)
+        kinds = groups[["bias", "rmse", "coverage"]].mean().dropna()
         tables = [
             pd.crosstab(fits.model, fits.status).reset_index(),
             kinds.reset_index(),
@@ -99,6 +82,5 @@ class Study:
 
     def _rows(self, key: str, columns: list[str]) -> pd.DataFrame:
         rows = [(i + 1, *row) for i, record in enumerate(self.records) for row in record[key]]
-        return pd.DataFrame(rows, columns=["replication", *columns]).astype(
-            {"converged": bool} if "converged" in columns else {}
-        )
+        table = pd.DataFrame(rows, columns=["replication", *columns])
+        return table.astype({"converged": bool}) if "converged" in columns else table

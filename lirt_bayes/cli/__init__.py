@@ -5,7 +5,8 @@ import logging
 import sys
 import warnings
 
-from lirt_bayes.cli import fitting, preparing, studies  # noqa: F401  (They add their commands.)
+# These add their commands.
+from lirt_bayes.cli import demo, fitting, preparing, studies  # noqa: F401
 from lirt_bayes.cli.common import BAD_INPUT, app
 from lirt_bayes.errors import ConvergenceWarning, InputError
 

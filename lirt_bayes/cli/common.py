@@ -11,6 +11,8 @@ import typer
 from lirt_bayes.errors import InputError
 
 if TYPE_CHECKING:
+    from lirt_bayes.data.responses import Responses
+    from lirt_bayes.results.fit import Fit
     from lirt_bayes.spec.files import ModelFile
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
@@ -56,6 +58,17 @@ def model_file(path: Path, data: Path) -> "ModelFile":
     return read_model(path)
 
 
+def read_like(fit: "Fit", data: Path, model: Path | None = None, **changes: Any) -> "Responses":
+    """Other responses on a fit's scales, laid out as its own file was or as `model` says."""
+    from lirt_bayes.data.layout import Layout
+    from lirt_bayes.spec.files import ModelFile, read_model
+
+    if model is None and "layout" not in fit.info:
+        raise InputError("This fit does not record how its file was laid out. Give a model file.")
+    layout = read_model(model).layout if model else Layout(**fit.info["layout"] | changes)
+    return ModelFile(fit.spec, layout).read(data, like=fit.data)
+
+
 @contextmanager
 def destination(folder: Path, names: Iterable[str], overwrite: bool) -> Iterator[None]:
     """Check before any long work that the results can be written, and keep other runs out."""
@@ -88,8 +101,8 @@ def executor_at(address: str | None) -> Iterator[Any]:
         client = Client(address, timeout=10)
     except (ImportError, OSError, ValueError) as error:
         raise InputError(
-            f"Cannot use the cluster at {address}: {error}. It needs "
-            f"the extra 'dask', and a running scheduler."
+            f"Cannot use the cluster at {address}: {error}. It needs the extra 'dask', and a "
+            "running scheduler."
         ) from None
     with client:
         yield client.get_executor()

@@ -25,6 +25,7 @@ from lirt_bayes.cli.common import (
     destination,
     executor_at,
     model_file,
+    read_like,
 )
 from lirt_bayes.errors import InputError
 
@@ -134,17 +135,10 @@ def score(
     overwrite: Overwrite = False,
 ) -> None:
     """Score new persons from a saved fit, without refitting."""
-    from lirt_bayes.data.layout import Layout
     from lirt_bayes.results.files import write_csv
-    from lirt_bayes.spec.files import ModelFile
 
     result = lb.load(saved)
-    if model is None and "layout" not in result.info:
-        raise InputError("This fit does not record how its file was laid out. Give --model.")
-    layout = (
-        lb.read_model(model).layout if model else Layout(**result.info["layout"]).replace(where={})
-    )
-    responses = ModelFile(result.spec, layout).read(data, like=result.data)
+    responses = read_like(result, data, model, where={})
     with destination(out.parent, [out.name], overwrite):
         limits: dict[str, Any] = {
             "threshold": threshold,
@@ -173,12 +167,7 @@ def compare(
     """Rank models of the same responses. Exits with 3 if any did not converge."""
     from lirt_bayes.results.files import write_csv
 
-    short = [
-        path.resolve().parent.name
-        if path.name == "fit.nc"
-        else path.resolve().name.removesuffix(".nc")
-        for path in saved
-    ]
+    short = [_short_name(path.resolve()) for path in saved]
     names = short if len(set(short)) == len(short) else list(map(str, saved))
     fits = {name: lb.load(path) for name, path in zip(names, saved, strict=True)}
     if (out / "fit.nc").exists() and report:
@@ -192,15 +181,16 @@ def compare(
         options = {"loo": {"executor": executor}, "kfold": {"executor": executor, "folds": folds}}
         table = lb.compare(fits, criterion, **options.get((criterion or "loo").casefold(), {}))
         write_csv(out / "comparison.csv", table)
-        print(
-            table.drop(columns=["criterion", "kind"]).to_string(
-                index=False, float_format="{:.2f}".format, na_rep=""
-            )
-        )
+        shown = table.drop(columns=["criterion", "kind"])
+        print(shown.to_string(index=False, float_format="{:.2f}".format, na_rep=""))
         print(f"By {table.criterion[0].upper()} ({table.kind[0]}). Wrote {out / 'comparison.csv'}")
         if report:
             print(f"Report: {lb.write_report(table, out / 'report.html', overwrite=True)}")
     raise typer.Exit(0 if table.converged.all() else NOT_CONVERGED)
+
+
+def _short_name(saved: Path) -> str:
+    return saved.parent.name if saved.name == "fit.nc" else saved.name.removesuffix(".nc")
 
 
 @app.command()
@@ -226,9 +216,8 @@ def screen(
     from lirt_bayes.results.files import write_csv, write_text
 
     found = model_file(model, data)
-    found = replace(
-        found, layout=found.layout.replace(covariates=[*found.layout.covariates, *(dif or [])])
-    )
+    covariates = [*found.layout.covariates, *(dif or [])]
+    found = replace(found, layout=found.layout.replace(covariates=covariates))
     responses = found.read(data)
     with (
         destination(out, ["screen.csv", *["steps.csv", "model.toml"] * stepwise], overwrite),

@@ -17,6 +17,7 @@ from lirt_bayes.cli.common import (
     app,
     destination,
     executor_at,
+    read_like,
 )
 from lirt_bayes.errors import InputError
 
@@ -39,8 +40,6 @@ def _setup(
     """The model, design and values that `simulate` and `recover` take."""
     from lirt_bayes.analysis.blank import resized
     from lirt_bayes.data.files import read_table
-    from lirt_bayes.data.layout import Layout
-    from lirt_bayes.spec.files import ModelFile
 
     model: Any
     if source.suffix.casefold() == ".toml":
@@ -50,21 +49,8 @@ def _setup(
         model, data = found.spec, found.read(design)
     else:
         model = lb.load(source)
-        if design and "layout" not in model.info:
-            raise InputError(
-                "This fit does not record how its file was laid out. "
-                "Give a model file in its place."
-            )
-        data = (
-            ModelFile(model.spec, Layout(**model.info["layout"])).read(design, like=model.data)
-            if design
-            else model.data
-        )
-    given = (
-        None
-        if values is None
-        else read_table(values, lambda name: name in ("parameter", "estimate"))
-    )
+        data = read_like(model, design) if design else model.data
+    given = read_table(values, lambda name: name in ("parameter", "estimate")) if values else None
     return model, data if persons is None else resized(data, persons, seed), given
 
 
@@ -88,9 +74,8 @@ def simulate(
     with destination(out.parent, [out.name, companion.name], overwrite):
         simulated = lb.simulate(model, data, given, seed=seed)
         write_csv(out, simulated.to_frame())
-        write_text(
-            companion, ModelFile(getattr(model, "spec", model), long_layout(simulated)).to_toml()
-        )
+        spec = getattr(model, "spec", model)
+        write_text(companion, ModelFile(spec, long_layout(simulated)).to_toml())
     print(f"{simulated}\nWrote {out} and {companion}")
 
 
@@ -146,54 +131,3 @@ def recover(
             with atomic(out / "rmse.png") as scratch:
                 lb.plots.recovery(table[table.model == table.model[0]]).savefig(scratch, dpi=200)
     print(f"{study}\n\nWrote {out / 'recovery.csv'}")
-
-
-@app.command()
-def demo(out: Folder = Path("lirt-bayes-demo"), overwrite: Overwrite = False) -> None:
-    """Fit both families to simulated data, compare two models, and write the reports."""
-    from lirt_bayes.analysis import published
-    from lirt_bayes.report import folder
-    from lirt_bayes.results import text
-
-    runs = {
-        "sleep": (
-            lb.LongitudinalGPCM(),
-            published.sleep_design(),
-            published.SLEEP_VALUES,
-            "the published estimates of Olsbjerg and Christensen (2018)",
-        ),
-        "raters": (
-            published.MODELS["M1"],
-            published.m1_design(),
-            published.m1_values(),
-            "the design of Hung and Wang (2012)",
-        ),
-    }
-    marker = out / "SIMULATED.txt"
-    names = [
-        marker.name,
-        "comparison.html",
-        *(f"{run}/{name}" for run in runs for name in (*folder.FIT_FILES, *folder.REPORT_FILES)),
-    ]
-    with destination(out, names, overwrite or marker.exists()):
-        marker.write_text(
-            "Everything in this folder comes from simulated data. "
-            "The demo replaces it when run again.\n"
-        )
-        reports, fits = [], {}
-        for name, (spec, design, values, source) in runs.items():
-            print(f"\nFitting data that are SIMULATED from {source}.", flush=True)
-            fits[name] = fit = lb.sample(spec, lb.simulate(spec, design, values, seed=1), seed=1)
-            print(f"{fit.verdict}\n{text.plain([], fit.table('population'))}")
-            folder.write_fit(fit, out / name)
-            reports.append(folder.write_analysis(fit, out / name))
-        print("\nDoes 'awake' drift? In the simulation it does not.", flush=True)
-        drift = lb.sample(lb.LongitudinalGPCM(drift=["awake"]), fits["sleep"].data, seed=1)
-        table = lb.compare({"stable": fits["sleep"], "drift": drift})
-        print(
-            table[["model", "elpd", "se", "elpd_diff", "dse", "weight"]].to_string(
-                index=False, float_format="{:.1f}".format
-            )
-        )
-        reports.append(lb.write_report(table, out / "comparison.html", overwrite=True))
-    print("\nReports:", *(path.resolve() for path in reports), sep="\n  ")

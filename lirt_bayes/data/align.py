@@ -10,58 +10,46 @@ from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.data.responses import Responses, combine
 from lirt_bayes.errors import InputError, listing
 
+_LABELS = ("items", "categories", "times", "time_values", "raters", "facets")
+
 
 def aligned(new: Responses, fitted: Responses) -> Responses:
     """`new` may lack some of the fitted items, codes, occasions and raters, but has no others."""
-    if bool(new.raters) != bool(fitted.raters) or list(map(squeeze, new.facets)) != list(
-        map(squeeze, fitted.facets)
-    ):
+    same_facets = list(map(squeeze, new.facets)) == list(map(squeeze, fitted.facets))
+    if bool(new.raters) != bool(fitted.raters) or not same_facets:
         raise InputError(
             "The new data must have the fit's 'rater' and 'facets'. Read them the same way."
         )
     if (new.ages is None) != (fitted.ages is None):
         raise InputError("The new data need an 'age' if, and only if, the fit has one.")
-    item = _positions(
-        new.item, list(map(squeeze, new.items)), list(map(squeeze, fitted.items)), "item"
-    )
-    score = np.empty_like(new.score)
+    own_names, names = ([squeeze(name) for name in data.items] for data in (new, fitted))
+    item, score = _positions(new.item, own_names, names, "item"), np.empty_like(new.score)
     for i in np.unique(item):
         own, name = item == i, f"code of '{fitted.items[i]}'"
-        score[own] = _positions(
-            new.score[own], new.categories[new.item[own.argmax()]], fitted.categories[i], name
-        )
+        scale = new.categories[new.item[own.argmax()]]
+        score[own] = _positions(new.score[own], scale, fitted.categories[i], name)
     time = _positions(new.time, new.times, fitted.times, "occasion")
     rater = _positions(new.rater, new.raters, fitted.raters, "rater") if new.raters else new.rater
-    facet = new.facet.copy()
-    for i, (own_levels, levels) in enumerate(
-        zip(new.facets.values(), fitted.facets.values(), strict=True)
-    ):
+    facet, pairs = new.facet.copy(), zip(new.facets.values(), fitted.facets.values(), strict=True)
+    for i, (own_levels, levels) in enumerate(pairs):
         facet[:, i] = _positions(new.facet[:, i], own_levels, levels, "facet level")
     ages = None
     if new.ages is not None:
         ages = np.full((new.n_persons, fitted.n_times), np.nan)
         ages[new.person, time] = new.ages[new.person, new.time]
-    shared = {
-        key: getattr(fitted, key)
-        for key in ("items", "categories", "times", "time_values", "raters", "facets")
-    }
-    moved = replace(
-        new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages, **shared
-    )
-    return moved.select(
-        np.argsort(combine(moved.person, time, rater, *facet.T, item), kind="stable")
-    )
+    moved = replace(new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages)
+    moved = replace(moved, **{key: getattr(fitted, key) for key in _LABELS})
+    key = combine(moved.person, time, rater, *facet.T, item)
+    return moved.select(np.argsort(key, kind="stable"))
 
 
 def _positions(
     codes: np.ndarray, labels: Sequence[Any], fitted: Sequence[Any], what: str
 ) -> np.ndarray:
-    place = {meaning(label): i for i, label in enumerate(fitted)} | {
-        f"={label}": i for i, label in enumerate(fitted)
-    }
-    found = np.array(
-        [place.get(f"={label}", place.get(meaning(label), -1)) for label in labels], np.int32
-    )[codes]
+    by_meaning = {meaning(label): i for i, label in enumerate(fitted)}
+    exact = {str(label): i for i, label in enumerate(fitted)}
+    places = [exact.get(str(label), by_meaning.get(meaning(label), -1)) for label in labels]
+    found = np.array(places, np.int32)[codes]
     if (found < 0).any():
         raise InputError(
             f"The fit has no {what} '{labels[codes[found.argmin()]]}'; it has {listing(fitted)}. "

@@ -70,25 +70,18 @@ class Layout(Settings):
 
 def long_layout(data: Responses) -> Layout:
     """The layout of `data.to_frame()`."""
-    usual = (
-        all(isinstance(label, int | float) for label in data.times)
-        and data.times == data.time_values.tolist()
-    )
-    same = len(set(data.categories)) == 1
+    times = dict(zip(map(str, data.times), data.time_values.tolist(), strict=True))
+    scales: Any = dict(zip(data.items, data.categories, strict=True))
     return Layout(
         person=list(data.persons),
         time="time",
-        times=None
-        if usual
-        else dict(zip(map(str, data.times), data.time_values.tolist(), strict=True)),
+        times=None if data.times == data.time_values.tolist() else times,
         age=None if data.ages is None else "age",
         rater="rater" if data.raters else None,
         facets=list(data.facets),
         item="item",
         score="score",
         items=data.items,
-        categories=data.categories[0]
-        if same
-        else dict(zip(data.items, data.categories, strict=True)),
+        categories=data.categories[0] if len(set(data.categories)) == 1 else scales,
         covariates=list(data.covariates),
     )

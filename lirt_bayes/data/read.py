@@ -18,6 +18,11 @@ from lirt_bayes.data.responses import Responses, combine
 from lirt_bayes.data.rows import read_rows, selected_rows
 from lirt_bayes.errors import InputError, listing
 
+# Each score column, after its item or its rows' items.
+type Columns = list[tuple[Any, pd.Series]]
+# The items, their columns, and any occasions that the columns' names give.
+type Found = tuple[list[str], Columns, Occasions | None]
+
 
 def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Responses:
     """Read and validate item responses.
@@ -77,22 +82,9 @@ def read_layout(
         table = read_table(source, names, layout.sheet, names.as_typed)
     table = selected_rows(table, layout, notes)
 
-    items, columns, wide_times = (_long_columns if layout.item else _wide_columns)(
-        table, layout, notes
-    )
-    given = {squeeze(item): scale for item, scale in (known or {}).items()}
-    settled = {i: given[squeeze(item)] for i, item in enumerate(items) if squeeze(item) in given}
-    if len(settled) == len(items):
-        layout = layout.replace(categories=None, reverse=())
-    declared = scales.declared_scales(layout, items) | settled
-    found = [scales.answers(values, item, declared, layout) for item, values in columns]
-    if not any(part.filled[:-1].any() for part in found):
-        raise InputError("The table holds no responses. Check the item columns and 'missing'.")
-    categories = scales.complete_scales(found, declared, items, notes)
-    for i in {scales.item_position(name, items, "reverse") for name in layout.reverse} - set(
-        settled
-    ):
-        categories[i] = categories[i][::-1]
+    find_columns = _long_columns if layout.item else _wide_columns
+    items, columns, wide_times = find_columns(table, layout, notes)
+    found, categories = _answers_and_scales(items, columns, layout, known or {}, notes)
 
     # Everything below is an array of table rows x score columns, or broadcasts to one.
     score = np.array([scales.scores(part, categories, table.index) for part in found])
@@ -126,9 +118,8 @@ def read_layout(
         covariates=rows.covariates,
         ages=rows.ages,
     )
-    key = combine(
-        data.person, data.time, *[data.rater] * bool(data.raters), *data.facet.T, data.item
-    )
+    conditions = [data.rater, *facets] if data.raters else facets
+    key = combine(data.person, data.time, *conditions, data.item)
     if not (key[1:] > key[:-1]).all():
         data = data.select(_each_once(data, key, table.index[filled.nonzero()[0]], layout, notes))
     if not len(data):
@@ -136,8 +127,22 @@ def read_layout(
     return replace(data, notes=tuple(notes))
 
 
-# The items; each score column with its item, or its rows' items; and any occasions in column names.
-type Found = tuple[list[str], list[tuple[Any, pd.Series]], Occasions | None]
+def _answers_and_scales(
+    items: list[str], columns: Columns, layout: Layout, known: dict[str, tuple], notes: list[str]
+) -> tuple[list[scales.Answers], list[tuple[Any, ...]]]:
+    given = {squeeze(item): scale for item, scale in known.items()}
+    settled = {i: given[squeeze(item)] for i, item in enumerate(items) if squeeze(item) in given}
+    if len(settled) == len(items):
+        layout = layout.replace(categories=None, reverse=())
+    declared = scales.declared_scales(layout, items) | settled
+    found = [scales.answers(values, item, declared, layout) for item, values in columns]
+    if not any(part.filled[:-1].any() for part in found):
+        raise InputError("The table holds no responses. Check the item columns and 'missing'.")
+    categories = scales.complete_scales(found, declared, items, notes)
+    reverse = {scales.item_position(name, items, "reverse") for name in layout.reverse}
+    for i in reverse - set(settled):
+        categories[i] = categories[i][::-1]
+    return found, categories
 
 
 def _long_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Found:

@@ -13,6 +13,8 @@ from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.errors import InputError, listing, suggestion
 
+_MERGE = "Merge neighbouring scores."
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -51,7 +53,7 @@ def declared_scales(layout: Layout, items: Sequence[str]) -> dict[int, tuple[Any
         scales = dict.fromkeys(range(len(items)), layout.categories) if layout.categories else {}
     missing = {cells.meaning(code) for code in layout.missing}
     for scale in set(scales.values()):
-        require_within("categories", len(scale), "'categories'", "Merge neighbouring scores.")
+        require_within("categories", len(scale), "'categories'", _MERGE)
         keys = {cells.meaning(code) for code in scale}
         if len(keys) < max(len(scale), 2) or keys & missing:
             raise InputError(
@@ -104,15 +106,13 @@ def complete_scales(
         run = range(int(lowest), int(lowest) + len(codes))
         if lowest not in (0, 1) or len(codes) < 2 or codes != set(run):
             used = listing(map(cells.tidy_number, sorted(codes)), 12) or "none"
+            start = int(lowest) if lowest in (0, 1) else "0 or 1"
             raise InputError(
                 f"Item '{items[item]}' has the codes {used}, which are not a gap-free run from "
-                f"{int(lowest) if lowest in (0, 1) else '0 or 1'}. List "
-                f"its codes, lowest to highest, in "
-                "'categories', and any codes for no answer in 'missing'."
+                f"{start}. List its codes, lowest to highest, in 'categories', and any codes for "
+                "no answer in 'missing'."
             )
-        require_within(
-            "categories", len(run), f"Item '{items[item]}'", "Merge neighbouring scores."
-        )
+        require_within("categories", len(run), f"Item '{items[item]}'", _MERGE)
         inferred[item] = tuple(run)
     for scale in sorted(set(inferred.values())):
         names = [items[item] for item in inferred if inferred[item] == scale]
@@ -130,10 +130,9 @@ def scores(part: Answers, scales: list[tuple[Any, ...]], row_numbers: pd.Index) 
             if cells.meaning(value) not in position:
                 rows = row_numbers[part.place == place]
                 raise InputError(
-                    f"Column '{part.column}' has the undeclared code "
-                    f"'{_shown(value)}' ({len(rows):,} "
-                    f"times, first in row {rows[0]}). The categories are {listing(scales[item])}. "
-                    "Correct it, or add it to 'categories' or 'missing'."
+                    f"Column '{part.column}' has the undeclared code '{_shown(value)}' "
+                    f"({len(rows):,} times, first in row {rows[0]}). The categories are "
+                    f"{listing(scales[item])}. Correct it, or add it to 'categories' or 'missing'."
                 )
             table[place] = position[cells.meaning(value)]
     return table.take(part.place)

@@ -125,9 +125,8 @@ def require_separable(spec: GMFML, data: Responses) -> None:
     order, powers = spec.ar or 0, sorted({GROWTH_TERMS.index(term) for term in spec.random_effects})
     if max(powers, default=0) > (spec.growth or 0):
         raise InputError(
-            f"'random_effects' ({listing(spec.random_effects)}) "
-            f"goes beyond growth = {spec.growth}. "
-            "Raise 'growth' or drop the term."
+            f"'random_effects' ({listing(spec.random_effects)}) goes beyond growth = "
+            f"{spec.growth}. Raise 'growth' or drop the term."
         )
     if data.ages is not None and order > 1:
         raise InputError("With each person's own times, residuals are AR(1) or white. Use ar = 1.")
@@ -141,7 +140,6 @@ def require_separable(spec: GMFML, data: Responses) -> None:
     if first_dependent(np.array(residual + effects, float).T) is not None:
         extra = f" with random {listing(spec.random_effects)}" if powers else ""
         raise InputError(
-            f"The {data.n_times} occasion(s), as persons attended "
-            f"them, cannot identify ar = {order}"
-            f"{extra}. Lower 'ar'" + (" or drop a random effect." if powers else ".")
+            f"The {data.n_times} occasion(s), as persons attended them, cannot identify ar = "
+            f"{order}{extra}. Lower 'ar'{' or drop a random effect' if powers else ''}."
         )

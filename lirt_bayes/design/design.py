@@ -127,9 +127,8 @@ def _require_zero_used(data: Responses) -> None:
         zero = np.array([scale.index(0) for scale in data.categories], np.int8)
         if not (data.score == zero[data.item]).any():
             raise InputError(
-                "The code 0 is declared but never occurs in any "
-                "item. If the data are coded from 1, "
-                "or 0 is out of reach, start 'categories' at the lowest code in use."
+                "The code 0 is declared but never occurs in any item. If the data are coded from "
+                "1, or 0 is out of reach, start 'categories' at the lowest code in use."
             )
 
 

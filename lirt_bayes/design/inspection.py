@@ -36,13 +36,9 @@ class Inspection:
             t.to_string(index=False, float_format="{:.2f}".format, na_rep="", max_rows=240)
             for t in (self.occasions, self.counts)
         )
-        warnings = (
-            "\n".join(f"Warning: {text}" for text in self.warnings)
-            or "The responses raise no warning."
-        )
-        return "\n\n".join(
-            filter(None, [repr(self.data), *tables, "\n".join(self.links), warnings])
-        )
+        warnings = "\n".join(f"Warning: {text}" for text in self.warnings)
+        verdict = warnings or "The responses raise no warning."
+        return "\n\n".join(filter(None, [repr(self.data), *tables, "\n".join(self.links), verdict]))
 
 
 def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
@@ -162,9 +158,8 @@ def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[s
         shared = given[:, t - 1] & given[:, t]
         if design is not None:
             splits = design.items.versions.splits
-            shared[
-                [*splits.depends_on, *(i for i, first in splits.drift_from.items() if first <= t)]
-            ] = False
+            drifted = [item for item, first in splits.drift_from.items() if first <= t]
+            shared[[*splits.depends_on, *drifted]] = False
         anchors = listing(np.array(data.items)[shared]) or "none"
         lines.append(f"Anchors between times {data.times[t - 1]} and {data.times[t]}: {anchors}.")
     if data.raters:
@@ -175,13 +170,10 @@ def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[s
             if data.n_times > 1 and data.seen[:, t].any()
         }
         for scope, ratings in scopes.items():
-            subsets = rater_subsets(data, ratings)
-            apart = f"{len(subsets)} groups that share no person: " + listing(
-                (f"({listing(s, 4)})" for s in subsets), 4
-            )
-            lines.append(
-                f"{scope}, the raters form {'one connected group' if len(subsets) == 1 else apart}."
-            )
+            subsets = [f"({listing(subset, 4)})" for subset in rater_subsets(data, ratings)]
+            apart = f"{len(subsets)} groups that share no person: {listing(subsets, 4)}"
+            form = "one connected group" if len(subsets) == 1 else apart
+            lines.append(f"{scope}, the raters form {form}.")
     return lines
 
 
@@ -189,12 +181,11 @@ def _item_warnings(
     data: Responses, counts: np.ndarray, rest: np.ndarray, opposed: np.ndarray
 ) -> list[str]:
     lowest = np.where(np.isnan(rest), np.inf, rest)
+    when = [f" at time {time}" if data.n_times > 1 else "" for time in data.times]
     weak = [
-        f"{item} ({lowest[i].min():.2f}"
-        + f" at time {data.times[lowest[i].argmin()]}" * (data.n_times > 1)
-        + ")"
-        for i, item in enumerate(data.items)
-        if lowest[i].min() < LOW_CORRELATION
+        f"{item} ({row.min():.2f}{when[row.argmin()]})"
+        for item, row in zip(data.items, lowest, strict=True)
+        if row.min() < LOW_CORRELATION
     ]
     unused = [
         f"{listing(codes, 4)} for {item}"
@@ -202,24 +193,21 @@ def _item_warnings(
         if (codes := [code for code, count in zip(scale, used, strict=False) if not count])
     ]
     remedy = "If they are reverse-keyed, list them in 'reverse'."
-    found = [
-        f"These items run against the others: "
-        f"{listing(np.array(data.items)[opposed], 20)}. {remedy}" * bool(opposed.any()),
-        f"These items correlate little or negatively with the rest: {listing(weak, 20)}. {remedy}"
-        * bool(weak),
-        f"{UNUSED} {'; '.join(unused[:6])}{' and more' * (len(unused) > 6)}." * bool(unused),
-    ]
-    return list(filter(None, found))
+    found = []
+    if against := listing(np.array(data.items)[opposed], 20):
+        found.append(f"These items run against the others: {against}. {remedy}")
+    if names := listing(weak, 20):
+        found.append(f"These items correlate little or negatively with the rest: {names}. {remedy}")
+    if unused:
+        found.append(f"{UNUSED} {'; '.join(unused[:6])}{' and more' if unused[6:] else ''}.")
+    return found
 
 
 def _rater_warnings(data: Responses) -> list[str]:
     if not data.raters:
         return []
-    width = data.top.max() + 1
-    used = np.bincount(data.rater * width + data.score, minlength=len(data.raters) * width).reshape(
-        -1, width
-    )
+    shape = len(data.raters), data.top.max() + 1
+    used = np.bincount(data.rater * shape[1] + data.score, minlength=np.prod(shape)).reshape(shape)
     stuck = np.flatnonzero(((used > 0).sum(1) == 1) & (used.sum(1) >= 5))
-    return [
-        f"These raters always gave one score: {listing(data.raters[i] for i in stuck)}."
-    ] * bool(len(stuck))
+    names = listing(data.raters[i] for i in stuck)
+    return [f"These raters always gave one score: {names}."] if names else []

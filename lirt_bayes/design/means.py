@@ -72,9 +72,8 @@ def read_clock(data: Responses, like: Clock | None = None) -> Clock:
     if data.ages is None:
         gaps = np.diff(data.time_values)
         origin = float(data.time_values[0])
-        return Clock(
-            data.time_values[None] - origin, origin, float(np.median(gaps)) if len(gaps) else 1
-        )
+        unit = float(np.median(gaps)) if len(gaps) else 1
+        return Clock(data.time_values[None] - origin, origin, unit)
     gaps = np.diff(pd.DataFrame(data.ages).ffill(axis=1).to_numpy(), axis=1)
     gaps[np.isnan(data.ages[:, 1:])] = np.nan
     if (gaps <= 0).any():
@@ -126,9 +125,8 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
     own_times = isinstance(spec, GMFML) and data.ages is not None
     distinguishing = [pd.factorize(values, sort=True)[0] for values in columns.T]
     population, member = distinct_rows(*[np.arange(data.n_persons)] * own_times, *distinguishing)
-    stratum = distinct_rows(*(groups_of(data, name)[0][member] for name in grouping_columns(spec)))[
-        0
-    ]
+    memberships = (groups_of(data, name)[0][member] for name in grouping_columns(spec))
+    stratum, _ = distinct_rows(*memberships)
     over_time = time_columns(spec, clock.elapsed)
     basis = np.einsum("pta,pb->ptab", over_time, columns[member])
     degrees, width = basis.shape[2:]
@@ -163,10 +161,9 @@ def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFram
     from formulaic import model_matrix
     from formulaic.errors import DataMismatchWarning, FormulaicError
 
+    names = formula_columns(formula)
     old, new = (
-        pd.DataFrame(
-            {name: part.covariate(name) for name in formula_columns(formula)}, part.persons.index
-        )
+        pd.DataFrame({name: part.covariate(name) for name in names}, part.persons.index)
         for part in (fitted, data)
     )
     for name in old.select_dtypes("category"):

@@ -160,11 +160,8 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     plan.add_map("threshold", items.threshold_map, items.known_threshold)
     plan.add_map("step", items.step_map)
     wide_steps = float("step" not in spec.priors)
-    plan.add_map(
-        "step_width",
-        np.full((items.step_map.shape[1], len(breadth)), wide_steps / len(breadth)),
-        1 - wide_steps,
-    )
+    average = np.full((items.step_map.shape[1], len(breadth)), 1 / len(breadth))
+    plan.add_map("step_width", wide_steps * average, 1 - wide_steps)
     plan.add_choice("owner", items.threshold_owner)
 
     scaled = thresholds / (breadth * np.sqrt(1 + widening / slope**2))[items.threshold_version]
@@ -187,9 +184,8 @@ def _add_means(plan: Plan, start: np.ndarray) -> None:
     # On a grid, fixed severities and facets are no more than further coefficients.
     effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
     labels = None if effects else describe(means.free_labels)
-    plan.add_block(
-        "coefficient", "growth" if growth else "mean", np.pad(start, (0, effects)), labels
-    )
+    name = "growth" if growth else "mean"
+    plan.add_block("coefficient", name, np.pad(start, (0, effects)), labels)
     plan.add_map("coefficient", _padded(plan, means.free_map))
 
     # The default prior centres a version's thresholds on the mean trait of those who answered it.
@@ -198,9 +194,8 @@ def _add_means(plan: Plan, start: np.ndarray) -> None:
 
     # Sampling puts 0 near the persons; results put it where the model's definition does.
     moved, baseline = not items.held.any(), items.versions.baseline
-    plan.add_map(
-        "item_origin", (moved * growth * baseline / baseline.sum())[None] @ items.difficulty_map
-    )
+    shares = moved * growth * baseline / baseline.sum()
+    plan.add_map("item_origin", shares[None] @ items.difficulty_map)
     plan.add_choice("mean_origin", np.array([0 if moved and not growth else -1]))
     plan.add(level=means.level)
 
@@ -213,15 +208,13 @@ def _add_grid(plan: Plan) -> None:
 
     by_population = means.basis @ means.free_map
     by_stratum = means.stratum_average(by_population)
-    apart = (by_population - by_stratum[means.stratum]).reshape(
-        len(means.basis) * design.data.n_times, -1
-    )
+    rows = len(means.basis) * design.data.n_times
+    apart = (by_population - by_stratum[means.stratum]).reshape(rows, -1)
     plan.add_map("shift", _padded(plan, np.where(np.abs(apart) > 1e-12, apart, 0)))
 
     effects = sparse.block_diag([raters.main_map, raters.facet_map])
-    effects = sparse.hstack(
-        [sparse.coo_array((effects.shape[0], means.free_map.shape[1])), effects]
-    )
+    before = sparse.coo_array((effects.shape[0], means.free_map.shape[1]))
+    effects = sparse.hstack([before, effects])
     known = np.append(raters.known, np.zeros(raters.facet_map.shape[0]))
     plan.add_map("effect", effects, known)
     offsets = raters.condition_map[cells.cell_condition]

@@ -146,13 +146,12 @@ def find_versions(spec: Spec, data: Responses, every_answer: bool = False) -> Ve
     splits = declared_splits(spec, data)
     keys = version_keys(splits, data)
     of_response, first = distinct_rows(*(key + 1 for key in keys if key.max() >= 0))
+    keys = keys[:, first]
     if not every_answer:
-        return Versions(
-            splits, of_response, keys[:, first], key_labels(keys[:, first], splits, data)
-        )
+        return Versions(splits, of_response, keys, key_labels(keys, splits, data))
     possible = {
         (item, time, other, level)
-        for item, time, given, level in keys[:, first].T
+        for item, time, given, level in keys.T
         for other in (range(data.top[splits.depends_on[item]] + 1) if given >= 0 else [-1])
     }
     keys = np.array(sorted(possible)).T
@@ -169,10 +168,8 @@ def with_responses(
     """
     keys = version_keys(versions.splits, data)
     for item, column in versions.splits.dif_column.items():
-        known = groups_of(fitted, column)[1]
-        level = np.array(
-            [position(label, known, "fitted group") for label in groups_of(data, column)[1]]
-        )
+        known, own = groups_of(fitted, column)[1], groups_of(data, column)[1]
+        level = np.array([position(label, known, "fitted group") for label in own])
         keys[3, data.item == item] = level[keys[3, data.item == item]]
     which, first = distinct_rows(*(keys + 1))
     numbers = {tuple(key): v for v, key in enumerate(versions.keys.T.tolist())}

@@ -15,9 +15,8 @@ def measurement(parts: Parts, coefficients: Tensor) -> tuple[Tensor, Tensor]:
     """
     alpha = pt.exp(parts.linear("slope", pt.log(parts.free("slope"))))
     width = parts["breadth"] * pt.sqrt(1 + parts["widening"] / alpha**2)
-    own = parts.linear("centre", coefficients) + parts.linear("owner", width) * parts.free(
-        "threshold"
-    )
+    centre = parts.linear("centre", coefficients)
+    own = centre + parts.linear("owner", width) * parts.free("threshold")
     steps = parts.linear("step_width", width) * parts.free("step")
     return alpha, parts.linear("threshold", own) + parts.linear("step", steps)
 
@@ -68,10 +67,9 @@ def raters(parts: Parts) -> dict[str, Tensor]:
     drift, drift_spread = pooled(parts, "severity_drift")
     log_sd_mean = parts.free("log_sd_mean")
     log_sd, log_sd_spread = pooled(parts, "log_sd")
+    severity = parts.linear("main", main) + parts.linear("drift", drift)
     return {
-        "effect": parts.linear("main", main)
-        + parts.linear("drift", drift)
-        + parts.linear("facet", parts.free("facet")),
+        "effect": severity + parts.linear("facet", parts.free("facet")),
         "severity_sd": pt.exp(log_sd_mean.sum() + log_sd),
         "severity_spread": spread,
         "severity_drift_spread": drift_spread,

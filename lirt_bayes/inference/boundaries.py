@@ -92,13 +92,10 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
         )
         causes.mark("threshold", np.flatnonzero(np.isin(items.threshold_version, flat)))
     causes.mark("discrimination", np.append(steep, flat))
+    partials, sds = design.covariance.partial_labels, design.covariance.sd_labels
     edges = {
-        "correlation": (
-            np.abs(outputs["correlation"]) > 0.999,
-            "1 in size",
-            design.covariance.partial_labels,
-        ),
-        "sd": (outputs["sd"] < 0.01, "0", design.covariance.sd_labels),
+        "correlation": (np.abs(outputs["correlation"]) > 0.999, "1 in size", partials),
+        "sd": (outputs["sd"] < 0.01, "0", sds),
     }
     for name, (at_edge, limit, labels) in edges.items():
         if at_edge.any():

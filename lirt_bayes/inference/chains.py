@@ -117,13 +117,10 @@ def run_chains(
         for sampler in running.values():
             sampler.cancel()
     if failures or set(done) != {settings.tune + settings.draws}:
-        raise RuntimeError("The sampler stopped before its chains were complete.") from next(
-            iter(failures), None
-        )
+        cause = failures[0] if failures else None
+        raise RuntimeError("The sampler stopped before its chains were complete.") from cause
     batches = [traces[chain].get_arrow_trace()[1][0] for chain in sorted(traces)]
     return {
-        name: np.array(
-            [np.asarray(batch.column(own).to_numpy())[settings.tune :] for batch in batches]
-        )
+        name: np.array([batch.column(own).to_numpy()[settings.tune :] for batch in batches])
         for own, name in _STATISTICS.items()
     }

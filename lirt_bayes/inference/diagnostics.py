@@ -44,21 +44,16 @@ def diagnose(draws: np.ndarray, statistics: dict[str, np.ndarray]) -> Diagnostic
     varying = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0))
     axes = {"chain_axis": 1, "draw_axis": 2}
     # A single chain is compared with itself, by halves.
-    halves = (
-        varying
-        if len(draws) > 1
-        else varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
-    )
+    compared = varying
+    if len(draws) == 1:
+        compared = varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
     table = pd.DataFrame(np.nan, range(len(moving)), ["ess", "ess_tail", "r_hat"])
     if moving.any():
-        table.loc[moving, "ess"] = array_stats.ess(varying, method="bulk", **axes)
-        table.loc[moving, "ess_tail"] = array_stats.ess(
-            varying, method="tail", prob=(0.05, 0.95), **axes
-        )
-        table.loc[moving, "r_hat"] = array_stats.rhat(halves, **axes)
-    return Diagnostics(
-        table, int(statistics["diverging"].sum()), float(statistics["reached_max_treedepth"].mean())
-    )
+        bulk = array_stats.ess(varying, method="bulk", **axes)
+        tail = array_stats.ess(varying, method="tail", prob=(0.05, 0.95), **axes)
+        table.loc[moving] = np.column_stack([bulk, tail, array_stats.rhat(compared, **axes)])
+    deep_share = float(statistics["reached_max_treedepth"].mean())
+    return Diagnostics(table, int(statistics["diverging"].sum()), deep_share)
 
 
 def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
@@ -72,8 +67,7 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
     if table.r_hat.max() > MOST_R_HAT:
         problems.append(
             f"The chains disagree: R-hat is {table.r_hat.max():.3f} for "
-            f"{named(table.r_hat.idxmax())}, "
-            f"above {MOST_R_HAT}. Take more draws."
+            f"{named(table.r_hat.idxmax())}, above {MOST_R_HAT}. Take more draws."
         )
     for column, part in (("ess", "centre"), ("ess_tail", "tails")):
         if table[column].min() < LEAST_ESS:
@@ -91,10 +85,9 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
             f"{found.deep_share:.0%} of the draws hit the limit on tree depth. Raise max_treedepth."
         )
     evidence = (
-        f"The chains agree (R-hat at most {table.r_hat.max():.3f}), "
-        f"and every parameter has at least "
-        f"{table.ess.min():,.0f} effective draws in the centre "
-        f"and {table.ess_tail.min():,.0f} in the "
-        f"tails. No draw diverged, and {found.deep_share:.0%} hit the limit on tree depth."
+        f"The chains agree (R-hat at most {table.r_hat.max():.3f}), and every parameter has at "
+        f"least {table.ess.min():,.0f} effective draws in the centre and "
+        f"{table.ess_tail.min():,.0f} in the tails. No draw diverged, and {found.deep_share:.0%} "
+        "hit the limit on tree depth."
     )
     return Verdict(evidence, tuple(problems))

@@ -12,6 +12,7 @@ import numpy as np
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import compile_seconds
 from lirt_bayes.inference.diagnostics import LEAST_ESS, judge
@@ -90,11 +91,8 @@ def sample(
         "max_treedepth": max_treedepth,
         "backend": backend,
     }
-    return announced(
-        sample_design(
-            make_design(spec, data), seed, integrate, keep_deviations, progress, **options
-        )
-    )
+    design = make_design(spec, data)
+    return announced(sample_design(design, seed, integrate, keep_deviations, progress, **options))
 
 
 def sample_design(
@@ -112,13 +110,7 @@ def sample_design(
     plan = choose_plan(design, integrate)
     compiling = compile_seconds(plan)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
-    # With thousands of latent variables, longer steps gain more than their rejections lose.
-    # A short run needs more out of each draw, though.
-    brisk = not plan.integrated and fixed.get("draws", Settings.draws) >= Settings.draws
-    settings = Settings(target_accept=0.7 if brisk else 0.85)
-    if plan.integrated and len(design.data) > _COSTLY:
-        settings = replace(settings, draws=1000)
-    settings = replace(settings, **fixed)
+    settings = replace(_defaults(plan, fixed.get("draws", Settings.draws)), **fixed)
     rng = np.random.default_rng(seed)
     with single_blas_thread():
         with progress_bar("Preparing", progress) as advance:
@@ -138,6 +130,14 @@ def sample_design(
     return fit
 
 
+def _defaults(plan: Plan, draws: int) -> Settings:
+    if plan.integrated:
+        return Settings(0.85, draws=1000) if len(plan.design.data) > _COSTLY else Settings(0.85)
+    # With thousands of latent variables, longer steps gain more than their rejections lose.
+    # A short run needs more out of each draw, though.
+    return Settings(0.7 if draws >= Settings.draws else 0.85)
+
+
 def _complaint(run: Run) -> str:
     labels = labels_for(run.prepared.plan.design, run.values)
     problems = judge(run.diagnostics, labels).problems or ("The grid was too coarse",)
@@ -155,9 +155,10 @@ def _regridded(run: Run) -> tuple[Prepared, float]:
         for key in ("slope", "sd", "correlation")
     ]
     rows = [np.argsort(strain)[int(0.99 * len(free))] for strain in strains] + [0, len(free) // 2]
-    if (checked := refine(plan, grid, list(free[rows]), 5 * GRID_TOLERANCE))[0] == grid:
-        return run.prepared, checked[1]
-    finer = refine(plan, checked[0], list(free[rows]), GRID_TOLERANCE)[0]
+    enough, error = refine(plan, grid, list(free[rows]), 5 * GRID_TOLERANCE)
+    if enough == grid:
+        return run.prepared, error
+    finer, _ = refine(plan, enough, list(free[rows]), GRID_TOLERANCE)
     return replace(run.prepared, plan=plan.updated(grid=finer.points), grid=finer), np.inf
 
 

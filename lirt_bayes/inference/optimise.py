@@ -26,10 +26,10 @@ def climb(
 
     def loss(z: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = objective(start + scale * z)
+        if np.isfinite(value):
+            return level - value, -scale * gradient
         # A finite wall, unlike infinity, makes the line search step back.
-        return (
-            (level - value, -scale * gradient) if np.isfinite(value) else (1e3 + abs(level), 0 * z)
-        )
+        return 1e3 + abs(level), 0 * z
 
     bounds = limits and Bounds(*((limit - start) / scale for limit in limits))
     options = {"gtol": tolerance, "ftol": 1e-13, "maxiter": iterations, "maxcor": 20}
@@ -50,9 +50,8 @@ def information(
         moved[i] += step
         return (gradient - objective(moved)[1])[:size] / step
 
-    columns = np.array(
-        in_threads(column, range(size)) if threads else list(map(column, range(size)))
-    )
+    each = range(size)
+    columns = np.array(in_threads(column, each) if threads else [column(i) for i in each])
     return (columns + columns.T) / 2
 
 

@@ -100,9 +100,8 @@ def _with_guide(plan: Plan, rng: np.random.Generator, advance: Advance) -> Prepa
     x[size:] = rng.standard_normal(len(x) - size)
     basis = np.eye(dense) * len(plan.design.data) ** -0.5 * 3
     for attempt in range(12):
-        plan = plan.updated(
-            pivot_value=pivot_weights(plan.design, Density(plan).outputs(x)["alpha"])
-        )
+        alpha = Density(plan).outputs(x)["alpha"]
+        plan = plan.updated(pivot_value=pivot_weights(plan.design, alpha))
         outputs = Density(plan).outputs(x)
         plan, x = _with_pooling(anchored(plan, outputs, rng, steps=3 if attempt else 8), outputs, x)
         density = Density(plan, coordinates=Coordinates.straight(x[:dense], basis))
@@ -141,15 +140,13 @@ def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.
     own = place_latents(plan, outputs, 0 * x[plan.n_parameters :], pointwise=False).information
     variance = outputs["spread"][raters.condition] ** 2
     about_trait = own / (1 + variance * own)
-    others = (
-        np.bincount(visit, about_trait)[visit] - about_trait + outputs["residual_sd"].mean() ** -2
-    )
+    from_prior = outputs["residual_sd"].mean() ** -2
+    others = np.bincount(visit, about_trait)[visit] - about_trait + from_prior
     about_deviation = about_trait * others / (about_trait + others)
 
     def by_seat(values: np.ndarray) -> np.ndarray:
-        return np.bincount(raters.seat[raters.condition], values, len(raters.known))[
-            : len(raters.known)
-        ]
+        seats = len(raters.known)
+        return np.bincount(raters.seat[raters.condition], values, seats)[:seats]
 
     found = (
         raters.main_map.power(2).T @ by_seat(about_deviation),

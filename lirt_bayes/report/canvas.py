@@ -1,7 +1,9 @@
 """The look that all plots share."""
 
+import re
 import textwrap
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#0
 DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 GREY = "#8a8a8a"
 WIDTH = 7.2
+type Legend = Sequence[tuple[object, dict[str, Any]]]
 
 
 def text(label: object, width: int = 30) -> str:
@@ -26,11 +29,9 @@ def text(label: object, width: int = 30) -> str:
 
 def shades(count: int) -> list[Any]:
     """Distinct colours for a few things, and a ramp for many."""
-    return (
-        list(COLOURS[:count])
-        if count <= len(COLOURS)
-        else list(colormaps["viridis"](np.linspace(0, 0.92, count)))
-    )
+    if count <= len(COLOURS):
+        return list(COLOURS[:count])
+    return list(colormaps["viridis"](np.linspace(0, 0.92, count)))
 
 
 def panels(
@@ -41,7 +42,7 @@ def panels(
     columns: int = 4,
     height: float = 1.5,
     left: float = 0.7,
-    legend: Sequence[tuple[object, dict[str, Any]]] = (),
+    legend: Legend = (),
 ) -> tuple[Figure, list[Any]]:
     """A figure with a panel for each title, and a legend of (label, line style) below.
 
@@ -49,10 +50,10 @@ def panels(
     """
     columns = min(columns, len(titles))
     columns = 3 if columns == 4 and len(titles) in (5, 6, 9) else columns
-    rows = -(-len(titles) // columns)
+    rows = ceil(len(titles) / columns)
     longest = max((len(text(label)) for label, _ in legend), default=0)
     across = int(WIDTH / (0.6 + 0.065 * longest))
-    lines = -(-len(legend) // across)
+    lines = ceil(len(legend) / across)
     bottom, gap = 0.55 + 0.2 * lines, 0.5
     top = 0.3 if any(titles) else 0.12
     total = bottom + rows * height + (rows - 1) * gap + top
@@ -73,34 +74,21 @@ def panels(
     middle = (left + (WIDTH - left - 0.15) / 2) / WIDTH
     figure.text(middle, (bottom - 0.42) / total, x_label, ha="center", fontsize=9)
     wrapped = textwrap.fill(y_label, int((total - bottom) * 15))
-    figure.text(
-        0.06 / WIDTH,
-        (total + bottom - top) / 2 / total,
-        wrapped,
-        va="center",
-        ma="center",
-        rotation=90,
-        fontsize=9,
-    )
+    centre = (total + bottom - top) / 2 / total
+    figure.text(0.06 / WIDTH, centre, wrapped, va="center", ma="center", rotation=90, fontsize=9)
     if legend:
-        # matplotlib fills a legend by columns, but readers go along the rows.
-        across = -(-len(legend) // lines)
-        legend = [entry for column in range(across) for entry in legend[column::across]]
-        handles = [Line2D([], [], **style) for _, style in legend]
-        labels = [
-            "\N{ZERO WIDTH SPACE}" * str(label).startswith("_") + text(label) for label, _ in legend
-        ]
-        figure.legend(
-            handles,
-            labels,
-            loc="lower center",
-            ncols=across,
-            frameon=False,
-            fontsize=8,
-            borderaxespad=0,
-            borderpad=0.2,
-        )
+        _add_legend(figure, legend, across=ceil(len(legend) / lines))
     return figure, axes
+
+
+def _add_legend(figure: Figure, legend: Legend, across: int) -> None:
+    # matplotlib fills a legend by columns, but readers go along the rows.
+    entries = [entry for column in range(across) for entry in legend[column::across]]
+    handles = [Line2D([], [], **style) for _, style in entries]
+    # It would also hide any label that starts with an underscore.
+    labels = [re.sub("^_", "\N{ZERO WIDTH SPACE}_", text(label)) for label, _ in entries]
+    look: dict[str, Any] = {"frameon": False, "fontsize": 8, "borderaxespad": 0, "borderpad": 0.2}
+    figure.legend(handles, labels, loc="lower center", ncols=across, **look)
 
 
 def mark_occasions(panel: Any, places: np.ndarray, labels: Sequence[object]) -> None:

@@ -24,7 +24,7 @@ def write_analysis(fit: Fit, folder: Path) -> Path:
     from lirt_bayes.analysis.checks import Checks
     from lirt_bayes.analysis.raters import RaterReport
     from lirt_bayes.analysis.scores import scores
-    from lirt_bayes.report.pages import fit_page
+    from lirt_bayes.report.fit_page import fit_page
 
     persons, checks = scores(fit), Checks(fit)
     write_csv(folder / "persons.csv", persons)

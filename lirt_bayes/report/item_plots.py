@@ -1,6 +1,7 @@
 """Plots of the items."""
 
 from collections.abc import Sequence
+from math import ceil
 
 import numpy as np
 from matplotlib.collections import LineCollection
@@ -23,44 +24,27 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     # Where the curves cross, but no further out than persons could be.
     drawn = np.isin(versions.item, chosen)
     beta, margin = curves.beta[:, drawn], 3 / np.median(curves.alpha[drawn])
-    ends = np.clip(
-        [beta.min() - margin, beta[np.isfinite(beta)].max() + margin], *trait_range(fit, 4)
-    )
-    trait = np.linspace(ends[0], max(ends[1], ends[0] + 0.1), 100 + 8 * len(beta))
+    ends = beta.min() - margin, beta[np.isfinite(beta)].max() + margin
+    low, high = np.clip(ends, *trait_range(fit, 4))
+    trait = np.linspace(low, max(high, low + 0.1), 100 + 8 * len(beta))
     names = [name or "baseline" for name in describe(versions.labels.drop(columns="item"))]
     split = np.bincount(versions.item)[versions.item] > 1
-    kinds = list(
-        dict.fromkeys(names[v] for v in np.flatnonzero(split & np.isin(versions.item, chosen)))
-    )
+    kinds = list(dict.fromkeys(names[v] for v in np.flatnonzero(split & drawn)))
     kinds.sort(key=lambda name: name != "baseline")
     dashes = {name: DASHES[i % len(DASHES)] for i, name in enumerate(kinds)}
     scales, colours = {data.categories[i] for i in chosen}, shades(data.top[chosen].max() + 1)
     codes = next(iter(scales)) if len(scales) == 1 else [f"score {k}" for k in range(len(colours))]
     legend = [(code, {"color": colour}) for code, colour in zip(codes, colours, strict=True)]
-    legend = legend[:: -(-len(legend) // 10)] + [
-        (name, {"color": "black", "ls": dash}) for name, dash in dashes.items()
-    ]
-    figure, axes = panels(
-        [data.items[i] for i in chosen],
-        "Trait",
-        "Probability",
-        legend=legend,
-        columns=2 if kinds and len(chosen) <= 4 else 4,
-    )
+    legend = legend[:: ceil(len(legend) / 10)]
+    legend += [(name, {"color": "black", "ls": dash}) for name, dash in dashes.items()]
+    titles, columns = [data.items[i] for i in chosen], 2 if kinds and len(chosen) <= 4 else 4
+    figure, axes = panels(titles, "Trait", "Probability", legend=legend, columns=columns)
     for panel, item in zip(axes, chosen, strict=True):
         for v in np.flatnonzero(versions.item == item).tolist():
-            lines = [
-                np.column_stack([trait, p])
-                for p in curves.probabilities(v, trait)[: data.top[item] + 1]
-            ]
-            panel.add_collection(
-                LineCollection(
-                    lines,
-                    colors=colours,
-                    lw=1.1,
-                    linestyles=[dashes[names[v]] if split[v] else "-"],
-                )
-            )
+            chances = curves.probabilities(v, trait)[: data.top[item] + 1]
+            lines = [np.column_stack([trait, chance]) for chance in chances]
+            dash = dashes[names[v]] if split[v] else "-"
+            panel.add_collection(LineCollection(lines, colors=colours, lw=1.1, linestyles=[dash]))
         panel.set(xlim=trait[[0, -1]], ylim=(0, 1.02), yticks=[0, 0.5, 1])
     return figure
 
@@ -115,58 +99,32 @@ def wright_map(fit: Fit | Checks) -> Figure:
     fit, items = checks.fit, checks.fit.design.items
     data, values, baseline = fit.data, fit.estimates(), np.flatnonzero(items.versions.baseline)
     traits = checks.residuals.trait[:, data.first_ratings]
-    rows = [
-        "Persons",
-        *(["Raters"] * bool(data.raters)),
-        *(data.items[i] for i in items.versions.item[baseline]),
-    ]
+    rows = ["Persons", "Raters"] if data.raters else ["Persons"]
+    rows += [data.items[i] for i in items.versions.item[baseline]]
     pitch = 0.22 if len(rows) < 25 else 0.13
     depth, left = 1.1 / pitch, 0.3 + 0.068 * min(max(map(len, rows)), 24)
-    figure, (panel,) = panels(
-        [""],
-        "Trait, with item thresholds" + " and rater severities" * bool(data.raters),
-        "",
-        height=pitch * (len(rows) + depth),
-        left=left,
-    )
+    label = "Trait, with item thresholds" + (" and rater severities" if data.raters else "")
+    figure, (panel,) = panels([""], label, "", height=pitch * (len(rows) + depth), left=left)
+
     counts, edges = np.histogram(traits, 120)
-    density = np.convolve(counts, np.hanning(21), "same")
-    panel.fill_between(
-        (edges[1:] + edges[:-1]) / 2,
-        depth * density / density.max(),
-        color=COLOURS[0],
-        alpha=0.5,
-        lw=0,
-    )
+    middles, density = (edges[1:] + edges[:-1]) / 2, np.convolve(counts, np.hanning(21), "same")
+    panel.fill_between(middles, depth * density / density.max(), color=COLOURS[0], alpha=0.5, lw=0)
     if data.raters:
-        severity = np.bincount(fit.design.raters.seat_rater, values["severity"]) / np.bincount(
-            fit.design.raters.seat_rater
-        )
+        rater = fit.design.raters.seat_rater
+        severity = np.bincount(rater, values["severity"]) / np.bincount(rater)
         panel.plot(severity, np.full(len(severity), -1), "|", color=COLOURS[1], ms=8)
+
     margin = 0.5 * np.ptp(edges)
     low, high = edges[0] - margin, edges[-1] + margin
     row = np.repeat(np.arange(len(baseline)), items.top[baseline]) + len(rows) - len(baseline)
     beta = values["threshold"][items.versions.baseline[items.threshold_version]]
-    panel.hlines(
-        -np.arange(1, len(rows)),
-        0,
-        1,
-        transform=panel.get_yaxis_transform(),
-        color="#e4e4e4",
-        lw=0.6,
-        zorder=0,
-    )
-    for marker, kept in (
-        ("o", (low <= beta) & (beta <= high)),
-        ("<", beta < low),
-        (">", beta > high),
-    ):
+    heights, across = -np.arange(1, len(rows)), panel.get_yaxis_transform()
+    panel.hlines(heights, 0, 1, transform=across, color="#e4e4e4", lw=0.6, zorder=0)
+    markers = {"o": (low <= beta) & (beta <= high), "<": beta < low, ">": beta > high}
+    for marker, kept in markers.items():
         panel.plot(np.clip(beta[kept], low, high), -row[kept], marker, color="black", ms=3.5)
-    panel.set_yticks(
-        [depth / 2, *-np.arange(1, len(rows))],
-        [text(name, 24) for name in rows],
-        fontsize=8 if pitch > 0.2 else 7,
-    )
+    names = [text(name, 24) for name in rows]
+    panel.set_yticks([depth / 2, *heights], names, fontsize=8 if pitch > 0.2 else 7)
     panel.tick_params(axis="y", length=0)
     panel.set_ylim(-len(rows), depth + 0.3)
     return figure

@@ -40,18 +40,11 @@ def comparison(table: pd.DataFrame) -> Figure:
     else:
         gap = table[criterion] - table[criterion].min()
         label = f"Difference in {criterion.upper()}; lower is better"
-    figure, (panel,) = panels(
-        [""], label, "", height=0.28 * len(table) + 0.3, left=0.3 + 0.07 * max(map(len, names))
-    )
+    height, left = 0.28 * len(table) + 0.3, 0.3 + 0.07 * max(map(len, names))
+    figure, (panel,) = panels([""], label, "", height=height, left=left)
     panel.axvline(0, color=GREY, lw=0.7)
-    panel.errorbar(
-        gap,
-        rank,
-        xerr=2 * table.dse if "dse" in table else None,
-        fmt="o",
-        color=COLOURS[0],
-        capsize=3,
-    )
+    error = 2 * table.dse if "dse" in table else None
+    panel.errorbar(gap, rank, xerr=error, fmt="o", color=COLOURS[0], capsize=3)
     panel.set_yticks(rank, names)
     panel.set_ylim(rank[-1] - 0.6, 0.6)
     return figure

@@ -63,18 +63,12 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
     figure, (panel,) = panels(
         [""], "Persons, in order of change", y_label, height=2.2, legend=legend
     )
+    # One broken line is far quicker to draw than a line for each person.
+    ends = np.column_stack([own.change_lower, own.change_upper, np.full(len(own), np.nan)])
+    width = np.clip(300 / max(len(own), 1), 0.5, 2)
     for name, (kept, colour) in kinds.items():
-        # One broken line is far quicker to draw than a line for each person.
-        ends = np.column_stack([own.change_lower, own.change_upper, np.full(len(own), np.nan)])[
-            kept
-        ]
-        panel.plot(
-            rank[kept].repeat(3),
-            ends.ravel(),
-            color=colour,
-            lw=min(max(300 / max(len(own), 1), 0.5), 2),
-            zorder=1 + name.startswith("C"),
-        )
+        layer = 2 if name.startswith("Clearly") else 1
+        panel.plot(rank[kept].repeat(3), ends[kept].ravel(), color=colour, lw=width, zorder=layer)
     panel.plot(rank, own.change, color="black", lw=1.2, zorder=3)
     panel.axhline(0, color=GREY, lw=0.7)
     return figure

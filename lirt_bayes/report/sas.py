@@ -10,6 +10,7 @@ from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import LongitudinalGPCM, Spec
 
+_ITEM_TABLES = ("discrimination", "threshold", "eta")
 _COLUMNS = {"estimate": "Estimate", "se": "StandardError", "lower": "Lower", "upper": "Upper"}
 
 
@@ -34,67 +35,67 @@ def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:
         f"{name}|{k}"
         for name, k in zip(names[owner], items.threshold_labels.step[rows], strict=True)
     ]
-    slopes, thresholds, etas = (fit.table(name) for name in ("discrimination", "threshold", "eta"))
-
-    listed = []
-    for v in range(len(items.top)):
-        heads = ["name"] if data.n_times == 1 else ["name1", "name2"]
-        named = dict.fromkeys(heads, "") | {
-            heads[t]: name for t, name in zip(time[version == v], names[version == v], strict=True)
-        }
-        own = slice(items.first[v], items.first[v + 1])
-        values = {
-            "ipar": np.append(0, etas.estimate[own]),
-            "thres": np.append(0, thresholds.estimate[own]),
-            "disc": slopes.estimate[v],
-        }
-        listed.append(
-            pd.DataFrame(named | {"max": items.top[v], "score": range(items.top[v] + 1)} | values)
-        )
-    baseline = slopes.estimate[version[time == 0]].to_numpy()
-    unit = np.exp(np.log(baseline).mean())
+    slopes, thresholds, etas = map(fit.table, _ITEM_TABLES)
     population = fit.table("population")
     short = population.parameter.replace({"mean": "mu", "sd": "sigma", "correlation": "rho"})
     if fit.spec.columns():
         short = [f"{name}|{label}" for name, label in zip(short, describe(population), strict=True)]
+    baseline = slopes.estimate[version[time == 0]].to_numpy()
     tables = {
-        "names": pd.concat(listed, ignore_index=True),
+        "names": _names_table(fit, names, version, time),
         "thres": _five_columns(steps, thresholds.iloc[rows]),
         "ipar": _five_columns(steps, etas.iloc[rows]),
         "disc": _five_columns(names, slopes.iloc[version]),
-        "disc_std": pd.DataFrame(
-            {
-                "parameter": [
-                    *(f"{name} (discrimination)" for name in names[time == 0]),
-                    "Sigma" + "1" * (data.n_times - 1),
-                ],
-                "estimate": np.append(baseline, 1),
-                "estimate_std": np.append(baseline / unit, unit),
-            }
-        ),
+        "disc_std": _standardised_slopes(names[time == 0], baseline, data.n_times),
         "poppar": _five_columns(list(short), population),
         "conv": pd.DataFrame({"Reason": [str(fit.verdict)], "Status": [int(not fit.converged)]}),
         "ppar": _person_parameters(fit),
     }
     if fit.method == "mml":
-        tables["logl"] = pd.DataFrame(
-            {"Descr": ["-2 Log Likelihood"], "Value": [-2 * fit.log_likelihood]}
-        )
+        deviance = -2 * fit.log_likelihood
+        tables["logl"] = pd.DataFrame({"Descr": ["-2 Log Likelihood"], "Value": [deviance]})
     return {f"OUT_{name}": table for name, table in tables.items() if len(table)}
+
+
+def _names_table(
+    fit: Fit, names: np.ndarray, version: np.ndarray, time: np.ndarray
+) -> pd.DataFrame:
+    """A row for each score of each version, given each data column's name, version and time."""
+    items, parts = fit.design.items, []
+    slopes, thresholds, etas = (fit.table(name).estimate for name in _ITEM_TABLES)
+    heads = np.array(["name"] if fit.data.n_times == 1 else ["name1", "name2"], object)
+    for v, top in enumerate(items.top):
+        named = dict(zip(heads[time[version == v]], names[version == v], strict=True))
+        own = slice(items.first[v], items.first[v + 1])
+        columns = {head: named.get(head, "") for head in heads} | {
+            "max": top,
+            "score": range(top + 1),
+            "ipar": np.append(0, etas[own]),
+            "thres": np.append(0, thresholds[own]),
+            "disc": slopes[v],
+        }
+        parts.append(pd.DataFrame(columns))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _standardised_slopes(names: np.ndarray, slopes: np.ndarray, occasions: int) -> pd.DataFrame:
+    unit, sigma = np.exp(np.log(slopes).mean()), "Sigma1" if occasions > 1 else "Sigma"
+    columns = {
+        "parameter": [*(f"{name} (discrimination)" for name in names), sigma],
+        "estimate": np.append(slopes, 1),
+        "estimate_std": np.append(slopes / unit, unit),
+    }
+    return pd.DataFrame(columns)
 
 
 def _column_name(fit: Fit, version: int, time: int) -> str:
     item, _, given, level = fit.design.items.versions.keys[:, version]
     name, label = fit.data.items[item], str(fit.data.times[time])
-    pattern = fit.info.get("layout", {}).get(
-        "columns", "{item}{time}" if fit.data.n_times > 1 else "{item}"
-    )
+    usual = "{item}{time}" if fit.data.n_times > 1 else "{item}"
+    pattern = fit.info.get("layout", {}).get("columns", usual)
     if isinstance(pattern, dict):
-        name = (
-            pattern[name][label][0].split("_", 1)[1]
-            if len(pattern[name][label]) > 1
-            else pattern[name][label][0]
-        )
+        first, *split = pattern[name][label]
+        name = first.split("_", 1)[1] if split else first
     else:
         name = pattern.replace("{time}", label).replace("{item}", name)
     group = fit.design.items.versions.labels.dif_group[version]

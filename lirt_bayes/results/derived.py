@@ -42,16 +42,13 @@ def standardised(spec: Spec, labels: pd.DataFrame) -> tuple[pd.DataFrame, Functi
     def function(values: Values) -> np.ndarray:
         unit = np.exp(np.log(values["discrimination"][:, baseline]).mean(1, keepdims=True))
         origin = values["threshold"][:, in_baseline].mean(1, keepdims=True)
-        return np.hstack(
-            [values["discrimination"] / unit, values["threshold"] - origin, unit, -origin]
-        )[:, : len(rows)]
+        parts = [values["discrimination"] / unit, values["threshold"] - origin, unit, -origin]
+        return np.hstack(parts)[:, : len(rows)]
 
     # These two rows presume that the first occasion is standard normal.
     population = [] if isinstance(spec, GMFML) or spec.known else ["sd", "mean"]
-    rows = pd.concat(
-        [slopes, thresholds, pd.DataFrame({"parameter": population}, dtype=object)],
-        ignore_index=True,
-    )
+    others = pd.DataFrame({"parameter": population}, dtype=object)
+    rows = pd.concat([slopes, thresholds, others], ignore_index=True)
     return rows.where(rows.notna(), None), function
 
 

@@ -48,9 +48,13 @@ def write_text(path: Path, text: str) -> None:
         scratch.write_text(text, encoding="utf-8")
 
 
+def as_json(content: dict[str, Any]) -> dict[str, Any]:
+    """The content as a JSON file gives it back, with None for numbers that are not finite."""
+    return json.loads(json.dumps(content), parse_constant=lambda constant: None)
+
+
 def write_json(path: Path, content: dict[str, Any]) -> None:
-    finite = json.loads(json.dumps(content), parse_constant=lambda constant: None)
-    write_text(path, json.dumps(finite, indent=2, ensure_ascii=False) + "\n")
+    write_text(path, json.dumps(as_json(content), indent=2, ensure_ascii=False) + "\n")
 
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:

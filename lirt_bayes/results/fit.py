@@ -94,18 +94,15 @@ class Fit:
     def draws(self, count: int | None = None, seed: int = 0) -> Values:
         """Evenly thinned posterior draws, or for MML draws from a normal approximation."""
         if self.method == "nuts":
-            kept = np.linspace(
-                0, len(self.matrix) - 1, min(count or len(self.matrix), len(self.matrix))
-            )
+            total = len(self.matrix)
+            kept = np.linspace(0, total - 1, min(count or total, total))
             return self.split(self.matrix[kept.round().astype(int)])
+        count, estimate = count or 1000, self.matrix[0]
         if not self.converged:
             # Without a proper maximum there is no normal approximation, only the estimates.
-            return self.split(self.matrix.repeat(count or 1000, axis=0))
-        return self.split(
-            derived.normal_draws(
-                self.labels, self.matrix[0], self.error_factor, count or 1000, seed
-            )
-        )
+            return self.split(np.tile(estimate, (count, 1)))
+        draws = derived.normal_draws(self.labels, estimate, self.error_factor, count, seed)
+        return self.split(draws)
 
     def estimates(self) -> Values:
         """Posterior means, or the MML estimates."""
@@ -175,17 +172,13 @@ class Fit:
 
     def heading(self) -> list[str]:
         """What was fitted to what, and how it went, as paragraphs."""
-        lines = [
-            f"{self.spec!r} by {self.method.upper()}",
-            *repr(self.data).splitlines(),
-            str(self.verdict),
-        ]
+        title = f"{self.spec!r} by {self.method.upper()}"
+        lines = [title, *repr(self.data).splitlines(), str(self.verdict)]
         if self.method == "mml":
             lines.append(text.criteria(self.summary()))
         else:
-            lines.append(
-                "Priors: " + "; ".join(f"{k} ~ {v}" for k, v in self.info["priors"].items()) + "."
-            )
+            priors = "; ".join(f"{name} ~ {prior}" for name, prior in self.info["priors"].items())
+            lines.append(f"Priors: {priors}.")
         return lines + text.assumptions(self.spec, self.data, self.info)
 
     @cached_property
@@ -193,12 +186,9 @@ class Fit:
         table = self.summarise(self.labels, lambda values: np.hstack(list(values.values())))
         if self.method == "mml":
             return table
-        return table.assign(
-            **{
-                name: self.idata["diagnostics"][name].to_numpy()
-                for name in ("ess", "ess_tail", "r_hat")
-            }
-        )
+        for name in ("ess", "ess_tail", "r_hat"):
+            table[name] = self.idata["diagnostics"][name].to_numpy()
+        return table
 
     @cached_property
     def _rows(self) -> dict[str, np.ndarray]:

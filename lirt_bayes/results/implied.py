@@ -56,9 +56,8 @@ class Implied:
         kind, reported = design.means.labels.parameter.to_numpy(), reported_means(design)
         self._rows = {name: reported & (kind == name) for name in set(kind[reported])}
         terms = design.covariance.effect_labels.get("term", ())
-        self._effect_units = design.means.clock.unit ** np.array(
-            [GROWTH_TERMS.index(t) for t in terms]
-        )
+        powers = np.array([GROWTH_TERMS.index(term) for term in terms])
+        self._effect_units = design.means.clock.unit**powers
 
     def curves(self, values: Values) -> Curves:
         top = self.design.items.top
@@ -88,11 +87,9 @@ class Implied:
         growth = isinstance(self.design.spec, GMFML)
         if not growth and lags > 1:
             return sd * np.linalg.cholesky(_symmetric(values["correlation"], times))
-        partial = (
-            partial_autocorrelations(values.get("ar", _NONE))
-            if growth
-            else values.get("correlation", _NONE)
-        )
+        partial = values.get("correlation", _NONE)
+        if growth:
+            partial = partial_autocorrelations(values.get("ar", _NONE))
         factor = sd * correlation_factors(np.append(partial, 0.0)[layout.partial] ** layout.gap)
         if not (terms := layout.loading.shape[2]):
             return factor
@@ -134,6 +131,11 @@ def partial_autocorrelations(ar: np.ndarray) -> np.ndarray:
 
 def one_draw(values: Values, i: int) -> Values:
     return {name: draws[i] for name, draws in values.items()}
+
+
+def repeated(values: Values, count: int) -> Values:
+    """One set of values, as so many equal draws."""
+    return {name: np.tile(value, (count, 1)) for name, value in values.items()}
 
 
 def _symmetric(pairs: np.ndarray, size: int) -> np.ndarray:

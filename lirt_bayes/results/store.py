@@ -18,6 +18,7 @@ from lirt_bayes.spec.models import spec_from_dict
 
 FORMAT_VERSION = 1
 _KEYS = ("person", "time", "item", "rater", "score")
+_COMPRESSED = {"zlib": True, "complevel": 1}
 _LISTS = ("times", "items", "raters", "facets")
 
 
@@ -41,11 +42,7 @@ def save(fit: Fit, path: str | Path, overwrite: bool = False) -> None:
     # With checksums, a damaged file fails to load and does not give wrong numbers.
     encoding = {
         node.path: {
-            name: {
-                "fletcher32": True,
-                "zlib": array.dtype.kind in "iu",
-                "complevel": int(array.dtype.kind in "iu"),
-            }
+            name: {"fletcher32": True} | (_COMPRESSED if array.dtype.kind in "iu" else {})
             for name, array in node.data_vars.items()
             if array.size and array.ndim
         }
@@ -92,9 +89,8 @@ def _describe(data: Responses) -> dict[str, Any]:
 def _restore(tree: xr.DataTree) -> Fit:
     def column(stored: dict[str, Any]) -> Any:
         if "codes" in stored:
-            return pd.Categorical.from_codes(
-                stored["codes"], pd.Index(stored["levels"]), ordered=True
-            )
+            levels = pd.Index(stored["levels"])
+            return pd.Categorical.from_codes(stored["codes"], levels, ordered=True)
         return stored["values"]
 
     arrays: dict[str, Any] = {

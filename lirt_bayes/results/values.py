@@ -133,14 +133,12 @@ def _dependence_over_time(design: Design, outputs: Values) -> Values:
     if terms := design.covariance.loading.shape[2]:
         powers = [GROWTH_TERMS.index(term) for term in design.covariance.effect_labels.term]
         values["random_sd"] = outputs["effect_sd"] / design.means.clock.unit ** np.array(powers)
-        factor = correlation_factors(
-            np.ascontiguousarray(outputs["effect_partial"]).reshape(-1, terms, terms)
-        )
+        by_lag = np.ascontiguousarray(outputs["effect_partial"]).reshape(-1, terms, terms)
+        factor = correlation_factors(by_lag)
         later, earlier = np.array(lagged_pairs(terms, terms), int).reshape(-1, 2).T
         pairs = (factor @ factor.swapaxes(1, 2))[:, later, earlier]
-        values["random_correlation"] = pairs.reshape(
-            *partial.shape[:-1], len(design.covariance.effect_pair_labels)
-        )
+        shape = *partial.shape[:-1], len(design.covariance.effect_pair_labels)
+        values["random_correlation"] = pairs.reshape(shape)
     return values
 
 
@@ -148,8 +146,5 @@ def _step_labels(design: Design) -> pd.DataFrame:
     """The rows of the threshold labels that have a step of their own."""
     items = design.items
     labels = items.threshold_labels[items.top[items.threshold_version] > 1]
-    return (
-        labels.iloc[: items.top[0]][["step", "between"]]
-        if design.spec.steps == "shared"
-        else labels
-    )
+    shared = design.spec.steps == "shared"
+    return labels.iloc[: items.top[0]][["step", "between"]] if shared else labels

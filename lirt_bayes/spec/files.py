@@ -32,11 +32,8 @@ class ModelFile:
         """
         kept = {squeeze(name): name for name in (*self.layout.covariates, *self.spec.columns())}
         layout = self.layout.replace(covariates=list(kept.values()))
-        return read_layout(
-            source,
-            layout,
-            {} if like is None else dict(zip(like.items, like.categories, strict=True)),
-        )
+        known = {} if like is None else dict(zip(like.items, like.categories, strict=True))
+        return read_layout(source, layout, known)
 
     def to_toml(self) -> str:
         tables = {"data": self.layout.keywords(), "model": self.spec.to_dict()}

@@ -39,33 +39,19 @@ def read_sas_names(
     Rows with one name each are drift, and columns named as %LIRT_SPLIT names them are dependence,
     or DIF if they were split by a column that is not an item. `data` shows what split them.
     """
-    rows = _rows(
-        names
-        if isinstance(names, pd.DataFrame)
-        else read_table(names, lambda n: squeeze(n) in ("name", "name1", "name2", "max"))
-    )
-    wanted = {squeeze(name) for row in rows for name in row.columns.values()}
-    table = (
-        data
-        if isinstance(data, pd.DataFrame)
-        else read_table(data, lambda name: squeeze(name) in wanted)
-    )
+    rows = _rows(_as_table(names, {"name", "name1", "name2", "max"}))
+    table = _as_table(data, {squeeze(name) for row in rows for name in row.columns.values()})
     items = _named(_paired(_merged(rows)))
-    owner = {
-        squeeze(name): item for item, found in items.items() for name in found.columns.values()
-    }
-    last = max(time for found in items.values() for time in found.columns)
-    columns: dict[str, dict[str, Any]] = {
-        item: dict(found.columns) for item, found in items.items()
-    }
+    columns: dict[str, dict[str, Any]] = {item: dict(row.columns) for item, row in items.items()}
+    owner = {squeeze(name): item for item, names in columns.items() for name in names.values()}
+    last = max(time for names in columns.values() for time in names)
+    earlier = [row.columns["1"] for row in items.values() if "1" in row.columns]
+    candidates = earlier if last == "2" else list(map(str, table.columns))
     dependence, dif, present = {}, {}, set(map(squeeze, table.columns))
     for item, found in items.items():
         if not found.split:
             continue
-        earlier = [other.columns["1"] for other in items.values() if "1" in other.columns]
-        source = _splitter(
-            table, found, earlier if last == "2" else [str(name) for name in table.columns]
-        )
+        source = _splitter(table, found, candidates)
         if squeeze(source) in owner:
             dependence[item] = owner[squeeze(source)]
         else:
@@ -74,34 +60,36 @@ def read_sas_names(
         if squeeze(found.columns[last]) not in present:
             columns[item][last] = found.split
     free = [item for item, found in items.items() if found.free]
+    on_itself = all(item == on for item, on in dependence.items())
     spec = LongitudinalGPCM(
         discrimination="free" if len(free) == len(items) else free or "common",
         drift=[item for item, found in items.items() if found.drifts and not found.split],
-        dependence=dependence
-        if any(item != on for item, on in dependence.items())
-        else list(dependence),
+        dependence=list(dependence) if on_itself else dependence,
         dif=dif,
     )
     categories: dict[str, Any] = {item: range(found.top + 1) for item, found in items.items()}
-    return ModelFile(
-        spec, Layout(person=[person] if person else [], columns=columns, categories=categories)
-    )
+    layout = Layout(person=[person] if person else [], columns=columns, categories=categories)
+    return ModelFile(spec, layout)
+
+
+def _as_table(source: str | Path | pd.DataFrame, expected: set[str]) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        return source
+    return read_table(source, lambda name: squeeze(name) in expected)
+
+
+def _text(cell: Any) -> str:
+    return "" if pd.isna(cell) or cells.is_blank(cell) else str(cell).strip()
 
 
 def _rows(table: pd.DataFrame) -> list[_Item]:
     single = "name" in map(squeeze, table.columns)
     heads = {"1": "name"} if single else {"1": "name1", "2": "name2"}
+    tops, flags = cells.numbers(column(table, "max")), map(_text, column(table, "disc_yn"))
     rows = []
-    for i, (top, flag) in enumerate(
-        zip(cells.numbers(column(table, "max")), column(table, "disc_yn"), strict=True)
-    ):
-        named = {time: column(table, head).iloc[i] for time, head in heads.items()}
-        named = {
-            time: str(name).strip()
-            for time, name in named.items()
-            if not (pd.isna(name) or cells.is_blank(name))
-        }
-        flag = "" if pd.isna(flag) or cells.is_blank(flag) else str(flag).strip()
+    for i, (top, flag) in enumerate(zip(tops, flags, strict=True)):
+        named = {time: _text(column(table, head).iloc[i]) for time, head in heads.items()}
+        named = {time: name for time, name in named.items() if name}
         if not named:
             continue
         if flag not in ("Y", "N", "n", "") or not (1 <= top <= 1000 and top.is_integer()):

@@ -24,6 +24,7 @@ _ROLES = {
     "item": r"item(id|name)?|criterion|question",
     "score": r"score|resp(onse)?|rating|answer|value",
 }
+_ANY_ROLE = "|".join(_ROLES.values())
 _COVARIATE = r"group|arm|treat(ment)?|sex|gender|age|site|study|cohort|type|task"
 _COMMENTS = {
     "person": "what identifies a person; a list if it takes several columns",
@@ -38,18 +39,44 @@ _COMMENTS = {
         "CHECK: every valid code, lowest to highest; move codes for no answer to 'missing'"
     ),
 }
+_TITLE = "# Guessed from the columns. Correct it, then run: lirt-bayes check DATA --model FILE"
+_DATA_HINTS = """\
+# missing = [9, 99]  # codes for no answer
+# reverse = ["item"]  # reverse-keyed items"""
+_MODEL_HINTS = """\
+# group = "column"  # a mean for each group
+# discrimination = "common"  # one slope for all items"""
+_RATER_HINTS = """\
+# growth = 1  # degree of the growth curve
+# ar = 1  # autoregressive residuals
+# severity_by_time = true"""
+_WAVE_HINTS = """\
+# drift = ["item"]  # items that change over time
+# dependence = ["item"]  # items that echo the previous answer"""
 
 
 def first_model_file(path: str | Path) -> str:
     """The text of a commented model file for the table at `path`."""
-    table = read_table(
-        path, lambda name: any(re.fullmatch(role, squeeze(name)) for role in _ROLES.values())
-    )
-    names = {
-        str(name).strip(): table.iloc[:, i]
-        for i, name in enumerate(table.columns)
-        if str(name).strip()
-    }
+    table = read_table(path, lambda name: bool(re.fullmatch(_ANY_ROLE, squeeze(name))))
+    names = {str(name).strip(): values for name, values in table.items() if str(name).strip()}
+    guess, unused = _guessed_layout(names)
+    raters = "rater" in guess
+    lines = [_TITLE, "", "[data]"]
+    if "person" not in guess:
+        lines.append(
+            '# person = "id"  # CHECK: no id column was recognised, so each row is a person'
+        )
+    lines += [f"# {_COMMENTS[key]}\n{key} = {toml_value(value)}" for key, value in guess.items()]
+    lines.append(_DATA_HINTS)
+    if unused:
+        lines.append(f"# Columns not used: {listing((' '.join(n.split()) for n in unused), 30)}")
+    lines += ["", "[model]", f'family = "{"gmfml" if raters else "longitudinal_gpcm"}"']
+    lines += [_MODEL_HINTS, _RATER_HINTS if raters else _WAVE_HINTS]
+    return "\n".join(lines) + "\n"
+
+
+def _guessed_layout(names: dict[str, pd.Series]) -> tuple[dict[str, Any], list[str]]:
+    """The keys of `[data]`, and the columns that they leave unused."""
     guess: dict[str, Any] = {}
     for role, pattern in _ROLES.items():
         if found := [name for name in names if re.fullmatch(pattern, squeeze(name))]:
@@ -57,11 +84,10 @@ def first_model_file(path: str | Path) -> str:
     if not {"item", "score"} <= set(guess):
         guess = {role: name for role, name in guess.items() if role not in ("item", "score")}
     others = [name for name in names if name not in guess.values()]
-    scored = (
-        [guess["score"]]
-        if "score" in guess
-        else [name for name in others if _looks_like_item(name, names[name])]
-    )
+    if "score" in guess:
+        scored = [guess["score"]]
+    else:
+        scored = [name for name in others if _looks_like_item(name, names[name])]
     if "time" in guess and not cells.is_numeric(labels := _filled(names[guess["time"]])):
         guess["times"] = labels
     if "score" not in guess:
@@ -71,39 +97,7 @@ def first_model_file(path: str | Path) -> str:
     guess["categories"] = [
         cells.tidy_number(key) if isinstance(key, float) else codes[key] for key in ordered
     ]
-    spare = listing((" ".join(name.split()) for name in others if name not in scored), 30)
-
-    lines = [
-        "# Guessed from the columns. Correct it, then run: lirt-bayes check DATA --model FILE",
-        "",
-        "[data]",
-    ]
-    lines += ['# person = "id"  # CHECK: no id column was recognised, so each row is a person'] * (
-        "person" not in guess
-    )
-    lines += [f"# {_COMMENTS[key]}\n{key} = {toml_value(value)}" for key, value in guess.items()]
-    lines += [
-        "# missing = [9, 99]  # codes for no answer",
-        '# reverse = ["item"]  # reverse-keyed items',
-    ]
-    lines += [f"# Columns not used: {spare}"] * bool(spare)
-    lines += ["", "[model]", f'family = "{"gmfml" if "rater" in guess else "longitudinal_gpcm"}"']
-    lines += [
-        '# group = "column"  # a mean for each group',
-        '# discrimination = "common"  # one slope for all items',
-    ]
-    if "rater" in guess:
-        lines += [
-            "# growth = 1  # degree of the growth curve",
-            "# ar = 1  # autoregressive residuals",
-            "# severity_by_time = true",
-        ]
-    else:
-        lines += [
-            '# drift = ["item"]  # items that change over time',
-            '# dependence = ["item"]  # items that echo the previous answer',
-        ]
-    return "\n".join(lines) + "\n"
+    return guess, [name for name in others if name not in scored]
 
 
 def _filled(column: pd.Series) -> list[Any]:
@@ -111,9 +105,8 @@ def _filled(column: pd.Series) -> list[Any]:
 
 
 def _looks_like_item(name: str, column: pd.Series) -> bool:
-    if column.nunique() > min(45, max(len(column) // 2, 12)) or re.fullmatch(
-        _COVARIATE, squeeze(name)
-    ):
+    most_codes = min(45, max(len(column) // 2, 12))
+    if column.nunique() > most_codes or re.fullmatch(_COVARIATE, squeeze(name)):
         return False
     values = _filled(column)
     return len(values) > 1 and cells.is_numeric(values)
@@ -140,10 +133,6 @@ def _wide_pattern(columns: list[str]) -> dict[str, Any]:
             and len(matches) > len(sets)
         ):
             joint, prefix = joints.pop()
-            return {
-                "columns": f"{prefix}{{time}}{joint}{{item}}"
-                if prefix
-                else f"{{item}}{joint}{{time}}",
-                "items": list(times),
-            }
+            pattern = f"{prefix}{{time}}{joint}{{item}}" if prefix else f"{{item}}{joint}{{time}}"
+            return {"columns": pattern, "items": list(times)}
     return {}

@@ -40,9 +40,8 @@ class ByImportance(Integral):
         """Which person each raw variable belongs to."""
         data = self.design.data
         raters = data.person[data.rating_start] if self.design.raters.random else np.zeros(0, int)
-        return indicator(
-            np.append(np.arange(data.seen.size) // data.n_times, raters), data.n_persons
-        )
+        traits = np.arange(data.seen.size) // data.n_times
+        return indicator(np.append(traits, raters), data.n_persons)
 
     def arguments(self, values: Values) -> Values:
         pivot = self.pivot @ values["threshold"]
@@ -60,16 +59,14 @@ class ByImportance(Integral):
         """An antithetic Latin hypercube of raw variables, and its log density by person."""
         shape = size // 2, len(self.plan.start)
         stratum = rng.permuted(np.broadcast_to(np.arange(size // 2)[:, None], shape), axis=0)
-        half = ndtri((stratum + 1 - rng.random(shape)) / size) * (
-            2 * rng.integers(2, size=shape) - 1
-        )
+        half = ndtri((stratum + 1 - rng.random(shape)) / size)
+        half *= 2 * rng.integers(2, size=shape) - 1
         log_density = (-0.5 * half**2 - np.log(self.WIDTH)) @ self.owner
         return self.WIDTH * np.vstack([half, -half]), np.vstack([log_density, log_density])
 
     def estimate(self, values: Values, points: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        weights = (
-            place_latents(self.plan, self.arguments(values), points[0]).log_density - points[1]
-        )
+        raw, log_proposal = points
+        weights = place_latents(self.plan, self.arguments(values), raw).log_density - log_proposal
         peak = weights.max(0)
         return peak + np.log(np.exp(weights - peak).mean(0))
 
@@ -91,9 +88,8 @@ class ByImportance(Integral):
             left = gap.var(0, ddof=1)
             # Noise in the constants, and then the bias and noise that the rest adds to a criterion.
             rest = max(np.sum(left - noise), 0)
-            self.error = float(
-                np.sqrt(left.sum() / len(checks) + rest * close.var(0).mean()) + rest / 2
-            )
+            variance = left.sum() / len(checks) + rest * close.var(0).mean()
+            self.error = float(np.sqrt(variance) + rest / 2)
             if self.error < max(0.5, 0.07 * np.sqrt(persons)):
                 break
         found = np.tile(logsumexp(gap, 0) - np.log(len(gap)), (self.count, 1))
@@ -115,11 +111,8 @@ class ByImportance(Integral):
         below = np.exp(weights - weights.max(0)).cumsum(0)
         targets = (np.arange(each)[:, None] + rng.random(below.shape[1])) / each * below[-1]
         chosen = np.array([(below < target).sum(0) for target in targets])
-        return (
-            raw,
-            state.trait.reshape(len(raw), *self.design.data.seen.shape) + given["pivot"],
-            chosen,
-        )
+        traits = state.trait.reshape(len(raw), *self.design.data.seen.shape) + given["pivot"]
+        return raw, traits, chosen
 
     def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
         persons = np.arange(self.design.data.n_persons)

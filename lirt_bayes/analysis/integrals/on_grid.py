@@ -55,9 +55,8 @@ class OnGrid(Integral):
         found = np.empty((self.count, self.design.data.n_persons))
 
         def fill(i: int) -> None:
-            found[i] = pattern_log_likelihood(patterns, self.arguments(one_draw(self.draws, i)))[
-                self.cells.of_person
-            ]
+            given = self.arguments(one_draw(self.draws, i))
+            found[i] = pattern_log_likelihood(patterns, given)[self.cells.of_person]
             advance(i / self.count)
 
         in_threads(fill, range(self.count))
@@ -75,11 +74,10 @@ class OnGrid(Integral):
         tasks = list(zip(map(self.arguments, self.spread_out(self.count)), uniform, strict=True))
         for families in some_families(self.arrays, BLOCK // (total * times) + 1):
             part, pattern = patterns_on(self.arrays | families, grid), self.cells.of_person
-            persons = np.flatnonzero(
-                (pattern >= part.family_start[0]) & (pattern < part.family_start[-1])
-            )
+            first, stop = part.family_start[[0, -1]]
+            persons = np.flatnonzero((pattern >= first) & (pattern < stop))
             draws = in_threads(partial(_draw, part, turn), tasks)
-            yield persons, pattern[persons] - part.family_start[0], np.hstack(draws)
+            yield persons, pattern[persons] - first, np.hstack(draws)
 
 
 def _draw(patterns: Patterns, turn: np.ndarray, task: tuple[Values, np.ndarray]) -> np.ndarray:

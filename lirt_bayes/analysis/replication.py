@@ -1,0 +1,123 @@
+"""One replication of a study: a data set, its fits, and what they found."""
+
+from dataclasses import dataclass
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.compare import BAYESIAN, LIKELIHOOD
+from lirt_bayes.analysis.conditional import dic
+from lirt_bayes.analysis.effects import effect_on_change
+from lirt_bayes.analysis.nesting import is_nested, likelihood_ratio_test
+from lirt_bayes.analysis.simulate import draw_responses
+from lirt_bayes.analysis.study import Record
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.labels import describe
+from lirt_bayes.inference.mml import fit_mml, mml_design
+from lirt_bayes.results.derived import Function
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import repeated
+from lirt_bayes.results.values import Values, parameter_labels, split_thresholds, stack_labels
+from lirt_bayes.spec.models import Spec
+
+
+@dataclass(frozen=True)
+class Replication:
+    design: Design
+    truth: Values
+    models: dict[str, Spec]
+    method: str
+    criteria: tuple[str, ...]
+    options: dict[str, Any]
+    seed: tuple[int, int]
+
+
+def run_replication(task: Replication) -> Record:
+    rng = np.random.default_rng([*task.seed, 1])
+    data = draw_responses(task.design, task.truth, rng)[0]
+    truth = _true_values(task.design, task.truth)
+    record: Record = {"fits": [], "estimates": [], "criteria": [], "tests": []}
+    fits, seeds = {}, rng.integers(2**31, size=len(task.models))
+    for (name, spec), seed in zip(task.models.items(), seeds, strict=True):
+        try:
+            fit = _fit(task, spec, data, int(seed))
+            estimates, elpds = _estimates(fit, truth), _elpds(fit, task.criteria)
+        except Exception as error:  # One bad data set must not end a long study.
+            record["fits"].append([name, "failed", f"{type(error).__name__}: {error}"])
+            record["criteria"] += [[criterion, name, None, False] for criterion in task.criteria]
+            continue
+        status = "converged" if fit.converged else "not converged"
+        record["fits"].append([name, status, " ".join(fit.verdict.problems)])
+        record["criteria"] += [[key, name, elpd, fit.converged] for key, elpd in elpds.items()]
+        record["estimates"] += [[name, fit.converged, *row] for row in estimates]
+        if task.method == "mml":
+            fits[name] = fit
+    for (small, null), (name, larger) in permutations(fits.items(), 2):
+        if is_nested(null, larger):
+            record["tests"].append([small, name, likelihood_ratio_test(null, larger).p])
+    return record
+
+
+def _estimates(fit: Fit, truth: dict[tuple[str, str], float]) -> list[tuple[Any, ...]]:
+    table = pd.concat([fit.parameters(), *(fit.summarise(*c) for c in _contrasts(fit.design))])
+    return [
+        (*key, truth.get(key), row.estimate, row.lower, row.upper)
+        for key, row in zip(_keys(table), table.itertuples(), strict=True)
+    ]
+
+
+def _keys(labels: pd.DataFrame) -> list[tuple[str, str]]:
+    return list(zip(labels.parameter, describe(labels), strict=True))
+
+
+def _fit(task: Replication, spec: Spec, data: Responses, seed: int) -> Fit:
+    if task.method == "mml":
+        return fit_mml(mml_design(spec, data))
+    from lirt_bayes.inference.nuts import sample_design
+
+    return sample_design(make_design(spec, data), seed, **task.options)
+
+
+def _elpds(fit: Fit, criteria: tuple[str, ...]) -> dict[str, float]:
+    found = {name: -getattr(fit, name) / 2 for name in LIKELIHOOD if name in criteria}
+    if {"dic", "cpo"} & set(criteria):
+        conditional = dic(fit)
+        found |= {"dic": -conditional.dic / 2, "cpo": conditional.elpd}
+    return {
+        name: found[name] if name in found else BAYESIAN[name](fit, progress=False).elpd
+        for name in criteria
+    }
+
+
+def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:
+    """What a study is planned to detect, beyond single parameters."""
+    versions = design.items.versions
+    found: list[tuple[pd.DataFrame, Function]] = []
+    later = np.flatnonzero(~versions.baseline)
+    baseline = np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1]
+
+    def shifts(values: Values) -> np.ndarray:
+        difficulty = split_thresholds(design, values["threshold"])["difficulty"]
+        return difficulty[:, later] - difficulty[:, baseline[later]]
+
+    if len(later):
+        labels = versions.labels.iloc[later].reset_index(drop=True)
+        found.append((labels.assign(parameter="shift"), shifts))
+    if len(design.means.groups) > 1 and design.data.n_times > 1:
+        labels, function = effect_on_change(design)
+        found.append((labels.assign(parameter="effect"), function))
+    return found
+
+
+def _true_values(design: Design, truth: Values) -> dict[tuple[str, str], float]:
+    single = repeated(truth, 1)
+    parts = [(stack_labels(parameter_labels(design)), np.concatenate(list(truth.values())))]
+    parts += [(labels, function(single)[0]) for labels, function in _contrasts(design)]
+    return {
+        key: float(value)
+        for labels, values in parts
+        for key, value in zip(_keys(labels), values, strict=True)
+    }

@@ -1,0 +1,221 @@
+"""The report on a fit, one function to a section."""
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.checks import Checks
+from lirt_bayes.analysis.effects import treatment_effect
+from lirt_bayes.analysis.raters import RaterReport
+from lirt_bayes.design.inspection import UNUSED, Inspection, check_data
+from lirt_bayes.design.plan import HYPERPARAMETERS
+from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
+from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
+from lirt_bayes.results import text
+from lirt_bayes.results.fit import Fit
+
+_FAMILIES = {"longitudinal_gpcm": "Longitudinal GPCM", "gmfml": "GMFM-L"}
+_METHODS = {"nuts": "posterior sampling (NUTS)", "mml": "marginal maximum likelihood"}
+_SETTINGS = (
+    "Seed {seed}, chains {chains}, draws {draws}, tune {tune}, target_accept {target_accept}."
+)
+# Five rows of panels fill a printed page. Beyond a few pages, only notable items are drawn.
+_PER_FIGURE, _MOST_DRAWN = 20, 60
+
+
+def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) -> str:
+    fit, data = checks.fit, checks.fit.data
+    compared = data.n_times > 1 and len(fit.design.means.groups) > 1
+    effects = treatment_effect(fit) if compared else None
+    inspection = check_data(data)
+    flagged = [warning for warning in inspection.warnings if not warning.startswith(UNUSED)]
+    flagged += checks.findings() + (raters.findings() if raters else [])
+    lead = "The checks flag the following." if flagged else "No check was flagged."
+    sections = {
+        "Findings": [
+            verdict(str(fit.verdict), fit.converged),
+            bullets(prose.findings(checks, persons, raters, effects)),
+            bullets(flagged, lead),
+        ],
+        "Data": _data(inspection),
+        "Model": _model(fit),
+        "Population": _population(fit, persons, effects),
+        "Items": _items(checks),
+        "Raters": _raters(raters) if raters else [],
+        "Checks": _checks(checks),
+        "Computation": _computation(fit),
+    }
+    title = f"{_FAMILIES[fit.spec.family]}, by {_METHODS[fit.method]}"
+    return page(title, repr(data).splitlines()[0], sections)
+
+
+def _data(inspection: Inspection) -> list[Block]:
+    return [
+        bullets(inspection.data.notes),
+        table(
+            inspection.occasions,
+            "Persons by occasion, and the shares with missing responses or only the lowest or "
+            "highest scores.",
+            2,
+        ),
+        table(
+            inspection.counts,
+            "Responses by item, occasion and category, with each item's correlation with the rest.",
+            2,
+            verbatim=inspection.data.categories[0],
+        ),
+    ]
+
+
+def _model(fit: Fit) -> list[Block]:
+    priors = pd.DataFrame(fit.info.get("priors", {}).items(), columns=["parameter", "prior"])
+    return [
+        {"kind": "equations", "spec": fit.spec, "data": fit.data},
+        table(priors, "Priors."),
+        bullets(text.assumptions(fit.spec, fit.data, fit.info)),
+    ]
+
+
+def _computation(fit: Fit) -> list[Block]:
+    info, traits = fit.info, "Traits were sampled."
+    if "grid" in info:
+        traits = f"The trait was integrated out on {info['grid']['nodes']} points."
+    versions = ", ".join(f"{name} {number}" for name, number in info["versions"].items())
+    if fit.method == "mml":
+        figures, settings = [], text.criteria(fit.summary())
+    else:
+        figures = [picture(model_plots.traces(fit), "The chains of the slowest parameters.")]
+        settings = _SETTINGS.format_map(info)
+    return [*figures, bullets([repr(fit.spec), settings, traits, f"Versions: {versions}."])]
+
+
+def _estimates(fit: Fit, name: str) -> pd.DataFrame:
+    hidden = ["ess_tail"] if name == "population" else ["ess_tail", "parameter"]
+    return fit.table(name).drop(columns=hidden, errors="ignore")
+
+
+def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -> list[Block]:
+    rows, caption = _estimates(fit, "population"), "The trait's distribution."
+    if "given" in rows:
+        caption += " A correlation is between its time and its given time."
+    blocks = [table(rows, caption)]
+    if effects is not None:
+        caption = (
+            "Each group's change less the reference group's. The tipping shift is how far the "
+            "group's drop-outs would have to lie from the model's prediction for the interval to "
+            "reach 0."
+        )
+        rows = effects.drop(
+            columns=["sum_score_se", "reference_dropout", "reference_tipping_shift"]
+        )
+        blocks.append(table(rows.replace([np.inf, -np.inf], np.nan), caption, 2))
+    if fit.data.n_times > 1:
+        blocks.append(picture(person_plots.growth(fit), "The mean trait, with 95% bands."))
+        if (fit.data.seen[:, 0] & fit.data.seen[:, -1]).any():
+            figure = person_plots.individual_change(fit, table=persons)
+            blocks.append(picture(figure, "Individual change, with 95% intervals."))
+    return blocks
+
+
+def _drawn_items(checks: Checks) -> list[list[str]]:
+    """The items that get a panel, a figure's worth at a time."""
+    data, versions = checks.fit.data, checks.fit.design.items.versions
+    count = np.bincount(versions.item, minlength=len(data.items))
+    notable = (count > 1) | (checks.items.flag != "")
+    chosen = np.sort([i for i in np.argsort(~notable, kind="stable") if count[i]][:_MOST_DRAWN])
+    return [
+        [data.items[i] for i in chosen[a : a + _PER_FIGURE]]
+        for a in range(0, len(chosen), _PER_FIGURE)
+    ]
+
+
+def _items(checks: Checks) -> list[Block]:
+    fit = checks.fit
+    return [
+        table(_estimates(fit, "discrimination"), "Slopes."),
+        table(
+            _estimates(fit, "threshold").drop(columns="step"),
+            "Thresholds: the trait at which two neighbouring categories are equally likely.",
+        ),
+        *(
+            picture(item_plots.category_curves(fit, names), "Category probabilities.")
+            for names in _drawn_items(checks)
+        ),
+        picture(item_plots.information(fit), "Information at the baseline item parameters."),
+        picture(
+            item_plots.wright_map(checks),
+            "Wright map. A triangle marks a threshold beyond the range shown.",
+        ),
+        table(checks.reliability, "Reliability of the posterior mean scores.", 2),
+    ]
+
+
+def _raters(raters: RaterReport) -> list[Block]:
+    fit, rows = raters.fit, raters.table
+    measures = rows.loc[:, :"infit"].drop(columns=["n_responses", "infit"])
+    agreement = ["exact_agreement", "expected_agreement", "range_use", "flag"]
+    quality = ["rater", "infit", "infit_z", "outfit", "outfit_z", *agreement]
+    others = fit.parameters()[fit.labels.parameter.isin(["facet", *HYPERPARAMETERS])]
+    return [
+        table(
+            measures,
+            "Severity: higher is harsher. The fair average is the mean score "
+            "that the rater would give an average person.",
+            2,
+        ),
+        table(
+            rows[quality],
+            "Fit and agreement. Range use below 1 means crowding the "
+            "middle of the scale, and above 1 its ends.",
+            2,
+        ),
+        table(
+            raters.summary.to_frame().T.astype({"df": int}),
+            "Separation. High reliability here means that the raters really differ.",
+            2,
+        ),
+        picture(rater_plots.severity(fit), "Rater severity."),
+        table(
+            others.drop(columns="ess_tail", errors="ignore"),
+            "Further facets, and the distribution of the raters.",
+        ),
+        table(
+            raters.contrasts.query("flagged").drop(columns="flagged"),
+            "Contrasts beyond chance: positive is harsher than the rater's usual.",
+            2,
+        ),
+        picture(rater_plots.rater_network(fit), "Raters, joined by the persons whom they share."),
+    ]
+
+
+def _checks(checks: Checks) -> list[Block]:
+    return [
+        table(
+            checks.items,
+            "Item fit. Mean squares are 1 under the model; infit is "
+            "flagged outside 0.7 to 1.3, if beyond chance.",
+            2,
+        ),
+        *(
+            picture(
+                item_plots.item_means(checks, names),
+                "Item means by sum score, against data simulated from the model.",
+            )
+            for names in _drawn_items(checks)
+        ),
+        table(checks.predictive, "The sum score, against its prediction for new persons.", 2),
+        table(
+            checks.q3.head(10),
+            "The most significant residual correlations, within a rating or across occasions.",
+            2,
+        ),
+        table(
+            checks.categories,
+            "Category use. Disordered means that the category is nowhere the most likely one.",
+            2,
+        ),
+        table(
+            checks.prior_sensitivity,
+            "The largest shift, in posterior SDs, if a prior had twice its weight.",
+            2,
+        ),
+    ]
