@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import lirt_bayes as lb
+from lirt_bayes.data.layout import long_layout
+from lirt_bayes.spec.files import ModelFile
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = Path(os.environ.get("LIRT_SHARED", ROOT.parent / "shared"))
@@ -61,12 +63,15 @@ def questionnaire(design, seed=0, **others):
         item: rng.normal(0, 0.6) + np.linspace(-1, 1, m) * (m > 1)
         for item, m in zip(design.items, design.top, strict=True)
     }
-    return {
-        "discrimination": dict(
-            zip(design.items, rng.uniform(0.8, 2, len(design.items)), strict=True)
-        ),
-        "threshold": thresholds,
-    } | others
+    slopes = dict(zip(design.items, rng.uniform(0.8, 2, len(design.items)), strict=True))
+    return {"discrimination": slopes, "threshold": thresholds} | others
+
+
+def write(name, spec, data):
+    """Save data and their model file, and return the arguments that name them in a command."""
+    data.to_frame().to_csv(f"{name}.csv", index=False)
+    Path(f"{name}.toml").write_text(ModelFile(spec, long_layout(data)).to_toml())
+    return f"{name}.csv", "--model", f"{name}.toml"
 
 
 def sleep_data():

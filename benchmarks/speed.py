@@ -13,36 +13,26 @@ from common import COMMAND, DATA, ROOT, YARDSTICK, peer, questionnaire, run, sec
 
 import lirt_bayes as lb
 
-SEEDS = (1, 2, 3)
+SEEDS, MODELS = (1, 2, 3), ROOT / "models"
 
 
 def fit(data, model, *options, cold=False):
     """Seconds, memory and summary of the whole command, and the fit."""
     with tempfile.TemporaryDirectory() as folder:
-        empty = (
-            {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
-            if cold
-            else {}
-        )
-        seconds, memory, _ = run(
+        caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+        out = Path(folder, "fit")
+        line = (
             COMMAND,
             "fit",
             data,
             "--model",
-            ROOT / f"models/{model}.toml",
+            MODELS / f"{model}.toml",
             "--no-report",
             "--out",
-            f"{folder}/fit",
-            *options,
-            environment=empty,
-            status=(0, 3),
+            out,
         )
-        return (
-            seconds,
-            memory,
-            json.loads(Path(folder, "fit/summary.json").read_text()),
-            lb.load(f"{folder}/fit"),
-        )
+        seconds, memory, _ = run(*line, *options, environment=caches if cold else {}, status=(0, 3))
+        return seconds, memory, json.loads((out / "summary.json").read_text()), lb.load(out)
 
 
 def efficiency(data, model, draws):
@@ -87,53 +77,25 @@ def mml():
     mirt = peer("Rscript", YARDSTICK / "run_mml.R", "sleep", data)["seconds"]
     seconds, memory, *_ = [fit(data, "longitudinal", "--method", "mml") for _ in range(2)][-1]
     show("MML command against mirt, s", seconds, mirt, mirt / seconds, 30, f"{memory:.2f} GB")
+    inputs = data, "--model", MODELS / "longitudinal.toml"
     with tempfile.TemporaryDirectory() as folder:
-        line = (
-            COMMAND,
-            "screen",
-            data,
-            "--model",
-            ROOT / "models/longitudinal.toml",
-            "--overwrite",
-            "--out",
-            folder,
-        )
-        seconds = [run(*line)[0] for _ in range(2)][-1]
+        seconds = [run(COMMAND, "screen", *inputs, "--out", f"{folder}/{i}")[0] for i in (1, 2)][-1]
     show("Screen command against mirt's one fit, s", seconds, mirt, mirt / seconds, 20)
-    print(
-        f"check: "
-        f"{run(COMMAND, 'check', data, '--model', ROOT / 'models/longitudinal.toml')[0]:.2f} s "
-        f"(target 2)"
-    )
+    print(f"check: {run(COMMAND, 'check', *inputs)[0]:.2f} s (target 2)")
     print(f"--help: {run(COMMAND, '--help')[0]:.2f} s (target 0.5)")
 
 
 def m1():
     data = DATA / "m1_simulated.csv"
     with tempfile.TemporaryDirectory() as folder:
-        plain = peer(
-            "env",
-            f"PYTENSOR_FLAGS=base_compiledir={folder}",
-            sys.executable,
-            YARDSTICK / "run_pymc.py",
-            "facets_growth",
-            data,
-            500,
-            3000,
-        )
+        python = "env", f"PYTENSOR_FLAGS=base_compiledir={folder}", sys.executable
+        plain = peer(*python, YARDSTICK / "run_pymc.py", "facets_growth", data, 500, 3000)
     stan = peer(sys.executable, YARDSTICK / "run_stan.py", "facets_growth", data, 500, 1000)
     print(f"Plain PyMC: {plain['ess_per_s']} ESS/s. Stan: {stan['ess_per_s']} ESS/s.", flush=True)
     fit(data, "M1")
     for name, other, draws, target in (("plain PyMC", plain, 3000, 10), ("Stan", stan, 1000, 100)):
-        rate, spread = efficiency(data, "M1", draws)
-        show(
-            f"ESS/s against {name}",
-            rate,
-            other["ess_per_s"],
-            rate / other["ess_per_s"],
-            target,
-            spread,
-        )
+        (rate, spread), theirs = efficiency(data, "M1", draws), other["ess_per_s"]
+        show(f"ESS/s against {name}", rate, theirs, rate / theirs, target, spread)
     whole = plain["compile_s"] + plain["sample_s"]
     for what, cold in (("Default command", False), ("The same with empty caches", True)):
         seconds, memory, summary, found = fit(data, "M1", "--seed", 1, cold=cold)

@@ -1,6 +1,6 @@
 """Where a table keeps its responses: the `[data]` section of a model file."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
