@@ -2,12 +2,14 @@
 
 import datetime
 import io
+import shutil
 import zipfile
 
 import numpy as np
 import pandas as pd
 import pyreadstat
 import pytest
+from conftest import ROOT
 
 import lirt_bayes as lb
 from lirt_bayes.data.cells import factorize
@@ -86,6 +88,8 @@ WRITERS = {
     "sav": pyreadstat.write_sav,
     "dta": pyreadstat.write_dta,
     "xpt": pyreadstat.write_xport,
+    # No Python library writes this format. R's haven wrote WIDE, with one missing value as .A.
+    "sas7bdat": lambda frame, path: shutil.copy(ROOT / "tests/wide.sas7bdat", path),
 }
 
 
