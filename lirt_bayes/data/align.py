@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lirt_bayes.data.cells import meaning, squeeze
-from lirt_bayes.data.responses import Responses, combine
+from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, listing
 
 _LABELS = ("items", "categories", "times", "time_values", "raters", "facets")
@@ -39,8 +39,7 @@ def aligned(new: Responses, fitted: Responses) -> Responses:
         ages[new.person, time] = new.ages[new.person, new.time]
     moved = replace(new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages)
     moved = replace(moved, **{key: getattr(fitted, key) for key in _LABELS})
-    key = combine(moved.person, time, rater, *facet.T, item)
-    return moved.select(np.argsort(key, kind="stable"))
+    return moved.select(np.argsort(moved.sort_key(), kind="stable"))
 
 
 def _positions(

@@ -8,10 +8,12 @@ from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from lirt_bayes.data.settings import plain
 from lirt_bayes.errors import InputError, listing
 
+TEXT = pd.ArrowDtype(pa.string())
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 # The last pattern is SAS's and Stata's: a dot, alone or with a letter.
 _BLANK = re.compile(r"|na|n/a|#n/a|nan|<na>|null|#null!|\.[a-z_]?")
@@ -54,6 +56,11 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes, values = column.array.codes, column.cat.categories
         used = np.bincount(codes + np.intp(1), minlength=len(values) + 1)[1:] > 0
+    elif column.dtype == TEXT:
+        # Unlike pandas, Arrow keeps the codes at four bytes, in memory that it reuses.
+        encoded = pa.chunked_array(pa.array(column)).dictionary_encode().combine_chunks()
+        codes = encoded.indices.fill_null(-1).to_numpy()
+        return codes, pd.Index(encoded.dictionary, dtype=TEXT)
     elif (codes := _small_whole_numbers(column)) is not None:
         # A search stops at the first match, where hashing or counting would go through every row.
         found = codes.tobytes()
@@ -94,7 +101,7 @@ def recode(codes: np.ndarray, new: Iterable[Any], empty: float = -1) -> np.ndarr
     if isinstance(empty, float):
         return table.astype(float).take(codes)
     unchanged = empty == -1 and (table[:-1] == np.arange(len(table) - 1)).all()
-    return codes.astype(np.int32) if unchanged else table.astype(np.int32).take(codes)
+    return np.asarray(codes, np.int32) if unchanged else table.astype(np.int32)[codes]
 
 
 def natural_order(label: object) -> tuple[int, Any]:
@@ -145,7 +152,7 @@ def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Ind
     else:
         merged, labels = pd.factorize(text, sort=True)
         codes = recode(codes, merged)
-    return codes.astype(np.int32), labels.astype("int64") if whole else labels
+    return np.asarray(codes, np.int32), labels.astype("int64") if whole else labels
 
 
 def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[str]) -> pd.Series:

@@ -10,10 +10,9 @@ from itertools import islice
 from pathlib import Path
 
 import pandas as pd
-import pyarrow as pa
 from charset_normalizer import CharsetMatch, from_path
 
-from lirt_bayes.data.cells import fold
+from lirt_bayes.data.cells import TEXT, fold
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.errors import InputError, suggestion
 
@@ -132,7 +131,7 @@ def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
             compression=None,
             sep=separator,
             skiprows=row,
-            dtype=dict.fromkeys(typed, pd.ArrowDtype(pa.string())),
+            dtype=dict.fromkeys(typed, TEXT),
             na_values={i: ["", "NA", "."] for i in set(range(len(names))) - set(typed)},
             keep_default_na=False,
             skip_blank_lines=False,

@@ -14,7 +14,7 @@ from lirt_bayes.data.files import read_table
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.occasions import Occasions, read_occasions
-from lirt_bayes.data.responses import Responses, combine
+from lirt_bayes.data.responses import BLOCK, Responses
 from lirt_bayes.data.rows import read_rows, selected_rows
 from lirt_bayes.errors import InputError, listing
 
@@ -91,13 +91,14 @@ def read_layout(
     rows = read_rows(table, layout, score.max(0) >= 0, notes)
     score, occasions = np.ascontiguousarray(score.T), wide_times or rows.occasions
     time = occasions.codes[None] if wide_times else occasions.codes[:, None]
-    item = np.array([item for item, _ in columns], np.int32).T
+    item = columns[0][0][:, None] if layout.item else np.array([[i for i, _ in columns]], np.int32)
     filled = (score >= 0) & rows.usable[:, None]
     complete = filled.all()
 
     def entries(values: np.ndarray) -> np.ndarray:
-        whole = np.broadcast_to(values, filled.shape)
-        return (whole if complete else whole[filled]).astype(np.int32, "C").ravel()
+        if values.shape != filled.shape:
+            values = np.broadcast_to(values, filled.shape)
+        return np.ascontiguousarray(values if complete else values[filled], np.int32).ravel()
 
     person = entries(rows.person[:, None])
     facets = [entries(level[:, None]) for level in rows.facet.T]
@@ -118,10 +119,8 @@ def read_layout(
         covariates=rows.covariates,
         ages=rows.ages,
     )
-    conditions = [data.rater, *facets] if data.raters else facets
-    key = combine(data.person, data.time, *conditions, data.item)
-    if not (key[1:] > key[:-1]).all():
-        data = data.select(_each_once(data, key, table.index[filled.nonzero()[0]], layout, notes))
+    if not _in_order(data):
+        data = data.select(_each_once(data, table.index[filled.nonzero()[0]], layout, notes))
     if not len(data):
         raise InputError(f"No responses are left. {' '.join(notes)}")
     return replace(data, notes=tuple(notes))
@@ -192,10 +191,15 @@ def _each_named_once(items: list[str]) -> list[str]:
     return items
 
 
-def _each_once(
-    data: Responses, key: np.ndarray, row: pd.Index, layout: Layout, notes: list[str]
-) -> np.ndarray:
-    """The positions of the responses to keep, in the order of their keys."""
+def _in_order(data: Responses) -> bool:
+    """Whether the responses are sorted and distinct, judged in blocks that stay in the cache."""
+    keys = (data.sort_key(slice(a, a + BLOCK + 1)) for a in range(0, len(data), BLOCK))
+    return all((key[1:] > key[:-1]).all() for key in keys)
+
+
+def _each_once(data: Responses, row: pd.Index, layout: Layout, notes: list[str]) -> np.ndarray:
+    """The positions of the responses to keep, in sorted order."""
+    key = data.sort_key()
     position = np.argsort(key, kind="stable")
     repeat = np.diff(key[position]) == 0
     if not repeat.any():

@@ -12,6 +12,9 @@ import pandas as pd
 from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.errors import InputError, listing
 
+# So many responses, and what is computed from them, fit in the processor's cache.
+BLOCK = 65_536
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Responses:
@@ -152,6 +155,11 @@ class Responses:
         ):
             digest.update(key[self.by_item_name].astype(np.int64).tobytes())
         return digest.hexdigest()
+
+    def sort_key(self, part: slice = slice(None)) -> np.ndarray:
+        """A number for each of these responses, which rises in their proper order."""
+        conditions = [self.rater, *self.facet.T] if self.raters else self.facet.T
+        return combine(*(key[part] for key in (self.person, self.time, *conditions, self.item)))
 
     def person_name(self, person: int | np.integer) -> str:
         return " ".join(map(str, self.persons.iloc[person]))

@@ -71,12 +71,13 @@ def answers(
     if len(values) > 1000:
         require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
     items = np.array([item] if isinstance(item, int) else range(item.max() + 1), int)
-    place = np.add(codes, 1, dtype=np.intp)
     filled = np.zeros((len(items) + 1, len(values) + 1), bool)
+    # The narrowest type that will do: with millions of rows, fresh memory is most of the cost.
+    place = codes.astype(np.min_scalar_type(-filled.size)) + 1
     if isinstance(item, int):
         filled[0] = True
     else:
-        place += item * np.int32(len(values) + 1)
+        place += item.astype(place.dtype) * filled.shape[1]
         filled.ravel()[place] = True
     keys, missing = list(map(cells.meaning, values)), set(map(cells.meaning, layout.missing))
     absent = [
@@ -135,7 +136,7 @@ def scores(part: Answers, scales: list[tuple[Any, ...]], row_numbers: pd.Index) 
                     f"{listing(scales[item])}. Correct it, or add it to 'categories' or 'missing'."
                 )
             table[place] = position[cells.meaning(value)]
-    return table.take(part.place)
+    return table[part.place]
 
 
 def _whole_numbers(values: list[Any], column: str) -> set[float]:

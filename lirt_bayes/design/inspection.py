@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.responses import BLOCK, Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.raters import rater_subsets
 from lirt_bayes.errors import listing
@@ -60,7 +60,7 @@ def _tally(data: Responses) -> np.ndarray:
     """Responses by item, occasion and score, counted in blocks that stay in the cache."""
     shape = len(data.items), data.n_times, int(data.top.max()) + 1
     counts = np.zeros(np.prod(shape), int)
-    block = max(50_000, len(counts))
+    block = max(BLOCK, len(counts))
     for part in (slice(start, start + block) for start in range(0, len(data), block)):
         cell = (data.item[part] * shape[1] + data.time[part]) * shape[2] + data.score[part]
         counts += np.bincount(cell, minlength=len(counts))
