@@ -103,7 +103,7 @@ def test_exit_statuses_and_overwriting(run, tmp_path):
 
 def test_a_failing_report_leaves_the_fit(run, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.delattr("lirt_bayes.report.pages.fit_page")
+        patch.delattr("lirt_bayes.report.fit_page.fit_page")
         with pytest.raises(ImportError):
             run("fit data.csv --model model.toml --method mml --out a")
     assert lb.load("a").converged and "report.html" in run("report a --overwrite")
