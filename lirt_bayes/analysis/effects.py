@@ -97,9 +97,8 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
             "tipping_shift": -margin / dropout[g, t],
             "reference_tipping_shift": margin / dropout[base, t],
         }
-    return table.join(sums.rename(columns={"sum_score_estimate": "sum_score"})).assign(
-        dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping
-    )
+    table = table.join(sums.rename(columns={"sum_score_estimate": "sum_score"}))
+    return table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
 
 
 def _mean_sum_score(design: Design, members: np.ndarray) -> Function:

@@ -63,10 +63,10 @@ class Screen:
         notes = [
             f"{row.item}, {row.test}: {row.note}" for row in self.table.itertuples() if row.note
         ]
-        result = [f"After {len(self.steps)} step(s): {self.spec!r}"] * bool(len(self.steps))
-        return "\n".join(
-            [shown.to_string(index=False, float_format="{:.4g}".format, na_rep=""), *notes, *result]
-        )
+        if len(self.steps):
+            notes.append(f"After {len(self.steps)} step(s): {self.spec!r}")
+        text = shown.to_string(index=False, float_format="{:.4g}".format, na_rep="")
+        return "\n".join([text, *notes])
 
 
 def screen(
@@ -138,21 +138,20 @@ def _dif_columns(design: Design) -> list[str]:
 
 
 def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int) -> list[ItemTest]:
-    data, splits, found = design.data, design.items.versions.splits, []
+    data, splits = design.data, design.items.versions.splits
+    found: list[tuple[str, str, str | None]] = []
     given = np.zeros((len(data.items), data.n_times), bool)
     given[data.item, data.time] = True
     for i, item in enumerate(data.items):
         repeated, dependent = bool(given[i].sum() > 1), i in splits.depends_on
         # With two occasions, a dependent item has drifted already.
-        can_drift = (
-            repeated and splits.drift_from.get(i) != 0 and not (dependent and data.n_times == 2)
-        )
-        kinds: list[tuple[str, str | None]] = [("drift", None)] * can_drift
-        kinds += [("dependence", None)] * (repeated and not dependent)
-        kinds += [
-            ("dif", column) for column in columns if i not in splits.dif_column and given[i].any()
-        ]
-        found += [(item, test, column) for test, column in kinds if test in wanted]
+        drifts = splits.drift_from.get(i) == 0 or (dependent and data.n_times == 2)
+        if "drift" in wanted and repeated and not drifts:
+            found.append((item, "drift", None))
+        if "dependence" in wanted and repeated and not dependent:
+            found.append((item, "dependence", None))
+        if "dif" in wanted and given[i].any() and i not in splits.dif_column:
+            found += [(item, "dif", column) for column in columns]
     near = maximise(make_plan(design, True)) if found and design.can_integrate else None
     return [ItemTest(design.spec, data, *test, seed, near) for test in found]
 

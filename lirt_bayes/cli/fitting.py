@@ -147,7 +147,9 @@ def score(
             "sum_cut": sum_cut,
         }
         write_csv(out, lb.scores(result, responses, method=method.casefold(), **limits))
-    print(f"{responses}\nWrote {out}" + f"\n{result.verdict}" * (not result.converged))
+    print(f"{responses}\nWrote {out}")
+    if not result.converged:
+        print(result.verdict)
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 

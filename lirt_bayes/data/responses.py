@@ -116,7 +116,7 @@ class Responses:
         """Where each rating starts: the responses of one person, occasion, rater and facets."""
         changed = np.zeros(len(self), bool)
         changed[:1] = True
-        for key in (self.person, self.time, *[self.rater] * bool(self.raters), *self.facet.T):
+        for key in self._rating_keys:
             changed[1:] |= key[1:] != key[:-1]
         return np.flatnonzero(changed)
 
@@ -158,8 +158,11 @@ class Responses:
 
     def sort_key(self, part: slice = slice(None)) -> np.ndarray:
         """A number for each of these responses, which rises in their proper order."""
-        conditions = [self.rater, *self.facet.T] if self.raters else self.facet.T
-        return combine(*(key[part] for key in (self.person, self.time, *conditions, self.item)))
+        return combine(*(key[part] for key in (*self._rating_keys, self.item)))
+
+    @property
+    def _rating_keys(self) -> list[np.ndarray]:
+        return [self.person, self.time, *([self.rater] if self.raters else []), *self.facet.T]
 
     def person_name(self, person: int | np.integer) -> str:
         return " ".join(map(str, self.persons.iloc[person]))

@@ -51,9 +51,8 @@ class Versions:
 
     def counterparts(self, other: "Versions") -> np.ndarray:
         """Each version's namesake in `other`, or else its item's baseline version there."""
-        same = pd.MultiIndex.from_arrays(other.keys).get_indexer(
-            pd.MultiIndex.from_arrays(self.keys)
-        )
+        own, others = map(pd.MultiIndex.from_arrays, (self.keys, other.keys))
+        same = others.get_indexer(own)
         return np.where(same >= 0, same, np.searchsorted(other.item, self.item))
 
 

@@ -12,6 +12,7 @@ from lirt_bayes.spec.priors import Prior, replacement
 
 GROWTH_TERMS = ("intercept", "linear", "quadratic", "cubic", "quartic")
 KNOWABLE = ("discrimination", "threshold", "severity")
+Items = Annotated[Sequence[str], AfterValidator(tuple)]
 Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
 
 
@@ -47,9 +48,7 @@ class Spec(Settings):
     # Priors on effects that sum to zero, which only a centred normal law treats alike.
     centred_priors: ClassVar[tuple[str, ...]] = ("step",)
 
-    discrimination: Literal["free", "common"] | Annotated[Sequence[str], AfterValidator(tuple)] = (
-        "free"
-    )
+    discrimination: Literal["free", "common"] | Items = "free"
     steps: Literal["item", "shared"] = "item"
     drift: Names | dict[str, Label] = ()
     dependence: Names | dict[str, str] = ()
