@@ -39,4 +39,4 @@ peers: setup
 	$(BIN)/python benchmarks/peers.py
 
 install-check: setup
-	$(BIN)/python benchmarks/install_check.py
+	$(BIN)/python benchmarks/install_check.py $(PYTHONS)

@@ -3,6 +3,7 @@
 python benchmarks/install_check.py [PYTHON ...]
 """
 
+import shutil
 import sys
 import tempfile
 from contextlib import chdir
@@ -16,24 +17,22 @@ UV = Path(sys.executable).with_name("uv")
 
 def main(*pythons):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        run(UV, "build", "--wheel", "--out-dir", folder, ROOT)
+        run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
         sources = {"wheel": next(Path(folder).glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
         for i, (python, kind) in enumerate(product(pythons or ("3.12", "3.13"), sources)):
             home = Path(folder, str(i))
             run(UV, "venv", "--python", python, home)
-            run(UV, "pip", "install", "--python", home, "--compile-bytecode", sources[kind])
-            # Only the environment's own programs are on the path.
-            seconds, _, text = run(
-                home / "bin/lirt-bayes",
-                "demo",
-                "--out",
-                home / "demo",
-                environment={"PATH": f"{home}/bin", "HOME": str(home), "PYTHONPATH": ""},
-            )
+            # Only the environment's own programs, and git, are on the path.
+            (home / "bin/git").symlink_to(shutil.which("git"))
+            bare = {"PATH": f"{home}/bin", "PYTHONPATH": ""}
+            install = UV, "pip", "install", "--python", home, "--compile-bytecode", sources[kind]
+            run(*install, environment=bare)
+            demo = home / "bin/lirt-bayes", "demo", "--out", home / "demo"
+            seconds, _, text = run(*demo, environment=bare | {"HOME": str(home)})
             version = run(home / "bin/python", "--version")[2].strip()
             print(
                 f"{version}, {kind}: {text.count('Converged.')} fits converged, "
-                f"{text.count('Warning') + text.count('WARNING')} warnings, {seconds:.0f} s",
+                f"{text.casefold().count('warning')} warnings, {seconds:.0f} s",
                 flush=True,
             )
 
