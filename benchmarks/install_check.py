@@ -3,7 +3,6 @@
 python benchmarks/install_check.py [PYTHON ...]
 """
 
-import shutil
 import sys
 import tempfile
 from contextlib import chdir
@@ -22,13 +21,12 @@ def main(*pythons):
         for i, (python, kind) in enumerate(product(pythons or ("3.12", "3.13"), sources)):
             home = Path(folder, str(i))
             run(UV, "venv", "--python", python, home)
-            # Only the environment's own programs, and git, are on the path.
-            (home / "bin/git").symlink_to(shutil.which("git"))
-            bare = {"PATH": f"{home}/bin", "PYTHONPATH": ""}
+            # Installing needs git's tools on the path, so there the compilers are made to fail.
             install = UV, "pip", "install", "--python", home, "--compile-bytecode", sources[kind]
-            run(*install, environment=bare)
+            run(*install, environment={"CC": "false", "CXX": "false"})
+            bare = {"PATH": f"{home}/bin", "HOME": str(home), "PYTHONPATH": ""}
             demo = home / "bin/lirt-bayes", "demo", "--out", home / "demo"
-            seconds, _, text = run(*demo, environment=bare | {"HOME": str(home)})
+            seconds, _, text = run(*demo, environment=bare)
             version = run(home / "bin/python", "--version")[2].strip()
             print(
                 f"{version}, {kind}: {text.count('Converged.')} fits converged, "
