@@ -107,6 +107,19 @@ def test_marginal_likelihood_and_gradient(name):
     assert pointwise[0] == pytest.approx(model.marginal(nodes), abs=2e-3)
 
 
+def test_covariates_with_a_correlation_near_one():
+    plan = make_plan(make_design(L(regression="x"), small(persons=3)), integrated=True)
+    fine, coarse = (Density(plan.updated(grid=np.linspace(-8, 8, n)), False) for n in (800, 48))
+    x = 0.5 * np.random.default_rng(0).standard_normal(fine.size)
+    x[plan.slices["correlation"]] = 8
+    expected = reference_at(fine, x)[0].marginal(641).sum()
+    assert fine(x)[0] == pytest.approx(expected, abs=1e-5)
+    # A grid that cannot resolve the step between the occasions gives the limit, and no false peak.
+    for logit in (8, 12, 30):
+        x[plan.slices["correlation"]] = logit
+        assert coarse(x)[0] == pytest.approx(expected, abs=0.01)
+
+
 PANEL = small(4, 5, raters=3, raters_per_person=2, persons=4, missing=0.08)
 SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
     "splits and facets": (

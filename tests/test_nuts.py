@@ -128,6 +128,23 @@ def test_growth_far_beyond_any_one_item_converges_on_both_routes():
         assert abs(found - truth) < 3 * se
 
 
+def test_a_stable_trait_with_a_covariate():
+    age = {"age": np.random.default_rng(0).normal(50, 10, 150)}
+    design, spec = lb.new_design(150, 4, 3, times=2, covariates=age), L(regression="age")
+    truth = {"mean": 0.2, "regression": [0.02, 0.03], "sd": 1, "correlation": 0.999}
+    values = item_values(design, **truth)
+    values["threshold"] = {item: beta + 1 for item, beta in values["threshold"].items()}
+    data = lb.simulate(spec, design, values, seed=3)
+    with pytest.warns(lb.ConvergenceWarning, match="correlation .* goes to 1"):
+        maximum = lb.mml(spec, data)
+    assert -len(data) * np.log(3) < maximum.log_likelihood < -len(data) / 2
+    fit = lb.sample(spec, data, seed=1)
+    assert fit.converged and estimate(fit.parameters(), "correlation") > 0.9
+    mistyped = replace(data, covariates=data.covariates.replace(age["age"][4], 99999.0))
+    with pytest.raises(lb.InputError, match=r"person 5 \('age' 99999"):
+        lb.scores(fit, mistyped)
+
+
 def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
     plan, rng = make_plan(make_design(L(), waves), integrated=True), np.random.default_rng(0)
     axis, bend, z, step = 0.3 * rng.standard_normal((4, len(plan.start)))

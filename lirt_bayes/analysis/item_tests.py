@@ -91,7 +91,7 @@ def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
     if design.can_integrate:
         found = maximise(make_plan(design, integrated=True), near=near)
         values = report(design, Density(found.plan).reported(found.x[None]))
-        note = " ".join(found.causes.texts)
+        note = " ".join(found.causes.texts or found.inexact)
         return Solution(design, values, found.plan.n_parameters, found, note)
     from lirt_bayes.inference.nuts import sample_design
 

@@ -11,6 +11,8 @@ from lirt_bayes.design.items import starts
 
 # Small enough for a family's rows to stay in the processor's cache.
 LARGEST_FAMILY = 128
+# Table points to a node with covariates: enough that interpolation errs less than quadrature.
+SUBDIVISIONS = 3
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,9 @@ def group_patterns(design: Design) -> Grouped:
         "family_start": np.append(eldest, len(person)),
         "family_depth": depth[person[eldest]],
         "family_population": means.population[person[eldest]],
+        "subdivisions": np.array(
+            [SUBDIVISIONS if len(means.basis) > means.stratum.max() + 1 else 1]
+        ),
     }
     cells = stratum[example], data.time[lead[example]], design.raters.condition[example]
     return Grouped(arrays, pattern, *cells)

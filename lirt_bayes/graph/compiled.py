@@ -180,13 +180,21 @@ def _compile(plan: Plan, key: str) -> Any:
 
         return jitted_function(plan, _output_names(plan))
 
-    scope = {"__name__": __name__, "np": np, "carray": numba.carray, "pointer": _pointer}
+    scope: dict[str, Any] = {
+        "__name__": __name__,
+        "np": np,
+        "carray": numba.carray,
+        "pointer": _pointer,
+    }
     scope |= {"put": _put, "transform": transform, "pull_back": pull_back, "status": _status}
     scope["density"] = _on_demand(graph)
     # Named by key, and filed under this module, so that numba caches each in a file of its own.
     exec(compile(_source(plan, f"density_{key}"), __file__, "exec"), scope)
+    written = scope[f"density_{key}"]
+    # numba looks up the source at this line, which must therefore start a real function.
+    written.__code__ = written.__code__.replace(co_firstlineno=_source.__code__.co_firstlineno)
     with until_compiled:
-        function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(scope[f"density_{key}"])
+        function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(written)
     KERNELS[plan.route].load()
     return function
 

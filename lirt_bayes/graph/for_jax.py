@@ -13,6 +13,7 @@ import numpy as np
 from jax.scipy.special import logsumexp
 from pytensor.link.jax.dispatch import jax_funcify
 
+from lirt_bayes.design.items import starts
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.model import jitted_function
 from lirt_bayes.graph.ops import Affine, LogDensity
@@ -97,28 +98,35 @@ def marginal(
     rho: Array,
     data: Patterns,
 ) -> Array:
-    grid, times = data.grid, len(rho) + 1
-    nodes = location[data.curve_cell, None] + scale[data.curve_cell, None] * grid
-    log_p = jax.nn.log_softmax(_logits(alpha, beta, data.first, data.curve_version[:, None], nodes))
-    curve = _owners(data.curve_answer)
-    by_answer = log_p[curve, :, np.arange(len(curve)) - data.curve_answer[curve]]
-    rows = _total(by_answer[data.row_answer], _owners(data.row_start), len(data.row_form))
-    shift = shift.reshape(-1, times)[data.family_population[_owners(data.family_start)]]
-    innovation = (shift[:, 1:] - rho * shift[:, :-1]) / (1 - rho**2)
-    tilt = jnp.hstack([shift[:, :1], innovation]) - jnp.pad(rho * innovation, ((0, 0), (0, 1)))
-    total, predicted = -0.5 * (shift * tilt).sum(1), jax.nn.softmax(-0.5 * grid**2)
-    for t, row in enumerate(data.pattern_row.reshape(-1, times).T):
-        log_likelihood = rows[row] + tilt[:, t, None] * grid
-        peak = jax.lax.stop_gradient(log_likelihood.max(1, keepdims=True))
-        joint_weight = predicted * jnp.exp(log_likelihood - peak)
-        norm = joint_weight.sum(1, keepdims=True)
+    grid, times, owner = data.grid, len(rho) + 1, _owners(data.curve_answer)
+
+    def by_answer(answer: np.ndarray, z: Array) -> Array:
+        curve = owner[answer]
+        cell, score = data.curve_cell[curve, None], answer - data.curve_answer[curve]
+        version, at = data.curve_version[curve, None], location[cell] + scale[cell] * z
+        log_p = jax.nn.log_softmax(_logits(alpha, beta, data.first, version, at))
+        return log_p[np.arange(len(answer)), :, score]
+
+    if data.subdivisions[0] == 1:
+        answers = by_answer(np.arange(len(owner)), grid)[data.row_answer]
+        rows = _total(answers, _owners(data.row_start), len(data.row_form))[data.pattern_row]
+    else:
+        # Every response is evaluated at its own person's shift, with no interpolation.
+        start = starts(np.diff(data.row_start)[data.pattern_row])
+        visit = _owners(start)
+        entry = np.arange(len(visit)) + (data.row_start[data.pattern_row] - start[:-1])[visit]
+        own = shift.reshape(-1, times)[data.family_population[_owners(data.family_start)]].ravel()
+        answers = by_answer(data.row_answer[entry], grid + own[visit, None])
+        rows = _total(answers, visit, len(data.pattern_row))
+    total, predicted = 0.0, jax.nn.softmax(-0.5 * grid**2)
+    for t in range(times):
+        peak = jax.lax.stop_gradient(rows[t::times].max(1, keepdims=True))
+        weight = predicted * jnp.exp(rows[t::times] - peak)
+        norm = weight.sum(1, keepdims=True)
         total += (peak + jnp.log(norm))[:, 0]
         if t < times - 1:
-            predicted = (
-                joint_weight
-                / norm
-                @ jax.nn.softmax(-0.5 * (grid - rho[t] * grid[:, None]) ** 2 / (1 - rho[t] ** 2))
-            )
+            onward = jax.nn.softmax(-0.5 * (grid - rho[t] * grid[:, None]) ** 2 / (1 - rho[t] ** 2))
+            predicted = weight / norm @ onward
     return data.pattern_count @ total
 
 

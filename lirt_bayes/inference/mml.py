@@ -42,6 +42,13 @@ class Maximum:
     grid_error: float
     causes: Causes
 
+    @property
+    def inexact(self) -> list[str]:
+        """A complaint about the grid, if there is one."""
+        if self.grid_error < 10 * TOLERANCE:
+            return []
+        return [f"The finest grid still errs by {self.grid_error:.2g}. Sample with NUTS."]
+
 
 def mml(spec: Spec, data: Responses, *, progress: bool = True) -> Fit:
     """Fit by marginal maximum likelihood. Priors play no part.
@@ -119,8 +126,8 @@ def _judge(found: Maximum, loosest: pd.DataFrame | None, shortfall: float) -> Ve
         )
     elif shortfall > TOLERANCE:
         problems.append("The search stopped short of the maximum. Simplify the model or use NUTS.")
-    elif not found.grid_error < 10 * TOLERANCE:
-        problems.append(f"The finest grid still errs by {found.grid_error:.2g}. Sample with NUTS.")
+    else:
+        problems = found.inexact
     evidence = (
         f"The log-likelihood is at its maximum, and its {found.grid.nodes}-point grid agrees with "
         f"finer and wider ones to {max(found.grid_error, 1e-4):.4f}."

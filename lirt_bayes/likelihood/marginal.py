@@ -10,21 +10,25 @@ which is concave, so only a window around its peak matters. A *pattern* is a per
 the last occasion attended. Patterns that differ only in that last row form a *family*, and share
 the work of the earlier occasions.
 
-Covariates move a person's mean by `shift` standard units. That multiplies the normal density by
-an exponential in z, so it only adds a *tilt* to each row's statistic.
+Covariates move a person's mean by `shift` standard units, so that person's rows are read at
+z + shift. A_form is then tabulated at `subdivisions` points to a node, and interpolated. Moving the
+normal density instead would be cheaper, but overflows as a correlation nears 1.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from lirt_bayes.likelihood.gpcm import dot, normalise, workspace
+from lirt_bayes.likelihood.between import BEFORE, TAPS, read, stencil
+from lirt_bayes.likelihood.gpcm import normalise, workspace
 from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, loop, routine, span
 
 # Grid sizes and windows are multiples of this, which fills vector registers.
 BLOCK = 4
 # Numbers that stay in the processor's cache; beyond that, computing a row again is as quick.
 _MEMO = 50_000
+# Tables end this many SDs beyond the grid. With a larger shift the likelihood is NaN.
+MOST_SHIFT = 40.0
 
 
 class Patterns(NamedTuple):
@@ -43,11 +47,16 @@ class Patterns(NamedTuple):
     family_start: Indices
     family_depth: Indices
     family_population: Indices
+    subdivisions: Indices
 
 
 class Tables(NamedTuple):
-    """What all patterns share. `forward` has a third index for the occasion that it leads to."""
+    """What all patterns share. `forward` has a third index for the occasion that it leads to.
 
+    `normaliser` is A_form at `points`, which without covariates are the grid.
+    """
+
+    points: np.ndarray
     constant: np.ndarray
     statistic: np.ndarray
     normaliser: np.ndarray
@@ -61,7 +70,8 @@ class Chain(NamedTuple):
     """One family's rows: first the earlier occasions, then each pattern's last.
 
     With a short questionnaire the same rows recur in many families. `memo` then keeps each row's
-    likelihood, followed by its window and peak.
+    likelihood, followed by its window and peak. `tap` and `weights` hold each occasion's stencil
+    for the first node.
     """
 
     row: np.ndarray
@@ -72,7 +82,9 @@ class Chain(NamedTuple):
     predicted: np.ndarray
     filtered: np.ndarray
     norm: np.ndarray
-    tilt: np.ndarray
+    statistic: np.ndarray
+    tap: np.ndarray
+    weights: np.ndarray
     memo: np.ndarray
 
 
@@ -81,12 +93,27 @@ def new_chain(data: Patterns, times: int) -> Chain:
     rows, nodes = times, len(data.grid)
     for family in range(len(data.family_start) - 1):
         rows = max(rows, times + int(data.family_start[family + 1] - data.family_start[family]))
-    index, value = np.zeros((3, rows), np.int64), np.zeros((3, rows))
+    index, value = np.zeros((4, rows), np.int64), np.zeros((3, rows))
+    recur = data.subdivisions[0] == 1 and len(data.row_form) * nodes < _MEMO
     return Chain(
         index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
         np.zeros((times, nodes)), np.zeros((times, nodes)), value[1], value[2],
-        np.zeros((len(data.row_form) * (len(data.row_form) * nodes < _MEMO), nodes + 3)),
+        index[3], np.zeros((times, 2, TAPS)), np.zeros((len(data.row_form) * recur, nodes + 3)),
     )  # fmt: skip
+
+
+@routine
+def _points(shift: np.ndarray, data: Patterns) -> np.ndarray:
+    grid, parts, farthest = data.grid, np.int64(data.subdivisions[0]), 0.0
+    for value in shift:
+        if farthest < abs(value) <= MOST_SHIFT:
+            farthest = abs(value)
+    step = (grid[1] - grid[0]) / parts
+    margin = int(farthest / step) + TAPS if parts > 1 else 0
+    points = np.zeros((len(grid) - 1) * parts + 1 + 2 * margin)
+    for j in range(len(points)):
+        points[j] = grid[0] + (j - margin) * step if parts > 1 else grid[j]
+    return points
 
 
 @routine
@@ -95,22 +122,24 @@ def tabulate(
     eta: np.ndarray,
     location: np.ndarray,
     scale: np.ndarray,
+    shift: np.ndarray,
     rho: np.ndarray,
     data: Patterns,
 ) -> Tables:
     grid, nodes, curves = data.grid, len(data.grid), len(data.curve_version)
     by_answer = np.zeros((2, np.int64(data.curve_answer[curves])))
-    by_curve, line, work = np.zeros((curves, nodes)), np.zeros((2, nodes)), workspace(len(eta))
+    points, work = _points(shift, data), workspace(len(eta))
+    by_curve, line = np.zeros((curves, len(points))), np.zeros((2, len(points)))
     for c in range(curves):
         v, cell = np.int64(data.curve_version[c]), data.curve_cell[c]
         own = eta[data.first[v] + v : data.first[v + 1] + v + 1]
         for k in range(len(own)):
             by_answer[0, data.curve_answer[c] + k] = alpha[v] * k * location[cell] + own[k]
             by_answer[1, data.curve_answer[c] + k] = alpha[v] * k * scale[cell]
-        for q in range(nodes):
-            line[0, q] = location[cell] + scale[cell] * grid[q]
+        for j in range(len(points)):
+            line[0, j] = location[cell] + scale[cell] * points[j]
         normalise(alpha[v], own, line[0], by_curve[c], line[1], own[:0], own[:0], work)
-    by_form = np.zeros((len(data.form_start) - 1, nodes))
+    by_form = np.zeros((len(data.form_start) - 1, len(points)))
     for form in range(len(by_form)):
         for entry in span(data.form_start[form], data.form_start[form + 1]):
             add_to(by_form[form], by_curve[data.form_curve[entry]])
@@ -125,7 +154,8 @@ def tabulate(
                 backward[t, j, i] = backward[t, y, x] = forward[t, x, y] = forward[t, i, j]
                 by_rho[t, x, y] = by_rho[t, i, j]
     _conditional(grid, 0.0, 0.0, line[0], line[1])
-    return Tables(by_answer[0], by_answer[1], by_form, forward, backward, by_rho, line[0])
+    prior = line[0, :nodes]
+    return Tables(points, by_answer[0], by_answer[1], by_form, forward, backward, by_rho, prior)
 
 
 @loop
@@ -176,18 +206,36 @@ def propagate(
 
 
 @inline
-def _height(pull: float, grid: np.ndarray, normaliser: np.ndarray, node: int) -> float:
-    q = np.uintp(node)
-    return (pull - 0.5 * grid[q]) * grid[q] - normaliser[q]
+def _window(
+    statistic: float, grid: np.ndarray, normaliser: np.ndarray, parts: int
+) -> tuple[int, int, int]:
+    """The first node where a row's own posterior matters, its peak, and the end."""
+
+    def height(node: int) -> float:
+        q = np.uintp(node)
+        return (statistic - 0.5 * grid[q]) * grid[q] - normaliser[q * np.uintp(parts)]
+
+    peak, size = 0, len(grid) - 1
+    while size > 1:
+        half = size // 2
+        peak, size = peak + half * (height(peak + half) > height(peak + half - 1)), size - half
+    floor = height(peak) - 0.5 * grid[0] ** 2
+    low = peak - peak % BLOCK
+    high = low + BLOCK
+    while low > 0 and height(low - 1) > floor:
+        low -= BLOCK
+    while high < len(grid) and height(high) > floor:
+        high += BLOCK
+    return low, peak, high
 
 
 @inline
 def _weigh_row(
-    slot: int, shift: float, tilt: float, tables: Tables, data: Patterns, chain: Chain
+    slot: int, t: int, shift: float, tables: Tables, data: Patterns, chain: Chain
 ) -> None:
-    """A row's likelihood relative to its peak, on the window where its own posterior matters."""
+    """A row's likelihood relative to its peak, on its window."""
     row, grid, nodes = chain.row[slot], data.grid, len(data.grid)
-    likelihood, shared = chain.likelihood[slot], len(chain.memo) > 0 and shift == tilt == 0
+    likelihood, shared = chain.likelihood[slot], len(chain.memo) > 0
     if shared and chain.memo[row, nodes + 1]:
         memo = chain.memo[row]
         low, high = int(memo[nodes]), int(memo[nodes + 1])
@@ -198,29 +246,22 @@ def _weigh_row(
     for entry in span(data.row_start[row], data.row_start[row + 1]):
         constant += tables.constant[data.row_answer[entry]]
         statistic += tables.statistic[data.row_answer[entry]]
-    normaliser, pull = tables.normaliser[data.row_form[row]], statistic + shift
-    peak, size = 0, nodes - 1
-    while size > 1:
-        half = size // 2
-        rising = _height(pull, grid, normaliser, peak + half) > _height(
-            pull, grid, normaliser, peak + half - 1
-        )
-        peak, size = peak + half * rising, size - half
-    floor = _height(pull, grid, normaliser, peak) - 0.5 * grid[0] ** 2
-    low = peak - peak % BLOCK
-    high = low + BLOCK
-    while low > 0 and _height(pull, grid, normaliser, low - 1) > floor:
-        low -= BLOCK
-    while high < nodes and _height(pull, grid, normaliser, high) > floor:
-        high += BLOCK
-    top = (statistic + tilt) * grid[peak] - normaliser[peak]
+    normaliser, parts = tables.normaliser[data.row_form[row]], np.int64(data.subdivisions[0])
+    nearby = normaliser[chain.tap[t] + BEFORE :] if parts > 1 else normaliser
+    low, peak, high = _window(statistic, grid, nearby, parts)
+    top = statistic * grid[peak] - nearby[peak * parts]
+    if parts > 1:
+        for node in range(low, high):
+            likelihood[node] = read(normaliser, chain.tap[t] + node * parts, chain.weights[t, 0])
+        normaliser = likelihood
     for q in span(low, high):
-        likelihood[q] = exp((statistic + tilt) * grid[q] - normaliser[q] - top)
-    chain.low[slot], chain.high[slot], chain.log_peak[slot] = low, high, constant + top
+        likelihood[q] = exp(statistic * grid[q] - normaliser[q] - top)
+    chain.low[slot], chain.high[slot], chain.statistic[slot] = low, high, statistic
+    chain.log_peak[slot] = constant + statistic * shift + top
     if shared:
         memo = chain.memo[row]
         _copy(likelihood, memo, low, high)
-        memo[nodes], memo[nodes + 1], memo[nodes + 2] = low, high, constant + top
+        memo[nodes], memo[nodes + 1], memo[nodes + 2] = low, high, chain.log_peak[slot]
 
 
 @inline
@@ -236,15 +277,18 @@ def run_forward(
     """Filter one family into `chain`. Returns the log-likelihood that its patterns share."""
     first, last = np.int64(data.family_start[family]), len(shift) - 1
     slots, shared = last + np.int64(data.family_start[family + 1]) - first, 0.0
-    chain.tilt[0] = shift[0]
-    for t in range(last):
-        chain.tilt[t + 1] = (shift[t + 1] - rho[t] * shift[t]) / max(1 - rho[t] ** 2, 1e-12)
-        chain.tilt[t] -= rho[t] * chain.tilt[t + 1]
+    for t in range(len(shift) if data.subdivisions[0] > 1 else 0):
+        place = (len(tables.points) - 1 - (len(data.grid) - 1) * data.subdivisions[0]) / 2
+        if abs(shift[t]) <= MOST_SHIFT:
+            place += shift[t] * data.subdivisions[0] / (data.grid[1] - data.grid[0])
+        else:
+            shared = np.nan
+        chain.tap[t] = stencil(place, chain.weights[t, 0], chain.weights[t, 1])
     start, stop = len(data.grid), 0
     for slot in range(slots):
         t = min(slot, last)
         chain.row[slot] = data.pattern_row[(first + slot - t) * (len(rho) + 1) + t]
-        _weigh_row(slot, shift[t], chain.tilt[t], tables, data, chain)
+        _weigh_row(slot, t, shift[t], tables, data, chain)
         if slot >= last:
             start, stop = min(start, chain.low[slot]), max(stop, chain.high[slot])
     chain.low[slots], chain.high[slots] = start, stop
@@ -266,4 +310,4 @@ def run_forward(
             shared += chain.log_peak[slot] + np.log(norm)
             for q in span(low, high):
                 chain.filtered[t, q] = predicted[q] * likelihood[q] / norm
-    return shared - 0.5 * dot(shift, chain.tilt)
+    return shared

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from lirt_bayes.likelihood.between import read, spread
 from lirt_bayes.likelihood.gpcm import dot, intercepts, normalise, pull_intercepts, workspace
-from lirt_bayes.likelihood.jit import inline, kernel, loop, routine, span
+from lirt_bayes.likelihood.jit import inline, kernel, routine, span
 from lirt_bayes.likelihood.marginal import (
     Chain,
     Patterns,
@@ -33,52 +34,41 @@ def marginal_log_likelihood(
     """
     times, nodes = len(rho) + 1, len(data.grid)
     eta = intercepts(alpha, beta, data.first)
-    tables = tabulate(alpha, eta, location, scale, rho, data)
+    tables = tabulate(alpha, eta, location, scale, shift, rho, data)
     chain = new_chain(data, times)
     d_alpha, d_eta, d_rho = np.zeros(len(alpha)), np.zeros(len(eta)), np.zeros(len(rho))
     d_location, d_scale = np.zeros(len(location)), np.zeros(len(scale))
     d_shift = np.zeros(len(shift))
-    occupancy = np.zeros((len(tables.normaliser), nodes))
+    occupancy = np.zeros(tables.normaliser.shape)
     moments = np.zeros((len(data.row_form), 2))
-    d_tilt, work = np.zeros(times), np.zeros((3, nodes))
+    work = np.zeros((4, nodes))
 
     total = 0.0
     for family in range(len(data.family_start) - 1):
         first, depth = np.int64(data.family_start[family]), np.int64(data.family_depth[family])
         at = data.family_population[family] * times
         counts = data.pattern_count[first : data.family_start[family + 1]]
-        shared = run_forward(family, shift[at : at + depth], rho, tables, data, chain)
+        own, d_own = shift[at : at + depth], d_shift[at : at + depth]
+        shared = run_forward(family, own, rho, tables, data, chain)
         for i in range(len(counts)):
             value = shared + chain.log_peak[depth - 1 + i] + np.log(chain.norm[depth - 1 + i])
             total += counts[i] * value
             if len(pointwise):
                 pointwise[first + i] = value
         if not len(pointwise):
-            _run_backward(
-                depth, counts, tables, data, chain, work, occupancy, moments, d_tilt, d_rho
-            )
-            _pull_tilt(shift[at : at + depth], rho, counts, d_tilt, d_shift[at : at + depth], d_rho)
+            _run_backward(own, counts, tables, data, chain, work, occupancy, moments, d_own, d_rho)
     if not len(pointwise):
         _pull_tables(
-            alpha,
-            eta,
-            location,
-            scale,
-            data,
-            occupancy,
-            moments,
-            d_alpha,
-            d_eta,
-            d_location,
-            d_scale,
-        )
+            alpha, eta, location, scale, tables.points, data, occupancy, moments,
+            d_alpha, d_eta, d_location, d_scale,
+        )  # fmt: skip
     d_beta = pull_intercepts(alpha, beta, data.first, d_eta, d_alpha)
     return total, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
 
 
 @inline
 def _run_backward(
-    depth: int,
+    shift: np.ndarray,
     counts: np.ndarray,
     tables: Tables,
     data: Patterns,
@@ -86,15 +76,13 @@ def _run_backward(
     work: np.ndarray,
     occupancy: np.ndarray,
     moments: np.ndarray,
-    d_tilt: np.ndarray,
+    d_shift: np.ndarray,
     d_rho: np.ndarray,
 ) -> None:
     """Add a family's posterior to each form's `occupancy` and each row's mass and mean z."""
-    last, slots = depth - 1, depth - 1 + len(counts)
-    evidence, future, change = work[0], work[1], work[2]
+    last, slots = len(shift) - 1, len(shift) - 1 + len(counts)
+    evidence, future, change, posterior = work[0], work[1], work[2], work[3]
     start, stop = chain.low[slots], chain.high[slots]
-    for t in range(depth):
-        d_tilt[t] = 0.0
     for q in span(start, stop):
         evidence[q] = 0.0
     for slot in range(slots - 1, -1, -1):
@@ -113,39 +101,22 @@ def _run_backward(
             for q in span(low, high):
                 likelihood[q] *= future[q] * weight
                 evidence[q] = likelihood[q]
-        held, mass, moment = occupancy[data.row_form[row]], 0.0, 0.0
+        form, mass, moment = data.row_form[row], 0.0, 0.0
         for q in span(low, high):
-            posterior = predicted[q] * likelihood[q]
-            held[q] += posterior
-            mass += posterior
-            moment += posterior * data.grid[q]
+            posterior[q] = predicted[q] * likelihood[q]
+            mass += posterior[q]
+            moment += posterior[q] * data.grid[q]
         moments[row, 0] += mass
-        moments[row, 1] += moment
-        d_tilt[t] += moment
-
-
-@loop
-def _pull_tilt(
-    shift: np.ndarray,
-    rho: np.ndarray,
-    counts: np.ndarray,
-    d_tilt: np.ndarray,
-    d_shift: np.ndarray,
-    d_rho: np.ndarray,
-) -> None:
-    """Differentiate (d_tilt - persons * shift / 2) @ inverse(R) @ shift, step by step."""
-    persons = 0.0
-    for count in counts:
-        persons += count
-    d_shift[0] += d_tilt[0] - persons * shift[0]
-    for t in range(len(shift) - 1):
-        precision = 1 / max(1 - rho[t] ** 2, 1e-12)
-        step, moved = shift[t + 1] - rho[t] * shift[t], d_tilt[t + 1] - rho[t] * d_tilt[t]
-        d_step = precision * (moved - persons * step)
-        d_shift[t + 1] += d_step
-        d_shift[t] -= rho[t] * d_step
-        d_rho[t] += rho[t] * precision**2 * step * (2 * moved - persons * step)
-        d_rho[t] -= shift[t] * d_step + precision * step * d_tilt[t]
+        moments[row, 1] += moment + mass * shift[t]
+        if data.subdivisions[0] == 1:
+            add_to(occupancy[form, low:high], posterior[low:high])
+            continue
+        parts, rise = np.int64(data.subdivisions[0]), 0.0
+        for node in range(low, high):
+            tap = chain.tap[t] + node * parts
+            spread(occupancy[form], tap, chain.weights[t, 0], posterior[node])
+            rise += posterior[node] * read(tables.normaliser[form], tap, chain.weights[t, 1])
+        d_shift[t] += mass * chain.statistic[slot] - rise * parts / (data.grid[1] - data.grid[0])
 
 
 @routine
@@ -154,6 +125,7 @@ def _pull_tables(
     eta: np.ndarray,
     location: np.ndarray,
     scale: np.ndarray,
+    points: np.ndarray,
     data: Patterns,
     occupancy: np.ndarray,
     moments: np.ndarray,
@@ -163,7 +135,7 @@ def _pull_tables(
     d_scale: np.ndarray,
 ) -> None:
     """The gradient: for every curve, its observed answers less those its posterior expects."""
-    grid, nodes, curves = data.grid, len(data.grid), len(data.curve_version)
+    nodes, curves = len(points), len(data.curve_version)
     observed = np.zeros((np.int64(data.curve_answer[curves]), 2))
     for row in range(len(moments)):
         mass, moment = moments[row, 0], moments[row, 1]
@@ -179,14 +151,14 @@ def _pull_tables(
         v, cell, weight = np.int64(data.curve_version[c]), data.curve_cell[c], by_curve[c]
         start, stop = data.first[v] + v, data.first[v + 1] + v + 1
         for q in range(nodes):
-            line[0, q], weight[q] = location[cell] + scale[cell] * grid[q], -weight[q]
+            line[0, q], weight[q] = location[cell] + scale[cell] * points[q], -weight[q]
         normalise(
             alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work
         )
         surplus, moment = 0.0, 0.0
         for q in range(nodes):
             surplus += weight[q] * line[2, q]
-            moment += weight[q] * line[2, q] * grid[q]
+            moment += weight[q] * line[2, q] * points[q]
         for k in range(stop - start):
             d_eta[start + k] += observed[data.curve_answer[c] + k, 0]
             surplus += k * observed[data.curve_answer[c] + k, 0]

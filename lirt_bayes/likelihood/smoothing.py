@@ -27,7 +27,8 @@ def draw_on_grid(
     NaN.
     """
     count, times = uniform.shape
-    tables = tabulate(alpha, intercepts(alpha, beta, data.first), location, scale, rho, data)
+    eta = intercepts(alpha, beta, data.first)
+    tables = tabulate(alpha, eta, location, scale, shift, rho, data)
     chain, origin = new_chain(data, times), np.int64(data.family_start[0])
     draws = np.full((np.int64(data.family_start[-1]) - origin, count, times), np.nan)
     final, earlier = np.zeros(len(data.grid) + 1), np.zeros(len(data.grid) + 1)
@@ -35,7 +36,8 @@ def draw_on_grid(
     for family in range(len(data.family_start) - 1):
         first, last = np.int64(data.family_start[family]), np.int64(data.family_depth[family]) - 1
         at = data.family_population[family] * times
-        run_forward(family, shift[at : at + last + 1], rho, tables, data, chain)
+        if np.isnan(run_forward(family, shift[at : at + last + 1], rho, tables, data, chain)):
+            continue
         for slot in range(last, last + np.int64(data.family_start[family + 1]) - first):
             predicted = chain.predicted[last] if last else tables.prior
             _accumulate(predicted, chain.likelihood[slot], chain.low[slot], chain.high[slot], final)

@@ -9,6 +9,7 @@ from lirt_bayes.analysis.integrals.base import BLOCK, Blocks, Integral
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.patterns import group_patterns, some_families
 from lirt_bayes.design.plan import flat
+from lirt_bayes.errors import InputError, listing
 from lirt_bayes.inference.grid import (
     Grid,
     kernel_arguments,
@@ -17,7 +18,7 @@ from lirt_bayes.inference.grid import (
     refine_at,
 )
 from lirt_bayes.inference.machine import Advance, in_threads
-from lirt_bayes.likelihood.marginal import Patterns
+from lirt_bayes.likelihood.marginal import MOST_SHIFT, Patterns
 from lirt_bayes.likelihood.smoothing import draw_on_grid
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
@@ -31,7 +32,9 @@ class OnGrid(Integral):
         self.grid = grid or Grid(reach=6.0)
         tolerance = 1e-3 * design.data.n_persons if grid else 0.005
         for values in self.spread_out(12):
-            self.grid, error = refine_at(self.arrays, self.grid, self.arguments(values), tolerance)
+            given = self.arguments(values)
+            _require_within_reach(design, given["shift"])
+            self.grid, error = refine_at(self.arrays, self.grid, given, tolerance)
             self.error = max(self.error, error)
 
     def arguments(self, values: Values) -> Values:
@@ -80,12 +83,22 @@ class OnGrid(Integral):
             yield persons, pattern[persons] - first, np.hstack(draws)
 
 
+def _require_within_reach(design: Design, shift: np.ndarray) -> None:
+    distance = np.abs(shift).max(1)
+    if distance.max() > MOST_SHIFT:
+        data, person = design.data, design.means.member[distance.argmax()]
+        own = (f"'{name}' {data.covariate(name).iloc[person]}" for name in design.spec.columns())
+        raise InputError(
+            f"The covariates of person {data.person_name(person)} ({listing(own)}) predict a trait "
+            f"over {MOST_SHIFT:.0f} SDs from the others'. Correct them, or leave that person out."
+        )
+
+
 def _draw(patterns: Patterns, turn: np.ndarray, task: tuple[Values, np.ndarray]) -> np.ndarray:
     """Traits by pattern. After a person's last occasion they follow the Markov chain alone."""
     given, uniform = task
     population = np.repeat(patterns.family_population, np.diff(patterns.family_start))
     z = draw_on_grid(*kernel_arguments(given), patterns, uniform, turn)
-    z -= given["shift"][population, None]
     for t, rho in enumerate(given["correlation"], 1):
         onward = rho * z[..., t - 1] + np.sqrt(1 - rho**2) * ndtri(uniform[:, t])
         z[..., t] = np.where(np.isnan(z[..., t]), onward, z[..., t])
