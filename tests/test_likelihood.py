@@ -120,6 +120,18 @@ def test_covariates_with_a_correlation_near_one():
         assert coarse(x)[0] == pytest.approx(expected, abs=0.01)
 
 
+def test_covariates_that_explain_nearly_everything():
+    plan = make_plan(make_design(L(regression="x"), small(persons=3)), integrated=True)
+    rng, density = (
+        np.random.default_rng(0),
+        Density(plan.updated(grid=np.linspace(-9, 9, 96)), False),
+    )
+    x = 0.5 * rng.standard_normal(density.size)
+    x[plan.slices["sd"]], x[plan.slices["coefficient"]] = np.log(0.01), 1
+    assert np.abs(density.outputs(x)["shift"]).max() > 200
+    assert_gradient(density, lambda x: reference_at(density, x)[0].marginal(81).sum(), x, rng)
+
+
 PANEL = small(4, 5, raters=3, raters_per_person=2, persons=4, missing=0.08)
 SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
     "splits and facets": (

@@ -140,9 +140,10 @@ def test_a_stable_trait_with_a_covariate():
     assert -len(data) * np.log(3) < maximum.log_likelihood < -len(data) / 2
     fit = lb.sample(spec, data, seed=1)
     assert fit.converged and estimate(fit.parameters(), "correlation") > 0.9
-    mistyped = replace(data, covariates=data.covariates.replace(age["age"][4], 99999.0))
-    with pytest.raises(lb.InputError, match=r"person 5 \('age' 99999"):
-        lb.scores(fit, mistyped)
+    for code in (1999, 9_999_999):
+        mistyped = replace(data, covariates=data.covariates.replace(age["age"][4], float(code)))
+        with pytest.raises(lb.InputError, match=rf"person 5 \('age' {code}"):
+            lb.scores(fit, mistyped)
 
 
 def test_bent_coordinates_keep_the_density_and_its_gradient(waves):

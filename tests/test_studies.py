@@ -7,7 +7,7 @@ import pytest
 from cases import estimate, item_values
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import recover
+from lirt_bayes.analysis import replication
 
 L = lb.LongitudinalGPCM
 SPEC, DESIGN = L(group="group", drift=["item1"]), lb.new_design({"A": 150, "B": 150}, 4, 3, times=2)
@@ -45,7 +45,7 @@ def test_a_study_tabulates_recovery_power_and_choices(serial):
 
 
 def test_a_study_resumes_and_shows_its_failures(serial, tmp_path, monkeypatch):
-    fit, calls = recover._fit, []
+    fit, calls = replication._fit, []
 
     def flaky(task, *arguments):
         calls.append(task.seed[1])
@@ -53,7 +53,7 @@ def test_a_study_resumes_and_shows_its_failures(serial, tmp_path, monkeypatch):
             raise MemoryError("too large")
         return fit(task, *arguments)
 
-    monkeypatch.setattr(recover, "_fit", flaky)
+    monkeypatch.setattr(replication, "_fit", flaky)
     first = study(3, out=tmp_path, executor=serial)
     assert (
         first.fits.status == "failed"

@@ -27,8 +27,9 @@ from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, loop, routin
 BLOCK = 4
 # Numbers that stay in the processor's cache; beyond that, computing a row again is as quick.
 _MEMO = 50_000
-# Tables end this many SDs beyond the grid. With a larger shift the likelihood is NaN.
-MOST_SHIFT = 40.0
+# Tables reach as far beyond the grid as shifts need: always to _NEAR SDs, and on to _FAR while they
+# hold fewer than _ROOM numbers. With a shift that they do not reach, the likelihood is NaN.
+_NEAR, _FAR, _ROOM = 40.0, 3000.0, 2e7
 
 
 class Patterns(NamedTuple):
@@ -105,10 +106,11 @@ def new_chain(data: Patterns, times: int) -> Chain:
 @routine
 def _points(shift: np.ndarray, data: Patterns) -> np.ndarray:
     grid, parts, farthest = data.grid, np.int64(data.subdivisions[0]), 0.0
+    step, tables = (grid[1] - grid[0]) / parts, len(data.curve_version) + len(data.form_start)
+    reach = min(max(_ROOM / tables * step / 2, _NEAR), _FAR)
     for value in shift:
-        if farthest < abs(value) <= MOST_SHIFT:
+        if farthest < abs(value) <= reach:
             farthest = abs(value)
-    step = (grid[1] - grid[0]) / parts
     margin = int(farthest / step) + TAPS if parts > 1 else 0
     points = np.zeros((len(grid) - 1) * parts + 1 + 2 * margin)
     for j in range(len(points)):
@@ -278,12 +280,11 @@ def run_forward(
     first, last = np.int64(data.family_start[family]), len(shift) - 1
     slots, shared = last + np.int64(data.family_start[family + 1]) - first, 0.0
     for t in range(len(shift) if data.subdivisions[0] > 1 else 0):
-        place = (len(tables.points) - 1 - (len(data.grid) - 1) * data.subdivisions[0]) / 2
-        if abs(shift[t]) <= MOST_SHIFT:
-            place += shift[t] * data.subdivisions[0] / (data.grid[1] - data.grid[0])
-        else:
-            shared = np.nan
-        chain.tap[t] = stencil(place, chain.weights[t, 0], chain.weights[t, 1])
+        margin = (len(tables.points) - 1 - (len(data.grid) - 1) * data.subdivisions[0]) / 2
+        moved = shift[t] * data.subdivisions[0] / (data.grid[1] - data.grid[0])
+        if not abs(moved) <= margin - TAPS / 2 - 1:
+            moved, shared = 0.0, np.nan
+        chain.tap[t] = stencil(margin + moved, chain.weights[t, 0], chain.weights[t, 1])
     start, stop = len(data.grid), 0
     for slot in range(slots):
         t = min(slot, last)

@@ -11,6 +11,7 @@ from lirt_bayes.design.patterns import group_patterns, some_families
 from lirt_bayes.design.plan import flat
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.inference.grid import (
+    WIDEST,
     Grid,
     kernel_arguments,
     pattern_log_likelihood,
@@ -18,7 +19,7 @@ from lirt_bayes.inference.grid import (
     refine_at,
 )
 from lirt_bayes.inference.machine import Advance, in_threads
-from lirt_bayes.likelihood.marginal import MOST_SHIFT, Patterns
+from lirt_bayes.likelihood.marginal import Patterns
 from lirt_bayes.likelihood.smoothing import draw_on_grid
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
@@ -33,9 +34,24 @@ class OnGrid(Integral):
         tolerance = 1e-3 * design.data.n_persons if grid else 0.005
         for values in self.spread_out(12):
             given = self.arguments(values)
-            _require_within_reach(design, given["shift"])
+            if design.spec.regression:
+                self._reach_everyone(given)
             self.grid, error = refine_at(self.arrays, self.grid, given, tolerance)
             self.error = max(self.error, error)
+
+    def _reach_everyone(self, given: Values) -> None:
+        """Widen the grid for any one person whose covariates contradict the responses."""
+        while True:
+            grids = self.grid, self.grid.wider(1.5)
+            here, wider = (
+                pattern_log_likelihood(patterns_on(self.arrays, g), given) for g in grids
+            )
+            gap = np.abs(wider - here)[self.cells.of_person]
+            if gap.max() < 0.005:
+                return
+            if self.grid.reach > WIDEST:
+                raise InputError(_contradiction(self.design, int(gap.argmax())))
+            self.grid = grids[1]
 
     def arguments(self, values: Values) -> Values:
         means, cells = self.design.means, self.cells
@@ -83,15 +99,13 @@ class OnGrid(Integral):
             yield persons, pattern[persons] - first, np.hstack(draws)
 
 
-def _require_within_reach(design: Design, shift: np.ndarray) -> None:
-    distance = np.abs(shift).max(1)
-    if distance.max() > MOST_SHIFT:
-        data, person = design.data, design.means.member[distance.argmax()]
-        own = (f"'{name}' {data.covariate(name).iloc[person]}" for name in design.spec.columns())
-        raise InputError(
-            f"The covariates of person {data.person_name(person)} ({listing(own)}) predict a trait "
-            f"over {MOST_SHIFT:.0f} SDs from the others'. Correct them, or leave that person out."
-        )
+def _contradiction(design: Design, person: int) -> str:
+    data = design.data
+    own = (f"'{name}' {data.covariate(name).iloc[person]}" for name in design.spec.columns())
+    return (
+        f"The covariates of person {data.person_name(person)} ({listing(own)}) predict a trait too "
+        "far from what the responses show. Correct them, or leave that person out."
+    )
 
 
 def _draw(patterns: Patterns, turn: np.ndarray, task: tuple[Values, np.ndarray]) -> np.ndarray:
