@@ -102,20 +102,23 @@ def _run_backward(
                 likelihood[q] *= future[q] * weight
                 evidence[q] = likelihood[q]
         form, mass, moment = data.row_form[row], 0.0, 0.0
+        # With covariates the posterior waits in a spare row, to be spread between the points.
+        held = occupancy[form] if data.subdivisions[0] == 1 else posterior
         for q in span(low, high):
-            posterior[q] = predicted[q] * likelihood[q]
-            mass += posterior[q]
-            moment += posterior[q] * data.grid[q]
+            share = predicted[q] * likelihood[q]
+            held[q] += share
+            mass += share
+            moment += share * data.grid[q]
         moments[row, 0] += mass
         moments[row, 1] += moment + mass * shift[t]
         if data.subdivisions[0] == 1:
-            add_to(occupancy[form, low:high], posterior[low:high])
             continue
         parts, rise = np.int64(data.subdivisions[0]), 0.0
         for node in range(low, high):
             tap = chain.tap[t] + node * parts
             spread(occupancy[form], tap, chain.weights[t, 0], posterior[node])
             rise += posterior[node] * read(tables.normaliser[form], tap, chain.weights[t, 1])
+            posterior[node] = 0.0
         d_shift[t] += mass * chain.statistic[slot] - rise * parts / (data.grid[1] - data.grid[0])
 
 
