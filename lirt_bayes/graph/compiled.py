@@ -165,7 +165,7 @@ def _compile(plan: Plan, key: str) -> Any:
     def graph() -> Any:
         from pytensor.compile.compilelock import lock_ctx
 
-        _log.info("Compiling. This happens once, and takes about half a minute.")
+        _log.info("Compiling. This happens once, and takes up to half a minute.")
         # Compiling makes millions of objects, and collecting among them only adds seconds.
         gc.disable()
         until_compiled.callback(gc.enable)

@@ -6,6 +6,7 @@ import numpy as np
 import pymc as pm
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile.maker import FunctionMaker
 from pytensor.graph import graph_replace
 from pytensor.link.numba.dispatch import numba_funcify
 
@@ -68,13 +69,15 @@ def jitted_function(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") -> 
     rewrites = ["canonicalize", "stabilize", "local_remove_check_parameter"]
     density, *reported = pytensor.graph.rewrite_graph([density, *reported], include=rewrites)
 
-    inputs, results = [*values, *arrays.values(), weight], [density, *pt.grad(density, values)]
-    function = pytensor.function(inputs, results + reported, mode=mode, on_unused_input="ignore")
+    inputs = [pytensor.In(variable) for variable in (*values, *arrays.values(), weight)]
+    results = [density, *pt.grad(density, values), *reported]
+    # Only the rewritten graph is wanted: a whole PyTensor function would wait for the kernel.
+    graph = FunctionMaker(inputs, results, mode=mode, on_unused_input="ignore").fgraph
     if mode == "JAX":
         from pytensor.link.jax.dispatch import jax_funcify
 
-        return jax_funcify(function.maker.fgraph)
-    return numba_funcify(function.maker.fgraph, load=False).py_func
+        return jax_funcify(graph)
+    return numba_funcify(graph, load=False).py_func
 
 
 def _assemble(plan: Plan, generic: bool) -> tuple[pm.Model, Parts, dict[str, Tensor]]:
