@@ -33,12 +33,7 @@ def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
     within = logsumexp(lb.log_likelihood(fit), (0, 1)) - np.log(len(fit.matrix))
     for person in np.argsort(within - found.pointwise)[[0, -8, -3]]:
         others = np.arange(fit.data.n_persons) != person
-        refit = lb.sample(
-            fit.spec,
-            fit.data.select_persons(others),
-            seed=2,
-            draws=1500 if family == "raters" else None,
-        )
+        refit = lb.sample(fit.spec, fit.data.select_persons(others), seed=2)
         held_out = integral(fit.design, refit.draws(400)).log_likelihood()[:, person]
         assert found.pointwise[person] == pytest.approx(logsumexp(held_out) - np.log(400), abs=0.12)
 

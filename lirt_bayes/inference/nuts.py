@@ -134,8 +134,8 @@ def _defaults(plan: Plan, draws: int) -> Settings:
     if plan.integrated:
         return Settings(0.85, draws=1000) if len(plan.design.data) > _COSTLY else Settings(0.85)
     # With thousands of latent variables, longer steps gain more than their rejections lose.
-    # A short run needs more out of each draw, though.
-    return Settings(0.7 if draws >= Settings.draws else 0.85)
+    # A short run can afford fewer rejections, though.
+    return Settings(0.7 if draws >= Settings.draws else 0.75)
 
 
 def _complaint(run: Run) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.optimize import Bounds, minimize
 
 from lirt_bayes.inference.machine import in_threads
@@ -61,8 +62,14 @@ def whitening(precision: np.ndarray, least: float) -> np.ndarray:
     Being symmetric in standardised units, it keeps each coordinate close to its own parameter,
     so the sampler's own diagonal adaptation can still correct them one by one.
     """
-    values, vectors = np.linalg.eigh(precision)
-    covariance = (vectors / np.maximum(np.abs(values), least)) @ vectors.T
+    covariance = _of_eigenvalues(precision.copy(), lambda x: 1 / np.maximum(np.abs(x), least))
     sd = np.sqrt(np.diag(covariance))
-    values, vectors = np.linalg.eigh(covariance / np.outer(sd, sd))
-    return sd[:, None] * (vectors * np.sqrt(np.maximum(values, 1e-12))) @ vectors.T
+    covariance /= np.outer(sd, sd)
+    return sd[:, None] * _of_eigenvalues(covariance, lambda x: np.sqrt(np.maximum(x, 1e-12)))
+
+
+def _of_eigenvalues(matrix: np.ndarray, function: Callable[..., np.ndarray]) -> np.ndarray:
+    """A positive function of a symmetric matrix, which is overwritten to save memory."""
+    values, vectors = eigh(matrix.T, overwrite_a=True)
+    vectors *= np.sqrt(function(values))
+    return vectors @ vectors.T

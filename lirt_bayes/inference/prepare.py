@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.patterns import guide_arrays
@@ -79,7 +80,8 @@ def _along_the_ridge(density: Density, mode: np.ndarray, basis: np.ndarray) -> C
     occasions it is far less certain than they are, and the posterior is a thin, curved ridge.
     """
     dense = len(basis)
-    along = np.linalg.svd(basis / np.linalg.norm(basis, axis=1)[:, None])[2][0]
+    scaled = basis / np.linalg.norm(basis, axis=1)[:, None]
+    along = eigh(scaled.T @ scaled, subset_by_index=[dense - 1] * 2)[1][:, 0]
     step = np.pad(basis @ along, (0, len(mode) - dense))
     # The gradient that both sides share points to the ridge, one Newton step away.
     shared = (density(mode + step)[1] + density(mode - step)[1]) / 2 - density(mode)[1]
