@@ -99,6 +99,8 @@ def reading():
         "long": (long, {"time": "time", "item": "item", "score": "score"}),
         "wide": (wide, {"columns": "{item}_{time}", "items": long["item"].unique()}),
     }
+    for name, (table, layout) in list(layouts.items()):
+        layouts[f"{name}, rows in random order"] = table.sample(frac=1, random_state=1), layout
     with tempfile.TemporaryDirectory() as folder:
         for name, (table, layout) in layouts.items():
             table.to_csv(path := f"{folder}/{name}.csv", index=False)

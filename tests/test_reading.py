@@ -2,6 +2,7 @@
 
 import datetime
 import io
+import re
 import shutil
 import zipfile
 
@@ -334,3 +335,38 @@ def test_order_layout_and_names_do_not_change_the_likelihood(seed, waves):
         assert lb.mml(
             lb.LongitudinalGPCM(drift=[names["awake"]]), data
         ).log_likelihood == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("across", [[], ["item"], ["item", "time"]])
+@pytest.mark.parametrize("seed", range(8))
+def test_any_table_is_read_as_its_sorted_cells(seed, across):
+    rng = np.random.default_rng(seed)
+    levels = {"id": range(6), "time": [1, 2], "rater": range(1 + seed % 2), "item": ["a", "b"]}
+    cells = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+    cells["score"] = np.where(rng.random(len(cells)) < 0.2, np.nan, rng.integers(0, 3, len(cells)))
+    table, layout = cells, {"time": "time", "item": "item", "score": "score"}
+    if across:
+        down = [key for key in levels if key not in across]
+        table = cells.pivot(index=down, columns=across, values="score")
+        table.columns = [name if across == ["item"] else "{}_{}".format(*name) for name in table]
+        table = table.reset_index()
+        layout = {"columns": "{item}_{time}"} if "time" in across else {"time": "time"}
+    table = table.sample(frac=1, random_state=seed) if seed & 2 else table
+    if seed & 4:
+        again = table.head(3)
+        table = pd.concat([table, again.mask(again.isin([2]) & ~again.columns.isin(levels), 0)])
+    layout |= {"items": ["a", "b"], "categories": [0, 1, 2], "duplicates": "first"}
+    data = lb.read_responses(table, person="id", rater="rater", **layout)
+    assert data.to_frame().to_numpy().tolist() == cells.dropna().to_numpy().tolist()
+
+
+def test_a_large_table_is_checked_at_every_occasion():
+    rng = np.random.default_rng(0)
+    trait = rng.normal(size=(27_500, 1))
+    names = [f"q{i}_{time}" for time in (1, 2) for i in range(10)]
+    table = pd.DataFrame((trait + rng.normal(size=(len(trait), 20)) > 0) * 1, columns=names)
+    table["q3_2"] = 1 - table["q3_2"]
+    data = lb.read_responses(table, columns="{item}_{time}", items=[f"q{i}" for i in range(10)])
+    found = lb.check_data(data)
+    assert found.counts.item_rest.notna().all()
+    assert re.search(r"rest: q3 \(-0\.\d+ at time 2\)\.", " ".join(found.warnings))

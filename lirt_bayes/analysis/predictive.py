@@ -11,9 +11,10 @@ from lirt_bayes.analysis.residuals import FALSE_ALARMS, critical_z
 from lirt_bayes.analysis.simulate import draw_responses
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.labels import position
-from lirt_bayes.inference.machine import in_threads, single_blas_thread
+from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import one_draw
+from lirt_bayes.threads import in_threads
 
 _LEAST_IN_CLASS, _MOST_CLASSES = 20, 25
 _BANDS = {"lower_99": 0.005, "lower": 0.025, "upper": 0.975, "upper_99": 0.995}

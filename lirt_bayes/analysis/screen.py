@@ -18,9 +18,10 @@ from lirt_bayes.design.means import grouping_columns
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.machine import cores, single_blas_thread
+from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.inference.mml import maximise
 from lirt_bayes.spec.models import Spec
+from lirt_bayes.threads import cores
 
 TESTS = ("drift", "dependence", "dif")
 _NUMBERS = [

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, as_completed
 from contextlib import nullcontext
 
-from lirt_bayes.inference.machine import cores, progress_bar
+from lirt_bayes.inference.machine import progress_bar
+from lirt_bayes.threads import cores
 
 
 def completed[T, R](

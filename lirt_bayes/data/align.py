@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from lirt_bayes.data.cells import meaning, squeeze
-from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.responses import Responses, sort_order
 from lirt_bayes.errors import InputError, listing
 
 _LABELS = ("items", "categories", "times", "time_values", "raters", "facets")
@@ -39,7 +39,7 @@ def aligned(new: Responses, fitted: Responses) -> Responses:
         ages[new.person, time] = new.ages[new.person, new.time]
     moved = replace(new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages)
     moved = replace(moved, **{key: getattr(fitted, key) for key in _LABELS})
-    return moved.select(np.argsort(moved.sort_key(), kind="stable"))
+    return moved.select(sort_order(*moved.keys)[0])
 
 
 def _positions(

@@ -146,13 +146,13 @@ def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Ind
         bare = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
         text = text if bare.str.fullmatch(r"-?\d+[.,]\d+").any() else bare
         whole = text.dropna().str.fullmatch(_PLAIN_INTEGER).all()
-    text = text.astype("int64[pyarrow]") if whole else _in_one_case(text, codes, column.name, notes)
-    if text.is_monotonic_increasing and text.is_unique:
-        labels = pd.Index(text)
+    if whole:
+        # Arrow parses fastest, and pandas sorts fastest.
+        text = text.astype("int64[pyarrow]").astype("Int64")
     else:
-        merged, labels = pd.factorize(text, sort=True)
-        codes = recode(codes, merged)
-    return np.asarray(codes, np.int32), labels.astype("int64") if whole else labels
+        text = _in_one_case(text, codes, column.name, notes)
+    merged, labels = pd.factorize(text, sort=True)
+    return recode(codes, merged), labels.astype("int64") if whole else labels
 
 
 def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[str]) -> pd.Series:

@@ -1,6 +1,6 @@
 """Wide, long and in-between tables to `Responses`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,18 +10,32 @@ import pandas as pd
 from lirt_bayes.data import cells, scales
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import Vocabulary, column, score_columns
+from lirt_bayes.data.entries import each_once, sorted_rows, unfold
 from lirt_bayes.data.files import read_table
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.occasions import Occasions, read_occasions
-from lirt_bayes.data.responses import BLOCK, Responses
-from lirt_bayes.data.rows import read_rows, selected_rows
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.rows import Rows, read_ids, read_rows, selected_rows
 from lirt_bayes.errors import InputError, listing
+from lirt_bayes.threads import together
 
 # Each score column, after its item or its rows' items.
 type Columns = list[tuple[Any, pd.Series]]
 # The items, their columns, and any occasions that the columns' names give.
 type Found = tuple[list[str], Columns, Occasions | None]
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """`score` is table rows x score columns, with -1 for no answer. `item` broadcasts to it."""
+
+    score: np.ndarray
+    answered: np.ndarray
+    item: np.ndarray
+    items: list[str]
+    categories: list[tuple[Any, ...]]
+    occasions: Occasions | None
 
 
 def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Responses:
@@ -74,56 +88,78 @@ def read_layout(
 ) -> Responses:
     """`known` gives some items' categories, already reversed where they should be."""
     notes: list[str] = []
-    if isinstance(source, pd.DataFrame):
-        unlisted = [name for name in source.index.names if name and name not in source.columns]
-        table = source.reset_index(unlisted) if unlisted else source
-    else:
-        names = Vocabulary(layout, [*layout.scales(), *(known or {}).values()])
-        table = read_table(source, names, layout.sheet, names.as_typed)
-    table = selected_rows(table, layout, notes)
-
-    find_columns = _long_columns if layout.item else _wide_columns
-    items, columns, wide_times = find_columns(table, layout, notes)
-    found, categories = _answers_and_scales(items, columns, layout, known or {}, notes)
-
-    # Everything below is an array of table rows x score columns, or broadcasts to one.
-    score = np.array([scales.scores(part, categories, table.index) for part in found])
-    rows = read_rows(table, layout, score.max(0) >= 0, notes)
-    score, occasions = np.ascontiguousarray(score.T), wide_times or rows.occasions
-    time = occasions.codes[None] if wide_times else occasions.codes[:, None]
-    item = columns[0][0][:, None] if layout.item else np.array([[i for i, _ in columns]], np.int32)
-    filled = (score >= 0) & rows.usable[:, None]
-    complete = filled.all()
-
-    def entries(values: np.ndarray) -> np.ndarray:
-        if values.shape != filled.shape:
-            values = np.broadcast_to(values, filled.shape)
-        return np.ascontiguousarray(values if complete else values[filled], np.int32).ravel()
-
-    person = entries(rows.person[:, None])
-    facets = [entries(level[:, None]) for level in rows.facet.T]
+    # The table is not kept, so that its memory can serve the responses.
+    scored, rows = _interpret(_table(source, layout, known or {}), layout, known or {}, notes)
+    occasions = scored.occasions or rows.occasions
+    filled = (scored.score >= 0) & rows.usable[:, None]
+    keys = [
+        rows.person[:, None],
+        occasions.codes[None] if scored.occasions else occasions.codes[:, None],
+        *([rows.rater[:, None]] if rows.raters else []),
+        *rows.facet.T[:, :, None],
+        scored.item,
+    ]
+    order, settled = sorted_rows(keys, rows.usable)
+    score, person, time, *conditions, item = unfold([scored.score, *keys], filled, order)
+    rater = conditions.pop(0) if rows.raters else np.zeros(len(person), np.int32)
     data = Responses(
         person=person,
-        time=entries(time),
-        item=entries(item),
-        rater=entries(rows.rater[:, None]) if rows.raters else np.zeros(len(person), np.int32),
-        facet=np.array(facets, np.int32).reshape(len(facets), len(person)).T,
-        score=entries(score),
+        time=time,
+        item=item,
+        rater=rater,
+        facet=np.array(conditions, np.int32).reshape(len(conditions), len(person)).T,
+        score=score,
         persons=rows.persons,
         times=occasions.labels,
         time_values=occasions.times,
-        items=items,
-        categories=categories,
+        items=scored.items,
+        categories=scored.categories,
         raters=rows.raters,
         facets=rows.facets,
         covariates=rows.covariates,
         ages=rows.ages,
     )
-    if not _in_order(data):
-        data = data.select(_each_once(data, table.index[filled.nonzero()[0]], layout, notes))
+    if not settled:
+        row = rows.numbers[order][filled[order].nonzero()[0]]
+        data = data.select(each_once(data, row, layout, notes))
     if not len(data):
         raise InputError(f"No responses are left. {' '.join(notes)}")
     return replace(data, notes=tuple(notes))
+
+
+def _table(
+    source: str | Path | pd.DataFrame, layout: Layout, known: dict[str, tuple]
+) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        unlisted = [name for name in source.index.names if name and name not in source.columns]
+        return source.reset_index(unlisted) if unlisted else source
+    names = Vocabulary(layout, [*layout.scales(), *known.values()])
+    return read_table(source, names, layout.sheet, names.as_typed)
+
+
+def _interpret(
+    table: pd.DataFrame, layout: Layout, known: dict[str, tuple], notes: list[str]
+) -> tuple[_Scored, Rows]:
+    table = selected_rows(table, layout, notes)
+    id_notes: list[str] = []
+    scored, ids = together(
+        lambda: _scored(table, layout, known, notes), lambda: read_ids(table, layout, id_notes)
+    )
+    notes += id_notes
+    return scored, read_rows(table, layout, ids, scored.answered, notes)
+
+
+def _scored(
+    table: pd.DataFrame, layout: Layout, known: dict[str, tuple], notes: list[str]
+) -> _Scored:
+    find_columns = _long_columns if layout.item else _wide_columns
+    items, columns, occasions = find_columns(table, layout, notes)
+    found, categories = _answers_and_scales(items, columns, layout, known, notes)
+    score = np.array([scales.scores(part, categories, table.index) for part in found])
+    item = columns[0][0][:, None] if layout.item else np.array([[i for i, _ in columns]], np.int32)
+    return _Scored(
+        np.ascontiguousarray(score.T), score.max(0) >= 0, item, items, categories, occasions
+    )
 
 
 def _answers_and_scales(
@@ -189,32 +225,3 @@ def _each_named_once(items: list[str]) -> list[str]:
     if spelled.has_duplicates:
         raise InputError(f"Item '{items[spelled.duplicated().argmax()]}' is named twice. Drop one.")
     return items
-
-
-def _in_order(data: Responses) -> bool:
-    """Whether the responses are sorted and distinct, judged in blocks that stay in the cache."""
-    keys = (data.sort_key(slice(a, a + BLOCK + 1)) for a in range(0, len(data), BLOCK))
-    return all((key[1:] > key[:-1]).all() for key in keys)
-
-
-def _each_once(data: Responses, row: pd.Index, layout: Layout, notes: list[str]) -> np.ndarray:
-    """The positions of the responses to keep, in sorted order."""
-    key = data.sort_key()
-    position = np.argsort(key, kind="stable")
-    repeat = np.diff(key[position]) == 0
-    if not repeat.any():
-        return position
-    if layout.duplicates == "error":
-        first, second = position[repeat.argmax() :][:2]
-        by = f" from rater {data.raters[data.rater[first]]}" if data.raters else ""
-        raise InputError(
-            f"Person {data.person_name(data.person[first])} has two responses to "
-            f"'{data.items[data.item[first]]}' at time {data.times[data.time[first]]}{by} (rows "
-            f"{row[first]} and {row[second]}; {repeat.sum():,} repeats in all). "
-            "If a column tells them apart, add it to 'person', 'time', 'rater' or 'facets'. "
-            'Otherwise correct the rows, or set duplicates = "first", "last" or "drop".'
-        )
-    later, earlier = np.append(False, repeat), np.append(repeat, False)
-    dropped = {"first": later, "last": earlier, "drop": later | earlier}[layout.duplicates]
-    notes.append(f"{dropped.sum():,} doubled responses were left out.")
-    return position[~dropped]

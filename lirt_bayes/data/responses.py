@@ -156,9 +156,10 @@ class Responses:
             digest.update(key[self.by_item_name].astype(np.int64).tobytes())
         return digest.hexdigest()
 
-    def sort_key(self, part: slice = slice(None)) -> np.ndarray:
-        """A number for each of these responses, which rises in their proper order."""
-        return combine(*(key[part] for key in (*self._rating_keys, self.item)))
+    @property
+    def keys(self) -> list[np.ndarray]:
+        """What the responses are sorted by."""
+        return [*self._rating_keys, self.item]
 
     @property
     def _rating_keys(self) -> list[np.ndarray]:
@@ -236,6 +237,19 @@ def combine(*keys: np.ndarray) -> np.ndarray:
         combined += key
         span *= size
     return combined
+
+
+def sort_order(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order by these keys, and whether each entry in that order equals the next."""
+    count = len(keys[0])
+    # Sorting numbers that carry their positions is several times faster than `argsort`.
+    packed = combine(*keys, np.arange(count, dtype=np.int32))
+    packed.sort()
+    key = packed // max(count, 1)
+    repeat = key[1:] == key[:-1]
+    key *= count
+    packed -= key
+    return packed, repeat
 
 
 def distinct_rows(*keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

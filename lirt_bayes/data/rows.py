@@ -14,11 +14,15 @@ from lirt_bayes.data.occasions import NOT_USED, Occasions, read_occasions, visit
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError, listing, suggestion
 
+# The codes and labels of each id column.
+type Ids = dict[str, tuple[np.ndarray, pd.Index]]
+
 
 @dataclass(frozen=True)
 class Rows:
     """Codes for each row, which mean something where `usable`, and the labels they point to."""
 
+    numbers: pd.Index
     usable: np.ndarray
     person: np.ndarray
     occasions: Occasions
@@ -69,12 +73,16 @@ def _is_empty(values: pd.Series) -> np.ndarray:
     return np.append(pd.Series(spellings).astype(str).str.strip() == "", True).take(codes)
 
 
-def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: list[str]) -> Rows:
+def read_ids(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Ids:
+    if layout.person:
+        return {name: cells.identifiers(column(table, name), notes) for name in layout.person}
+    return {"person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))}
+
+
+def read_rows(
+    table: pd.DataFrame, layout: Layout, ids: Ids, answered: np.ndarray, notes: list[str]
+) -> Rows:
     nothing = np.zeros(len(table), np.int32)
-    ids = {name: cells.identifiers(column(table, name), notes) for name in layout.person}
-    ids = ids or {
-        "person": (np.arange(len(table), dtype=np.int32), pd.RangeIndex(1, len(table) + 1))
-    }
     person, persons = _persons(ids)
     keys = {name: codes for name, (codes, _) in ids.items()}
     occasions = Occasions(nothing, [1], np.zeros(1))
@@ -106,6 +114,7 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
         name: _covariate(column(table, name), person, persons) for name in layout.covariates
     }
     return Rows(
+        numbers=table.index,
         usable=usable,
         person=person,
         occasions=occasions,
@@ -119,7 +128,7 @@ def read_rows(table: pd.DataFrame, layout: Layout, answered: np.ndarray, notes: 
     )
 
 
-def _persons(ids: dict[str, tuple[np.ndarray, pd.Index]]) -> tuple[np.ndarray, pd.DataFrame]:
+def _persons(ids: Ids) -> tuple[np.ndarray, pd.DataFrame]:
     """Each row's person, or -1 if an id is missing, and the persons' ids."""
     (name, (person, labels)), *others = ids.items()
     if not others:

@@ -10,11 +10,14 @@ from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.raters import rater_subsets
 from lirt_bayes.errors import listing
 from lirt_bayes.spec.models import Spec
+from lirt_bayes.threads import together
 
 LOW_CORRELATION = 0.1
 UNUSED = "Nobody used the categories"
-# Correlations are read from at most this many table cells.
-_MOST_CELLS = 200_000
+# Beyond so many responses, correlations come from about so many for each item and occasion.
+_ALL_UP_TO, _SAMPLED = 500_000, 2_000
+# The most cells of the table from which the first component is found.
+_MOST_CELLS = 1_000_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,12 +47,12 @@ class Inspection:
 def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
     """Summarise the responses. With `spec`, also raise `InputError` unless they identify it."""
     design = None if spec is None else make_design(spec, data)
-    counts = _tally(data)
-    rest, opposed = _correlations(data)
-    ratings = np.bincount(data.time[data.rating_start], minlength=data.n_times)
+    counts, (ratings, *persons), (rest, opposed) = together(
+        lambda: _tally(data), lambda: _attendance(data), lambda: _correlations(data)
+    )
     return Inspection(
         data,
-        _occasions(data, counts, ratings),
+        _occasions(data, counts, ratings, *persons),
         _counts(data, counts, ratings, rest),
         _links(data, counts, design),
         _item_warnings(data, counts, rest, opposed) + _rater_warnings(data),
@@ -67,7 +70,8 @@ def _tally(data: Responses) -> np.ndarray:
     return counts.reshape(shape)
 
 
-def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.DataFrame:
+def _attendance(data: Responses) -> list[np.ndarray]:
+    """By occasion: the ratings, and the persons seen, at the floor and at the ceiling."""
     start = data.rating_start[data.first_ratings]
     total = np.add.reduceat(data.score, start, dtype=np.int32)
     if np.ptp(data.top):
@@ -75,10 +79,12 @@ def _occasions(data: Responses, counts: np.ndarray, ratings: np.ndarray) -> pd.D
     else:
         most = np.diff(start, append=len(data)) * data.top[0]
     time = data.time.take(start)
-    seen, floor, ceiling = (
-        np.bincount(at, minlength=data.n_times)
-        for at in (time, time[total == 0], time[total == most])
-    )
+    times = data.time.take(data.rating_start), time, time[total == 0], time[total == most]
+    return [np.bincount(at, minlength=data.n_times) for at in times]
+
+
+def _occasions(data: Responses, counts: np.ndarray, *attendance: np.ndarray) -> pd.DataFrame:
+    ratings, seen, floor, ceiling = attendance
     given = counts.sum(2)
     missing = 1 - given.sum(0) / np.maximum(ratings * (given > 0).sum(0), 1)
     return pd.DataFrame(
@@ -130,26 +136,34 @@ def _by_category(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.Data
 
 def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Item-rest correlations by occasion, and the items that oppose the first component."""
-    every = len(data.rating_start) * len(data.items) // _MOST_CELLS + 1
-    start = data.rating_start[::every]
-    size = np.diff(data.rating_start, append=len(data))[::every]
+    cells, ratings = len(data.items) * data.n_times, len(data.rating_start)
+    share = 1 if len(data) <= _ALL_UP_TO else min(_SAMPLED * cells / len(data), 1)
+    # At random, because every k-th rating could always fall on the same occasion.
+    chosen = np.random.default_rng(0).choice(ratings, int(share * ratings), replace=False)
+    start = data.rating_start[chosen]
+    size = np.append(data.rating_start, len(data))[chosen + 1] - start
     row = np.repeat(np.arange(len(start)), size)
     kept = np.arange(len(row)) + (start - np.cumsum(size) + size)[row]
     item, score = data.item[kept], data.score[kept] / data.top[data.item[kept]]
-    cell, cells = item * data.n_times + data.time[kept], len(data.items) * data.n_times
+    cell = item * data.n_times + data.time[kept]
     score = score - (np.bincount(cell, score) / np.maximum(np.bincount(cell), 1))[cell]
     rest = (np.bincount(row, score)[row] - score) / np.maximum(size[row] - 1, 1)
     product, own, others = (np.bincount(cell, x, cells) for x in (score * rest, score**2, rest**2))
     enough = (np.bincount(cell, minlength=cells) >= 30) & (own * others > 1e-12)
     item_rest = np.where(enough, product / np.sqrt(np.maximum(own * others, 1e-12)), np.nan)
+    return item_rest.reshape(-1, data.n_times), _opposed(row, item, score, len(data.items))
 
-    matrix = np.zeros((len(start), len(data.items)))
-    matrix[row, item] = score
+
+def _opposed(row: np.ndarray, item: np.ndarray, centred: np.ndarray, n_items: int) -> np.ndarray:
+    matrix = np.zeros((min(row[-1] + 1, _MOST_CELLS // n_items), n_items))
+    used = slice(np.searchsorted(row, len(matrix)))
+    matrix[row[used], item[used]] = centred[used]
     matrix /= np.maximum(np.linalg.norm(matrix, axis=0), 1e-12)
-    variances, components = np.linalg.eigh(matrix.T @ matrix)
+    # `@` would wake BLAS's threads, which then spin on the cores that other work needs.
+    variances, components = np.linalg.eigh(np.einsum("ri,rj->ij", matrix, matrix))
     component = components[:, -1]
     loading = np.sqrt(variances[-1]) * component * (1 if (component > 0).mean() >= 0.5 else -1)
-    return item_rest.reshape(-1, data.n_times), (loading < -0.3) & (len(start) >= 30)
+    return (loading < -0.3) & (len(matrix) >= 30)
 
 
 def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[str]:

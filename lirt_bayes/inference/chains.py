@@ -12,8 +12,9 @@ from nutpie import _lib
 from nutpie.sample import CompiledModel
 
 from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.machine import Advance, cores
+from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.settings import Settings, starting_point
+from lirt_bayes.threads import cores
 
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _EXPAND = ctypes.CFUNCTYPE(

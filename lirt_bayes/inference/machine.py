@@ -1,8 +1,6 @@
-"""The cores to work on, and progress on the screen."""
+"""BLAS threads, and progress on the screen."""
 
-import os
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
@@ -10,19 +8,6 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 type Advance = Callable[[float], None]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def in_threads[T, R](function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:
-    """Map over all cores. The kernels release the interpreter lock, so threads are enough."""
-    pool = ThreadPoolExecutor(cores())
-    try:
-        return list(pool.map(function, tasks))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def single_blas_thread() -> Any:

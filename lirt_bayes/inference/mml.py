@@ -17,13 +17,14 @@ from lirt_bayes.errors import InputError, listing
 from lirt_bayes.graph.compiled import Density, compile_seconds
 from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways, search_limits
 from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
-from lirt_bayes.inference.machine import Advance, cores, progress_bar, single_blas_thread
+from lirt_bayes.inference.machine import Advance, progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import Objective, climb, information
 from lirt_bayes.inference.packing import announced, common_info, labels_for, make_fit
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.threads import cores
 
 # In log-likelihood units, for the quadrature error and for the distance to the maximum.
 TOLERANCE = 1e-3

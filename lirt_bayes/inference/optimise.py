@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import Bounds, minimize
 
-from lirt_bayes.inference.machine import in_threads
+from lirt_bayes.threads import in_threads
 
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 

@@ -10,10 +10,11 @@ from lirt_bayes.design.design import Design
 from lirt_bayes.design.linear import Matrix, indicator
 from lirt_bayes.design.plan import Plan, add_latents, pivot_weights
 from lirt_bayes.inference.latents import place_latents
-from lirt_bayes.inference.machine import Advance, in_threads
+from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.prepare import anchored
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
+from lirt_bayes.threads import in_threads
 
 
 class ByImportance(Integral):

@@ -18,11 +18,12 @@ from lirt_bayes.inference.grid import (
     patterns_on,
     refine_at,
 )
-from lirt_bayes.inference.machine import Advance, in_threads
+from lirt_bayes.inference.machine import Advance
 from lirt_bayes.likelihood.marginal import Patterns
 from lirt_bayes.likelihood.smoothing import draw_on_grid
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
+from lirt_bayes.threads import in_threads
 
 
 class OnGrid(Integral):
