@@ -195,6 +195,42 @@ def test_known_items_carry_an_earlier_scale_over():
         )
 
 
+@pytest.mark.parametrize("family", [L, G])
+@pytest.mark.parametrize(("origin", "unit"), [(500, 100), (0.5, 0.05)])
+@pytest.mark.parametrize("slopes", [True, False])
+def test_known_values_may_be_on_any_scale(family, origin, unit, slopes):
+    design = lb.new_design(300, 5, 3)
+    values = item_values(design)
+    data = lb.simulate(L(), design, values, seed=3)
+
+    def fit(origin, unit):
+        items = design.items[:3]
+        known = {"threshold": {i: origin + unit * values["threshold"][i] for i in items}}
+        known["discrimination"] = {i: values["discrimination"][i] / unit for i in items * slopes}
+        return lb.mml(family(known=known), data)
+
+    usual, other = fit(0, 1), fit(origin, unit)
+    assert other.log_likelihood == pytest.approx(usual.log_likelihood, abs=1e-3)
+    for table in (lambda f: f.table("threshold"), lambda f: lb.scores(f, method="wle")):
+        found = (table(other).estimate - origin) / unit
+        assert list(found) == pytest.approx(list(table(usual).estimate), abs=1e-3)
+
+
+def test_arms_share_their_baseline_however_a_covariate_is_centred():
+    age = np.random.default_rng(0).normal(60, 10, 400)
+    design = lb.new_design({"control": 200, "drug": 200}, 4, 3, times=2, covariates={"age": age})
+    data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.5), seed=1)
+    trial = L(group="group", shared_baseline=True)
+    raw, centred = (
+        lb.mml(trial.replace(regression=f"group * {term}"), data) for term in ("age", "center(age)")
+    )
+    assert raw.log_likelihood == pytest.approx(centred.log_likelihood, abs=1e-3)
+    assert np.ptp(lb.group_means(raw).query("time == 1").estimate) < 1e-9
+    assert list(raw.table("regression").query("time == 1").term) == ["age"]
+    with pytest.raises(lb.InputError, match="needs age as a term of its own"):
+        lb.mml(trial.replace(regression="group:age"), data)
+
+
 def test_known_severities_are_held():
     design = lb.new_design(600, 4, 3, raters=3)
     data = lb.simulate(

@@ -27,6 +27,10 @@ def data(times=2, keep=None, **keywords):
     return full if keep is None else full.select(keep(full))
 
 
+def by_panel(found):
+    return replace(found, facet=found.rater[:, None] // 2, facets={"task": ["x", "y"]})
+
+
 def by_occasion(found):
     return replace(found, facet=found.time[:, None], facets={"task": ["x", "y"]})
 
@@ -81,6 +85,12 @@ def by_occasion(found):
             replace(data(), ages=np.tile([1.0, 2.5], (40, 1))),
             "'ar' is positive",
         ),
+        (G(), by_panel(data(raters=4)), "No chain of raters links the levels of the facet 'task'"),
+        (
+            L(known={"threshold": {"a": [450, 550]}}, priors={"sd": "lognormal(4, 1)"}),
+            data(),
+            r"priors for sd cannot be replaced.*\(trait - 500\)",
+        ),
         (G(), by_occasion(data(raters=2)), "facet 'task' cannot be told"),
     ],
 )
@@ -96,6 +106,8 @@ def test_chains_of_anchors_and_opting_in():
     ).can_integrate
     split = data(raters=4, keep=lambda d: d.person % 2 == d.rater // 2)
     assert make_design(G(allow_disconnected=True), split).raters.random
+    for spec in (G(allow_disconnected=True), G(known={"severity": {"r01": 0, "r03": 0.5}})):
+        assert make_design(spec, by_panel(data(raters=4))).raters.facet_map.shape == (2, 1)
 
 
 def test_defaults_follow_the_data():

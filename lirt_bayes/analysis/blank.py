@@ -30,7 +30,7 @@ def new_design(
     Parameters
     ----------
     persons : int, or dict of group to int
-        With groups, their column is called "group".
+        With groups, their column is called "group", and the first is the reference.
     items, categories, times
         Counts, or else the names, codes and times.
     raters, raters_per_person : int
@@ -50,7 +50,9 @@ def new_design(
         )
     people = pd.DataFrame({"person": np.arange(1, sum(sizes.values()) + 1), **(covariates or {})})
     if isinstance(persons, Mapping):
-        people["group"] = np.repeat(list(sizes), list(sizes.values()))
+        people["group"] = pd.Categorical(
+            np.repeat(list(sizes), list(sizes.values())), list(sizes), ordered=True
+        )
     table, layout = people, {"covariates": list(people.columns[1:])}
     rng = np.random.default_rng(seed)
     if raters:

@@ -50,7 +50,7 @@ def _solve(
     weighted: bool,
 ) -> np.ndarray:
     """Newton's method, which bisects rather than leave the interval that holds the root."""
-    alpha = curves.alpha[version]
+    alpha, logit = curves.alpha[version], 1 / np.median(curves.alpha)
     finite = curves.beta[np.isfinite(curves.beta)]
     margin = 10 / curves.alpha.min() + np.abs(offset).max(initial=0)
     low, high = np.full(size, finite.min() - margin), np.full(size, finite.max() + margin)
@@ -62,7 +62,7 @@ def _solve(
         information = np.maximum(information, 1e-300)
         gradient = gradient + weighted * bend / (2 * information)
         low, high = np.where(gradient > 0, theta, low), np.where(gradient > 0, high, theta)
-        step = np.clip(gradient / information / (1 + 0.3 * weighted), -2, 2)
+        step = np.clip(gradient / information / (1 + 0.3 * weighted), -2 * logit, 2 * logit)
         moved = np.where(
             (low <= theta + step) & (theta + step <= high), theta + step, (low + high) / 2
         )

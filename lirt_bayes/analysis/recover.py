@@ -18,12 +18,16 @@ from lirt_bayes.analysis.workers import completed
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import make_design
+from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.machine import progress_bar
 from lirt_bayes.inference.mml import mml_design
+from lirt_bayes.inference.settings import require_valid
 from lirt_bayes.results.files import as_json, check_destination, write_json
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import GMFML, Spec
+
+_OPTIONS = ("draws", "tune", "chains", "target_accept", "max_treedepth", "backend")
 
 
 def recover(
@@ -35,6 +39,7 @@ def recover(
     replications: int = 30,
     method: str = "nuts",
     criteria: Sequence[str] | None = None,
+    reference: Any = None,
     seed: int = 0,
     out: str | Path | None = None,
     executor: Executor | None = None,
@@ -50,19 +55,28 @@ def recover(
     method : "nuts" or "mml"
     criteria : list of names that `compare` takes, or "cpo" for the sum of log CPO
         With several models, by default LOO and DIC, or AIC and BIC.
+    reference : group
+        The group that effects are measured against. By default, the first.
     out : folder
         Keeps each finished replication, so that the same call resumes or extends the study.
     executor : concurrent.futures.Executor
         By default, local processes. Results depend on the seed and not on the workers.
     **options
-        `draws`, `tune`, `chains`, `target_accept` or `max_treedepth`.
+        For NUTS: `draws`, `tune`, `chains`, `target_accept` or `max_treedepth`.
     """
     valid = {"nuts": (*BAYESIAN, "cpo"), "mml": LIKELIHOOD}
     if method not in valid or replications < 1:
         raise InputError(
             f"A study needs at least one replication, and a method. {suggestion(method, valid)}"
         )
+    for name in options:
+        if method == "mml" or name not in _OPTIONS:
+            remedy = "Remove it." if name in _OPTIONS else suggestion(name, _OPTIONS)
+            raise InputError(f"A study by {method.upper()} has no option '{name}'. {remedy}")
+    require_valid(**options)
     layout, truth = simulation_setup(model, design, values, np.random.default_rng([seed, 0, 0]))
+    if reference is not None:
+        position(reference, layout.means.groups, "group")
     scale = {"reference_item": layout.spec.reference_item} if isinstance(layout.spec, GMFML) else {}
     specs = {
         name: s.replace(**scale) if isinstance(s, GMFML) else s
@@ -82,13 +96,19 @@ def recover(
 
     folder = None if out is None else Path(out).expanduser()
     numbers = {name: value.tolist() for name, value in truth.items()}
-    identity = repr([example.fingerprint, numbers, specs, method, criteria, options, seed])
+    identity = repr(
+        [example.fingerprint, numbers, specs, method, criteria, reference, options, seed]
+    )
     records = _kept(folder, hashlib.sha256(identity.encode()).hexdigest(), replications)
     due, tasks = [i for i in range(replications) if i not in records], []
     for i in due:
         # Raters who are given only as a population are drawn anew each time.
         _, truth = simulation_setup(model, design, values, np.random.default_rng([seed, i, 0]))
-        tasks.append(Replication(layout, truth, specs, method, tuple(criteria), options, (seed, i)))
+        tasks.append(
+            Replication(
+                layout, truth, specs, method, tuple(criteria), reference, options, (seed, i)
+            )
+        )
     threads = 2 if method == "nuts" else 1
     with progress_bar("Replicating", progress) as advance:
         for i, record in completed(run_replication, tasks, executor, threads):

@@ -31,6 +31,7 @@ class Replication:
     models: dict[str, Spec]
     method: str
     criteria: tuple[str, ...]
+    reference: Any
     options: dict[str, Any]
     seed: tuple[int, int]
 
@@ -38,13 +39,13 @@ class Replication:
 def run_replication(task: Replication) -> Record:
     rng = np.random.default_rng([*task.seed, 1])
     data = draw_responses(task.design, task.truth, rng)[0]
-    truth = _true_values(task.design, task.truth)
+    truth = _true_values(task)
     record: Record = {"fits": [], "estimates": [], "criteria": [], "tests": []}
     fits, seeds = {}, rng.integers(2**31, size=len(task.models))
     for (name, spec), seed in zip(task.models.items(), seeds, strict=True):
         try:
             fit = _fit(task, spec, data, int(seed))
-            estimates, elpds = _estimates(fit, truth), _elpds(fit, task.criteria)
+            estimates, elpds = _estimates(fit, truth, task.reference), _elpds(fit, task.criteria)
         except Exception as error:  # One bad data set must not end a long study.
             record["fits"].append([name, "failed", f"{type(error).__name__}: {error}"])
             record["criteria"] += [[criterion, name, None, False] for criterion in task.criteria]
@@ -61,8 +62,11 @@ def run_replication(task: Replication) -> Record:
     return record
 
 
-def _estimates(fit: Fit, truth: dict[tuple[str, str], float]) -> list[tuple[Any, ...]]:
-    table = pd.concat([fit.parameters(), *(fit.summarise(*c) for c in _contrasts(fit.design))])
+def _estimates(
+    fit: Fit, truth: dict[tuple[str, str], float], reference: Any
+) -> list[tuple[Any, ...]]:
+    contrasts = _contrasts(fit.design, reference)
+    table = pd.concat([fit.parameters(), *(fit.summarise(*contrast) for contrast in contrasts)])
     return [
         (*key, truth.get(key), row.estimate, row.lower, row.upper)
         for key, row in zip(_keys(table), table.itertuples(), strict=True)
@@ -92,7 +96,7 @@ def _elpds(fit: Fit, criteria: tuple[str, ...]) -> dict[str, float]:
     }
 
 
-def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:
+def _contrasts(design: Design, reference: Any) -> list[tuple[pd.DataFrame, Function]]:
     """What a study is planned to detect, beyond single parameters."""
     versions = design.items.versions
     found: list[tuple[pd.DataFrame, Function]] = []
@@ -107,15 +111,18 @@ def _contrasts(design: Design) -> list[tuple[pd.DataFrame, Function]]:
         labels = versions.labels.iloc[later].reset_index(drop=True)
         found.append((labels.assign(parameter="shift"), shifts))
     if len(design.means.groups) > 1 and design.data.n_times > 1:
-        labels, function = effect_on_change(design)
-        found.append((labels.assign(parameter="effect"), function))
+        labels, function = effect_on_change(design, reference=reference)
+        against = [f"against {group}" for group in labels.reference]
+        found.append((labels.assign(parameter="effect", term=against), function))
     return found
 
 
-def _true_values(design: Design, truth: Values) -> dict[tuple[str, str], float]:
-    single = repeated(truth, 1)
+def _true_values(task: Replication) -> dict[tuple[str, str], float]:
+    design, truth, single = task.design, task.truth, repeated(task.truth, 1)
     parts = [(stack_labels(parameter_labels(design)), np.concatenate(list(truth.values())))]
-    parts += [(labels, function(single)[0]) for labels, function in _contrasts(design)]
+    parts += [
+        (labels, function(single)[0]) for labels, function in _contrasts(design, task.reference)
+    ]
     return {
         key: float(value)
         for labels, values in parts

@@ -95,6 +95,9 @@ def recover(
     criterion: Annotated[
         list[str] | None, typer.Option(help="A criterion to choose by; may be repeated.")
     ] = None,
+    reference: Annotated[
+        str | None, typer.Option(help="The group to measure effects against; by default the first.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     cluster: Cluster = None,
 ) -> None:
@@ -121,6 +124,7 @@ def recover(
             replications=replications,
             method=method.value,
             criteria=criterion,
+            reference=reference,
             seed=seed,
             out=out,
             executor=executor,

@@ -25,6 +25,7 @@ from lirt_bayes.design.raters import (
     with_ratings,
 )
 from lirt_bayes.design.versions import find_versions, require_anchors, with_responses
+from lirt_bayes.design.working_scale import WorkingScale, working_scale
 from lirt_bayes.errors import InputError
 from lirt_bayes.spec.models import GMFML, LongitudinalGPCM, Spec
 
@@ -46,6 +47,10 @@ class Design:
         if isinstance(self.spec, GMFML):
             return self.data.n_times == 1 and not self.raters.random
         return self.covariance.partial.shape[2] <= 1
+
+    @cached_property
+    def scale(self) -> WorkingScale:
+        return working_scale(self)
 
     @cached_property
     def mean_columns(self) -> np.ndarray:

@@ -34,7 +34,7 @@ class Means:
 
     A population is the persons who share their groups, covariates and times. Coefficients are on
     the user's scale, and `free_map` gives them from free coordinates that are centred and scaled.
-    Adding `level` to them raises every mean by 1.
+    Adding `level` to them raises every mean by 1. A shared baseline holds the `tied` ones at 0.
     """
 
     group: np.ndarray
@@ -47,6 +47,7 @@ class Means:
     free_map: np.ndarray
     free_labels: pd.DataFrame
     level: np.ndarray
+    tied: np.ndarray
     clock: Clock
 
     def stratum_average(self, values: np.ndarray) -> np.ndarray:
@@ -139,8 +140,11 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
         time_map, raises = np.tri(degrees), np.ones(degrees, bool)
     free = np.ones((degrees, width), bool)
     free[0, 0] = location_is_known
+    tied = np.zeros((degrees, width), bool)
     if isinstance(spec, LongitudinalGPCM) and spec.shared_baseline:
         free[0, 1 : len(groups)] = False
+        tied[0, len(groups) :] = _by_arm(str(spec.group), terms)
+    free &= ~tied
     labels = _labels(spec, data, groups, terms, degrees)
     return Means(
         group=group,
@@ -153,8 +157,23 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
         free_map=np.kron(time_map, _person_map(columns, len(groups)))[:, free.ravel()],
         free_labels=labels[free.ravel()],
         level=np.outer(raises, np.arange(width) < len(groups)).ravel().astype(float),
+        tied=tied.ravel(),
         clock=clock,
     )
+
+
+def _by_arm(arm: str, terms: list[str]) -> list[bool]:
+    """Which terms would set randomised arms apart at the first occasion."""
+    names_arm = re.compile(rf"(?i)(?<![\w.]){re.escape(arm)}(?![\w.])").search
+    factors = [re.sub(r"\[[^]]*\]", "", term).split(":") for term in terms]
+    for own in factors:
+        others = [factor for factor in own if not names_arm(factor)]
+        if 0 < len(others) < len(own) and set(others) not in map(set, factors):
+            raise InputError(
+                f"With 'shared_baseline', the term {':'.join(own)} needs {':'.join(others)} as a "
+                "term of its own, for the first occasion. Add it to 'regression'."
+            )
+    return [any(map(names_arm, own)) for own in factors]
 
 
 def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:

@@ -18,6 +18,7 @@ from lirt_bayes.design.labels import describe
 from lirt_bayes.design.linear import indicator
 from lirt_bayes.design.patterns import Grouped, group_patterns, guide_arrays, rating_arrays
 from lirt_bayes.design.start import rough_values
+from lirt_bayes.design.working_scale import known_slope
 from lirt_bayes.spec.models import GMFML
 from lirt_bayes.spec.priors import Prior
 
@@ -110,9 +111,8 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     growth = isinstance(design.spec, GMFML)
     rough = rough_values(design)
     slope = 1.0 if growth else rough.sd
-    known = design.items.known_log_slope[design.items.slope_map.count_nonzero(axis=1) == 0]
-    if design.spec.known.get("discrimination") and len(known):
-        slope = float(np.exp(known.mean()))
+    if known := known_slope(design):
+        slope = known * design.scale.unit
     _add_items(plan, slope, rough.thresholds / slope)
     _add_means(plan, rough.coefficients / slope)
     covariance = design.covariance
@@ -150,14 +150,16 @@ def _nearest(matrix: Any, target: np.ndarray) -> np.ndarray:
 
 
 def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
-    spec, items = plan.design.spec, plan.design.items
+    spec, items, scale = plan.design.spec, plan.design.items, plan.design.scale
     default = "threshold" not in spec.priors
     floor, flatness = spec.widening if default else (1, 0)
     breadth = np.sqrt(floor) * np.maximum(1, default * items.top / 6)
     plan.add(first=items.first, breadth=breadth)
     plan.arrays["widening"] = widening = np.array(flatness / floor)
-    plan.add_map("slope", items.slope_map, items.known_log_slope)
-    plan.add_map("threshold", items.threshold_map, items.known_threshold)
+    fixed = items.slope_map.count_nonzero(axis=1) == 0
+    plan.add_map("slope", items.slope_map, items.known_log_slope + fixed * np.log(scale.unit))
+    origin = scale.origin * items.held[items.threshold_version]
+    plan.add_map("threshold", items.threshold_map, (items.known_threshold - origin) / scale.unit)
     plan.add_map("step", items.step_map)
     wide_steps = float("step" not in spec.priors)
     average = np.full((items.step_map.shape[1], len(breadth)), 1 / len(breadth))
@@ -195,7 +197,8 @@ def _add_means(plan: Plan, start: np.ndarray) -> None:
     # Sampling puts 0 near the persons; results put it where the model's definition does.
     moved, baseline = not items.held.any(), items.versions.baseline
     shares = moved * growth * baseline / baseline.sum()
-    plan.add_map("item_origin", shares[None] @ items.difficulty_map)
+    scale = design.scale
+    plan.add_map("item_origin", shares[None] @ items.difficulty_map, -scale.origin / scale.unit)
     plan.add_choice("mean_origin", np.array([0 if moved and not growth else -1]))
     plan.add(level=means.level)
 
@@ -215,7 +218,7 @@ def _add_grid(plan: Plan) -> None:
     effects = sparse.block_diag([raters.main_map, raters.facet_map])
     before = sparse.coo_array((effects.shape[0], means.free_map.shape[1]))
     effects = sparse.hstack([before, effects])
-    known = np.append(raters.known, np.zeros(raters.facet_map.shape[0]))
+    known = np.append(raters.known / design.scale.unit, np.zeros(raters.facet_map.shape[0]))
     plan.add_map("effect", effects, known)
     offsets = raters.condition_map[cells.cell_condition]
     centres = _padded(plan, by_stratum[cells.cell_stratum, cells.cell_time])
@@ -268,7 +271,8 @@ def _add_raters(plan: Plan, trait_sd: float) -> None:
 
     # Effects are the seats' severities, then the facets' levels.
     rows = sparse.eye_array(raters.condition_map.shape[1], format="csr")
-    plan.add_map("main", rows[:, :seats] @ raters.main_map, rows[:, :seats] @ raters.known)
+    known = raters.known / design.scale.unit
+    plan.add_map("main", rows[:, :seats] @ raters.main_map, rows[:, :seats] @ known)
     plan.add_map("drift", rows[:, :seats] @ raters.drift_map)
     plan.add_map("facet", rows[:, seats:] @ raters.facet_map)
     plan.add_map("offset", raters.condition_map)

@@ -143,13 +143,17 @@ def require_linked(spec: GMFML, data: Responses, means: Means) -> None:
     if data.raters:
         _require_chains(spec, data, first)
     if data.facets:
-        _require_crossed_facets(data, means, first)
+        _require_crossed_facets(spec, data, means, first)
+
+
+def _linked_raters(spec: GMFML, data: Responses, first: np.ndarray) -> np.ndarray:
+    """Each rating's rater. Those of known severity are on one scale already, so count as one."""
+    known = [position(name, data.raters, "rater") for name in spec.known.get("severity", {})]
+    return np.where(np.isin(data.rater[first], known), min(known, default=0), data.rater[first])
 
 
 def _require_chains(spec: GMFML, data: Responses, first: np.ndarray) -> None:
-    # Raters of known severity are on one scale already, as if they were one rater.
-    known = [position(name, data.raters, "rater") for name in spec.known.get("severity", {})]
-    rater = np.where(np.isin(data.rater[first], known), min(known, default=0), data.rater[first])
+    rater = _linked_raters(spec, data, first)
     occasions, time = np.unique(data.time[first], return_inverse=True)
     part = components(time, rater)
     if part.any():
@@ -168,16 +172,37 @@ def _require_chains(spec: GMFML, data: Responses, first: np.ndarray) -> None:
         )
 
 
-def _require_crossed_facets(data: Responses, means: Means, first: np.ndarray) -> None:
+def _require_crossed_facets(spec: GMFML, data: Responses, means: Means, first: np.ndarray) -> None:
+    if name := _confounded_facet(data, means, first, np.zeros(len(first), int)):
+        raise InputError(
+            f"The facet '{name}' cannot be told from the occasions, groups or other facets, "
+            "because its levels go with theirs. Drop it from 'facets', or simplify the model."
+        )
+    panel = _linked_raters(spec, data, first)
+    if not spec.allow_disconnected and (name := _confounded_facet(data, means, first, panel)):
+        raise InputError(
+            f"No chain of raters links the levels of the facet '{name}', so a hard level cannot be "
+            "told from a harsh panel. Add a rater to several levels, give severities in 'known', "
+            "or set allow_disconnected = true if raters were assigned to the levels at random."
+        )
+
+
+def _confounded_facet(
+    data: Responses, means: Means, first: np.ndarray, rater: np.ndarray
+) -> str | None:
+    """The first facet that the means, the facets before it and an effect per `rater` can mimic."""
     population, time = means.population[data.person[first]], data.time[first]
-    rows = distinct_rows(population, time, *data.facet[first].T)[1]
-    columns = np.hstack([np.ones((len(rows), 1)), means.basis[population[rows], time[rows]]])
-    left, singular, _ = np.linalg.svd(columns / np.abs(columns).max(0).clip(1e-300), False)
+    rows = distinct_rows(population, time, rater, *data.facet[first].T)[1]
+
+    def within_raters(columns: np.ndarray) -> np.ndarray:
+        table = pd.DataFrame(columns / np.abs(columns).max(0).clip(1e-300))
+        return (table - table.groupby(rater[rows]).transform("mean")).to_numpy()
+
+    basis = within_raters(means.basis[population[rows], time[rows]])
+    left, singular, _ = np.linalg.svd(basis, full_matrices=False)
     columns = left[:, singular > 1e-8]
     for (name, levels), level in zip(data.facets.items(), data.facet[first[rows]].T, strict=True):
-        columns = np.hstack([columns, np.eye(len(levels))[level, 1:]])
+        columns = np.hstack([columns, within_raters(np.eye(len(levels))[level, 1:])])
         if first_dependent(columns) is not None:
-            raise InputError(
-                f"The facet '{name}' cannot be told from the occasions, groups or other facets, "
-                "because its levels go with theirs. Drop it from 'facets', or simplify the model."
-            )
+            return name
+    return None

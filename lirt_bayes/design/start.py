@@ -1,11 +1,15 @@
 """Rough values to start from, out of score frequencies and variances."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from statistics import NormalDist
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lirt_bayes.design.design import Design
+if TYPE_CHECKING:
+    from lirt_bayes.design.design import Design
 
 
 @dataclass(frozen=True)

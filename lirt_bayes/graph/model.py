@@ -39,6 +39,10 @@ def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
     with model:
         for name, (value, labels) in shown.items():
             if len(labels):
+                if name == "discrimination":
+                    value = value / design.scale.unit
+                elif not name.endswith("correlation"):
+                    value = value * design.scale.unit
                 model.add_coord(f"{name}_dim", [text or name for text in describe(labels)])
                 pm.Deterministic(name, value, dims=f"{name}_dim")
     for key, variable in parts.variables.items():

@@ -4,7 +4,6 @@ import logging
 import secrets
 import time
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.plan import Plan
-from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import compile_seconds
 from lirt_bayes.inference.diagnostics import LEAST_ESS, judge
 from lirt_bayes.inference.grid import refine
@@ -22,7 +20,7 @@ from lirt_bayes.inference.optimise import whitening
 from lirt_bayes.inference.packing import announced, common_info, labels_for
 from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
 from lirt_bayes.inference.run import Run, run_once, run_to_fit, sampler
-from lirt_bayes.inference.settings import Settings
+from lirt_bayes.inference.settings import Settings, require_valid
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import Spec
 
@@ -71,19 +69,7 @@ def sample(
     progress : bool
         Show a progress bar in a terminal or notebook.
     """
-    limits = {"draws": (draws, 20), "tune": (tune, 20), "chains": (chains, 1), "seed": (seed, 0)}
-    for name, (value, least) in (limits | {"max_treedepth": (max_treedepth, 1)}).items():
-        if value is not None and not (isinstance(value, int | np.integer) and value >= least):
-            raise InputError(f"'{name}' cannot be {value!r}. Use a whole number from {least} up.")
-    if target_accept is not None and not 0 < target_accept < 1:
-        raise InputError(f"'target_accept' cannot be {target_accept}. Use a value between 0 and 1.")
-    if backend not in ("numba", "jax"):
-        raise InputError(f"'backend' cannot be '{backend}'. Use \"numba\" or \"jax\".")
-    if backend == "jax" and not (find_spec("jax") and find_spec("numpyro")):
-        raise InputError(
-            "The JAX back end is not installed. Install lirt-bayes with the extra 'jax'."
-        )
-    options = {
+    options: dict[str, Any] = {
         "draws": draws,
         "tune": tune,
         "chains": chains,
@@ -91,6 +77,7 @@ def sample(
         "max_treedepth": max_treedepth,
         "backend": backend,
     }
+    require_valid(seed=seed, **options)
     design = make_design(spec, data)
     return announced(sample_design(design, seed, integrate, keep_deviations, progress, **options))
 

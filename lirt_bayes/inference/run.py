@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from lirt_bayes.design.plan import Plan
+from lirt_bayes.design.working_scale import WorkingScale
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.boundaries import empty_cells
 from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
@@ -93,6 +94,8 @@ def run_to_fit(run: Run, grid_holds: bool) -> Fit:
     info["remarks"] = [
         f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts
     ]
+    if design.scale != WorkingScale():
+        info["remarks"].append(f"The priors apply to {design.scale}.")
     if grid:
         info["grid"] = asdict(grid)
     return make_fit(design, "nuts", labels, groups, verdict, info)

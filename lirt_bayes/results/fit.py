@@ -11,7 +11,7 @@ import pandas as pd
 import xarray as xr
 
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, make_design
+from lirt_bayes.design.design import Design, unchecked_design
 from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.results import derived, text
@@ -77,7 +77,7 @@ class Fit:
 
     @cached_property
     def design(self) -> Design:
-        return make_design(self.spec, self.data)
+        return unchecked_design(self.spec, self.data)
 
     @cached_property
     def matrix(self) -> np.ndarray:

@@ -19,7 +19,7 @@ _UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
 
 def reported_means(design: Design) -> np.ndarray:
     """Marks the mean coefficients that are not 0 by definition."""
-    means, reported = design.means, np.ones(len(design.means.labels), bool)
+    means, reported = design.means, ~design.means.tied
     if isinstance(design.spec, LongitudinalGPCM) and not design.items.held.any():
         reported[: len(means.groups) if design.spec.shared_baseline else 1] = False
     return reported
@@ -58,8 +58,8 @@ def stack_labels(labels: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def reporting_factor(design: Design, outputs: Values) -> np.ndarray:
-    """What the sampled trait is multiplied by, so that the reference item's slope is 1."""
-    factor = np.ones_like(outputs["origin"])
+    """What the sampled trait is multiplied by, to suit known values or the reference item."""
+    factor = np.full_like(outputs["origin"], design.scale.unit)
     if isinstance(design.spec, GMFML) and design.spec.reference_item:
         item = item_position(design.spec.reference_item, design.data.items, "reference_item")
         factor = outputs["alpha"][..., [np.argmax(design.items.versions.item == item)]]
