@@ -14,9 +14,9 @@ class ConvergenceWarning(UserWarning):
 
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Values for a message, cut short when there are many."""
-    shown = [_clip(str(value)) for value in values]
-    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + more
+    every = list(values)
+    more = f" and {len(every) - most:,} more" if len(every) > most else ""
+    return ", ".join(_clip(str(value)) for value in every[:most]) + more
 
 
 def suggestion(name: object, valid: Iterable[object]) -> str:

@@ -172,3 +172,28 @@ def test_errors_lead_past_the_anxiety_datas_missing_and_doubled_ids(run, shared,
     assert "Converged" in run(
         f"fit {shared}/data/sai.csv --model model.toml --method mml --no-report --out a"
     )
+
+
+def test_an_input_is_never_overwritten(run, tmp_path):
+    run("fit data.csv --model model.toml --out a --method mml --no-report")
+    before = (tmp_path / "data.csv").read_bytes()
+    (tmp_path / "a/persons.csv").write_bytes(before)
+    for line in (
+        "fit a/persons.csv --model model.toml --out a",
+        "score a data.csv --out data.csv",
+        "score a data.csv --out a/fit.nc",
+        "simulate a --design data.csv --out ./data.csv",
+        "screen data.csv --model model.toml --stepwise --out .",
+        "init data.csv --out data.csv",
+    ):
+        assert "is an input" in run(f"{line} --overwrite", 2)
+    assert (
+        (tmp_path / "data.csv").read_bytes() == (tmp_path / "a/persons.csv").read_bytes() == before
+    )
+
+
+def test_init_recognises_pre_and_post(run, tmp_path):
+    (tmp_path / "t.csv").write_text("id,a_pre,b_pre,a_post,b_post\n1,0,1,1,0\n2,1,0,0,1\n")
+    run("init t.csv --out t.toml")
+    data = lb.read_model("t.toml").read("t.csv")
+    assert (data.items, data.times) == (["a", "b"], ["pre", "post"])

@@ -47,7 +47,9 @@ def test_damaged_newer_and_existing_files(waves_nuts, tmp_path):
     with pytest.raises(lb.InputError, match="exists already"):
         waves_nuts.save(path)
     flipped = whole.replace(waves_nuts.matrix[:1, 0].tobytes(), bytes(8))
-    for content in (whole[: len(whole) // 2], flipped, b"person,score\n"):
+    starts = range(0, len(whole) - 2000, len(whole) // 40)
+    blotted = (whole[:start] + b"\1" * 512 + whole[start + 512 :] for start in starts)
+    for content in (whole[: len(whole) // 2], flipped, b"person,score\n", *blotted):
         path.write_bytes(content)
         with pytest.raises(lb.InputError, match="damaged"):
             lb.load(path)

@@ -268,3 +268,26 @@ def test_the_verdict_names_each_kind_of_trouble():
 def test_bad_settings_are_refused(option, waves):
     with pytest.raises(lb.InputError, match=next(iter(option))):
         lb.sample(L(), waves, **option)
+
+
+def test_the_posterior_follows_known_values_to_another_scale():
+    design = lb.new_design(100, 4, 3, times=2, raters=4, raters_per_person=2)
+    values = item_values(design, 1.0, growth=[0, 0.5], sd=1, ar=0.5, severity=[-0.5, 0, 0, 0.5])
+    data = lb.simulate(G(severity="fixed"), design, values, seed=1)
+
+    def fit(origin, unit):
+        known = {
+            "threshold": {"item1": origin + unit * values["threshold"]["item1"]},
+            "discrimination": {"item1": 1 / unit},
+            "severity": {"r01": -0.5 * unit},
+        }
+        return lb.sample(G(severity="fixed", known=known), data, seed=1)
+
+    usual, other = fit(0, 1), fit(500, 100)
+    assert "The priors apply to (trait - 430) / 100." in repr(other)
+    for name, origin in (("growth", [500, 0]), ("sd", 0), ("severity", 0), ("difficulty", 500)):
+        found = (other.table(name).estimate - origin) / 100
+        assert list(found) == pytest.approx(list(usual.table(name).estimate), abs=0.04)
+    assert list((lb.scores(other).estimate - 500) / 100) == pytest.approx(
+        list(lb.scores(usual).estimate), abs=0.1
+    )

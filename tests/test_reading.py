@@ -14,7 +14,9 @@ from conftest import ROOT
 
 import lirt_bayes as lb
 from lirt_bayes.data.cells import factorize
+from lirt_bayes.data.layout import Layout, long_layout
 from lirt_bayes.data.limits import LIMITS
+from lirt_bayes.spec.files import ModelFile
 
 WIDE = "id,sex,pain1,mood1,pain2,mood2\n007,F,0,1,2,\nNA,M,1,2,,\nx9,F,2,0,1,1\nZoë,M,,,,\n"
 LAYOUT = {
@@ -220,6 +222,9 @@ def test_occasions_are_never_ordered_by_the_alphabet():
         ["13/03/2024", "01/02/2023"],
         ["3/13/24", "2/1/23"],
         ["13MAR2024", "01feb2023"],
+        ["13MAR2024:00:00:00", "01FEB2023:00:00:00"],
+        [20240313, 20230201],
+        [20240313.0, 20230201.0],
         ["Mar 13, 2024", "1 February 2023"],
         [datetime.date(2024, 3, 13), datetime.date(2023, 2, 1)],
     ],
@@ -370,3 +375,77 @@ def test_a_large_table_is_checked_at_every_occasion():
     found = lb.check_data(data)
     assert found.counts.item_rest.notna().all()
     assert re.search(r"rest: q3 \(-0\.\d+ at time 2\)\.", " ".join(found.warnings))
+
+
+@pytest.mark.parametrize("times", [None, [1, 2]])
+@pytest.mark.parametrize("used", [range(1, 13), [1, 2, 3], [1, 10, 12]])
+@pytest.mark.parametrize(
+    "pattern", ["{item}_{time}", "{item}{time}", "{item} {time}", "t{time}{item}"]
+)
+def test_unlisted_items_are_never_read_as_occasions(pattern, used, times):
+    cells = {(t, f"q{i}"): (i + 5 * t) % 12 for t in (1, 2) for i in range(1, 13)}
+    frame = pd.DataFrame({pattern.format(time=t, item=q): [v] for (t, q), v in cells.items()})
+    items = [f"q{i}" for i in used]
+    layout = {"columns": pattern, "items": items, "times": times, "categories": range(12)}
+    if pattern == "{item}{time}" and times is None and len(items) < 12:
+        with pytest.raises(lb.InputError, match="belong to an item that is not listed"):
+            lb.read_responses(frame, **layout)
+    else:
+        found = lb.read_responses(frame, **layout).to_frame()[["time", "item", "score"]]
+        assert found.to_numpy().tolist() == [[*k, v] for k, v in cells.items() if k[1] in items]
+
+
+def test_a_missing_code_in_another_column_must_be_settled():
+    frame = pd.DataFrame({"a": [0, 1, -99, 9], "bmi": [21, -99, 30, 25], "years": [6, 9, 12, 7]})
+    layout = {"items": "a", "missing": [-99, 9], "covariates": ["bmi", "years"]}
+    with pytest.raises(lb.InputError, match=r"'bmi' has -99.*missing_in = \{\"bmi\" = \[-99\]\}"):
+        lb.read_responses(frame, **layout)
+    for codes, bmi in (([-99], np.nan), ([], -99)):
+        found = lb.read_responses(frame, **layout, missing_in={"BMI": codes}).covariates
+        np.testing.assert_array_equal(found.iloc[1], [bmi, 9])
+    assert frame.bmi[1] == -99
+
+
+@pytest.mark.parametrize(
+    ("name", "blank"), [("id", "."), ("rater", ".A"), ("task", "."), ("task", "NA"), ("item", ".")]
+)
+def test_a_dot_is_no_id_or_level(name, blank):
+    frame = pd.DataFrame(
+        {"id": ["1", "2"], "rater": "r", "task": "t", "item": "a", "score": [0, 1]}
+    )
+    frame.loc[1, name] = blank
+    with pytest.raises(lb.InputError, match=f"'{name}' is empty"):
+        lb.read_responses(frame, **LONG | {"time": None}, rater="rater", facets="task")
+
+
+def test_items_numbered_like_decimals_stay_apart():
+    frame = pd.DataFrame({"id": 1, "time": 1, "item": ["1.10", "1.1", "NA"], "score": [0, 1, 1]})
+    assert set(lb.read_responses(frame, **LONG, categories=[0, 1]).items) == {"1.1", "1.10", "NA"}
+
+
+def test_two_digit_years_lie_in_the_past():
+    assert long(["15/12/69", "15/12/78"]).times == ["1969-12-15", "1978-12-15"]
+
+
+def test_row_names_from_r_and_single_precision_from_stata(tmp_path):
+    (tmp_path / "r.txt").write_text('"id" "time" "a"\n"1" 5 0.1 0\n"2" 5 0.6 1\n')
+    frame = pd.DataFrame({"id": 5, "time": np.float32([0.1, 0.6]), "a": [0, 1]})
+    frame.to_stata(tmp_path / "s.dta", write_index=False)
+    for name in ("r.txt", "s.dta"):
+        data = lb.read_responses(tmp_path / name, person="id", time="time", times=[0.1, 0.6])
+        assert data.to_frame().to_numpy().tolist() == [[5, 0.1, "a", 0], [5, 0.6, "a", 1]]
+
+
+def test_a_covariate_named_score_survives_a_long_table():
+    data = lb.read_responses(pd.DataFrame({"a": [0, 1], "Score": [55, 60]}), covariates="Score")
+    again = lb.read_responses(data.to_frame(), **long_layout(data).keywords())
+    assert again.covariates.Score.tolist() == [55, 60] and again.score.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("choice", [{"times": [0, 30]}, {"time_bins": [15]}])
+def test_new_persons_need_not_have_reached_every_occasion(choice):
+    frame = pd.DataFrame({"id": [1, 1, 2], "day": [0, 30, 0], "a": [0, 1, 1]})
+    model = ModelFile(lb.LongitudinalGPCM(), Layout(person="id", time="day", **choice))
+    with pytest.raises(lb.InputError, match=r"'times' lists '30'|bin 2"):
+        model.read(frame.query("day == 0"))
+    assert model.read(frame.tail(1), like=model.read(frame)).seen.tolist() == [[True, False]]

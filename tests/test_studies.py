@@ -92,3 +92,26 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_result(serial):
         found = study(12, executor=executor)
     assert unfinished[0] > 0
     pd.testing.assert_frame_equal(found.estimates, expected)
+
+
+def test_effects_name_the_group_they_are_measured_against(serial):
+    design = lb.new_design({"placebo": 60, "drug": 60}, 3, 3, times=2)
+    values = item_values(design, mean=[0, 0, 0.4], sd=1, correlation=0.6)
+
+    def effect(**keywords):
+        found = lb.recover(
+            L(group="group"),
+            design,
+            values,
+            replications=1,
+            method="mml",
+            executor=serial,
+            **keywords,
+        )
+        return found.parameters.query("parameter == 'effect'")[["label", "truth"]].iloc[0].tolist()
+
+    assert effect() == ["time 2, group drug, against placebo", pytest.approx(0.4)]
+    assert effect(reference="drug") == ["time 2, group placebo, against drug", pytest.approx(-0.4)]
+    for wrong in ({"reference": "nobody"}, {"draws": 100}, {"referense": "drug"}):
+        with pytest.raises(lb.InputError, match=r"no (group|option)"):
+            effect(**wrong)

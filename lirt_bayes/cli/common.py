@@ -70,13 +70,20 @@ def read_like(fit: "Fit", data: Path, model: Path | None = None, **changes: Any)
 
 
 @contextmanager
-def destination(folder: Path, names: Iterable[str], overwrite: bool) -> Iterator[None]:
+def destination(
+    folder: Path, names: Iterable[str], overwrite: bool, *sources: Path | None
+) -> Iterator[None]:
     """Check before any long work that the results can be written, and keep other runs out."""
     from filelock import FileLock, Timeout
 
     from lirt_bayes.results.files import check_destination
 
-    check_destination(folder, names := list(names), overwrite)
+    names, inputs = list(names), [path.expanduser() for path in sources if path]
+    inputs = [path / "fit.nc" if path.is_dir() else path for path in inputs]
+    for target in (folder / name for name in names):
+        if target.exists() and any(map(target.samefile, inputs)):
+            raise InputError(f"{target} is an input, and would be replaced. Choose another --out.")
+    check_destination(folder, names, overwrite)
     lock = FileLock(folder / f".{names[0]}.lock")
     try:
         lock.acquire(blocking=False)

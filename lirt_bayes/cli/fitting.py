@@ -72,7 +72,7 @@ def fit(
 
         require_macro_model(found.spec, responses.n_times)
     names = [*folder.FIT_FILES, *folder.REPORT_FILES, *folder.SAS_FILES]
-    with destination(out, names, overwrite):
+    with destination(out, names, overwrite, data, model):
         if method is Method.MML:
             result = lb.mml(found.spec, responses)
         else:
@@ -139,7 +139,7 @@ def score(
 
     result = lb.load(saved)
     responses = read_like(result, data, model, where={})
-    with destination(out.parent, [out.name], overwrite):
+    with destination(out.parent, [out.name], overwrite, saved, data, model):
         limits: dict[str, Any] = {
             "threshold": threshold,
             "sum_threshold": sum_threshold,
@@ -222,7 +222,9 @@ def screen(
     found = replace(found, layout=found.layout.replace(covariates=covariates))
     responses = found.read(data)
     with (
-        destination(out, ["screen.csv", *["steps.csv", "model.toml"] * stepwise], overwrite),
+        destination(
+            out, ["screen.csv", *["steps.csv", "model.toml"] * stepwise], overwrite, data, model
+        ),
         executor_at(cluster) as executor,
     ):
         result = lb.screen(

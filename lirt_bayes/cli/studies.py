@@ -71,7 +71,7 @@ def simulate(
 
     model, data, given = _setup(source, values, design, persons, seed)
     companion = out.with_name(f"{out.stem}.model.toml")
-    with destination(out.parent, [out.name, companion.name], overwrite):
+    with destination(out.parent, [out.name, companion.name], overwrite, source, values, design):
         simulated = lb.simulate(model, data, given, seed=seed)
         write_csv(out, simulated.to_frame())
         spec = getattr(model, "spec", model)
@@ -115,7 +115,7 @@ def recover(
         "fits.csv": "fits",
     }
     with (
-        destination(out, [*tables, "rmse.png"], overwrite=(out / "study.json").exists()),
+        destination(out, [*tables, "rmse.png"], (out / "study.json").exists(), values, design),
         executor_at(cluster) as executor,
     ):
         study = lb.recover(

@@ -15,8 +15,9 @@ from lirt_bayes.errors import InputError, listing
 
 TEXT = pd.ArrowDtype(pa.string())
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
-# The last pattern is SAS's and Stata's: a dot, alone or with a letter.
-_BLANK = re.compile(r"|na|n/a|#n/a|nan|<na>|null|#null!|\.[a-z_]?")
+# SAS's and Stata's missing values: a dot, alone or with a letter.
+_DOT = r"\.[A-Za-z_]?"
+_BLANK = re.compile(rf"|na|n/a|#n/a|nan|<na>|null|#null!|{_DOT}")
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -28,8 +29,11 @@ def fold(name: object) -> str:
 
 @lru_cache(maxsize=50_000, typed=True)
 def squeeze(name: object) -> str:
-    """A column name without regard to letter case, spaces and underscores."""
-    return re.sub(r"[\s_]", "", fold(name))
+    """A column name without regard to letter case, spaces and underscores.
+
+    Between digits they leave one underscore, since q1_1 is not q11.
+    """
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\s_]+", "_", fold(name)))
 
 
 def meaning(value: object) -> float | str:
@@ -114,14 +118,26 @@ def natural_order(label: object) -> tuple[int, Any]:
 
 def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Codes and sorted labels of a grouping column, with respellings of a label merged."""
-    return merge_spellings(column, *distinct(column))
+    codes, values = distinct(column)
+    keys = ["" if is_blank(value) else meaning(value) for value in values]
+    return _merged(column, codes, keys, list(map(_as_label, values)))
 
 
-def merge_spellings(
-    column: pd.Series, codes: np.ndarray, values: list[Any]
+def item_names(column: pd.Series, codes: np.ndarray, values: list[Any]) -> tuple[np.ndarray, list]:
+    """`levels`, from the distinct values, where NA is a name and 1.10 is not 1.1."""
+    keys, labels = list(map(meaning, values)), list(map(_as_label, values))
+    for i, text in enumerate(str(value).strip() for value in values):
+        if re.fullmatch(r"\d+[.,]\d*[1-9]0+", text):
+            keys[i] = labels[i] = text
+        elif re.fullmatch(_DOT, text):
+            keys[i] = ""
+    return _merged(column, codes, keys, labels)
+
+
+def _merged(
+    column: pd.Series, codes: np.ndarray, keys: list[float | str], labels: list[Any]
 ) -> tuple[np.ndarray, list[Any]]:
-    """`levels`, from the column's distinct values."""
-    keys = [meaning(value) for value in values]
+    """One level for each key but the empty one, under its commonest label."""
     respelled = len(set(keys)) < len(keys)
     commonest_first = (
         np.argsort(-np.bincount(codes[codes >= 0])) if respelled else np.arange(len(keys))
@@ -129,7 +145,7 @@ def merge_spellings(
     spelling: dict[float | str, Any] = {}
     for i in commonest_first:
         if keys[i] != "":
-            spelling.setdefault(keys[i], _as_label(values[i]))
+            spelling.setdefault(keys[i], labels[i])
     declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
     order = map(meaning, column.cat.categories) if declared else sorted(spelling, key=natural_order)
     position = {key: i for i, key in enumerate(key for key in order if key in spelling)}
@@ -142,7 +158,7 @@ def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Ind
     text = pd.Series(values).astype(str)
     if not (whole := text.str.fullmatch(_PLAIN_INTEGER).all()):
         text = text.str.strip()
-        text = text.mask(text == "")
+        text = text.mask(text.str.fullmatch(f"|{_DOT}"))
         bare = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
         text = text if bare.str.fullmatch(r"-?\d+[.,]\d+").any() else bare
         whole = text.dropna().str.fullmatch(_PLAIN_INTEGER).all()

@@ -1,7 +1,7 @@
 """Finding the columns that a layout names."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -9,6 +9,9 @@ import pandas as pd
 from lirt_bayes.data.cells import is_blank, meaning, squeeze
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.errors import InputError, listing, suggestion
+
+# For each column name, the items and occasions that it could stand for.
+type Readings = dict[str, list[tuple[str, str]]]
 
 
 @dataclass(frozen=True)
@@ -22,14 +25,18 @@ class ScoreColumn:
 
 def column(table: pd.DataFrame, name: str) -> pd.Series:
     """The one column of this name, however it is capitalised and spaced."""
+    values = table.iloc[:, column_position(table, name)]
+    values.name = name
+    return values
+
+
+def column_position(table: pd.DataFrame, name: str) -> int:
     headers = list(map(str, table.columns.tolist()))
     for spelling in (str, squeeze):
         wanted = spelling(name)
         found = [i for i, header in enumerate(headers) if spelling(header) == wanted]
         if len(found) == 1:
-            values = table.iloc[:, found[0]]
-            values.name = name
-            return values
+            return found[0]
         if found:
             raise InputError(
                 f"The table has {len(found)} columns named '{name}'. Rename or drop one."
@@ -88,9 +95,17 @@ def _listed(layout: Layout) -> list[tuple[str, str, str]]:
 
 
 def _patterns(layout: Layout) -> dict[str, re.Pattern[str]]:
-    template = re.escape(squeeze(str(layout.columns))).replace(r"\{time\}", "(.+)")
+    """For each item, what its squeezed column names match, with the occasion as the group."""
+
+    def pattern(before: str, after: str) -> str:
+        # Where the template parts two digits, a name must too: q11_2 is no column of q1's.
+        left = r"(?:_|(?!\d))" if re.search(r"\d[\s_]+$", before) else "_?"
+        right = r"(?:_|(?<!\d))" if re.match(r"[\s_]+\d", after) else "_?"
+        return re.escape(squeeze(before)) + left + "(.+?)" + right + re.escape(squeeze(after))
+
+    before, after = str(layout.columns).split("{time}")
     return {
-        item: re.compile(template.replace(r"\{item\}", re.escape(squeeze(item))))
+        item: re.compile(pattern(before.replace("{item}", item), after.replace("{item}", item)))
         for item in layout.items
     }
 
@@ -99,17 +114,16 @@ def _by_pattern(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[S
     patterns = _patterns(layout)
     declared = {meaning(squeeze(time)): str(time) for time in layout.times or ()}
     keys = {squeeze(name) for name in layout.key_columns()}
-    readings: dict[str, list[tuple[str, str]]] = {}
+    readings: Readings = {}
     for name in map(str, table.columns):
         squeezed = squeeze(name)
         matches = [(item, pattern.fullmatch(squeezed)) for item, pattern in patterns.items()]
         found = [(item, match[1]) for item, match in matches if match and squeezed not in keys]
         if declared:
-            found = [(item, declared[meaning(t)]) for item, t in found if meaning(t) in declared]
+            found = [(item, time) for item, time in found if meaning(time) in declared]
         if found:
             readings[name] = found
-    if not declared:
-        readings = _with_numbered_occasions(readings)
+    readings = _without_padding(readings if declared else _with_numbered_occasions(readings))
     certain = {found[0][1] for found in readings.values() if len(found) == 1}
     columns = []
     for name, found in readings.items():
@@ -119,21 +133,45 @@ def _by_pattern(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[S
                 f"Column '{name}' could be {' or '.join(f'{i} at time {t}' for i, t in found)}. "
                 "List the occasions in 'times', or put a dot between item and time."
             )
-        columns.append(ScoreColumn(column(table, name), *likely[0]))
+        item, time = likely[0]
+        columns.append(ScoreColumn(column(table, name), item, declared.get(meaning(time), time)))
+    if not declared:
+        _require_clear_digits(columns)
     _note_gaps(columns, table, layout, notes)
     return columns
 
 
-def _with_numbered_occasions(
-    readings: dict[str, list[tuple[str, str]]],
-) -> dict[str, list[tuple[str, str]]]:
+def _without_padding(readings: Readings) -> Readings:
+    """Beside q11, q101 is not q1 at time 01."""
+    pairs = {pair for found in readings.values() for pair in found}
+
+    def padded(item: str, time: str) -> bool:
+        return item[-1].isdigit() and time.startswith("0") and (item, time[1:]) in pairs
+
+    return _only(readings, lambda item, time: not padded(item, time))
+
+
+def _only(readings: Readings, keep: Callable[[str, str], bool]) -> Readings:
+    kept = {name: [pair for pair in found if keep(*pair)] for name, found in readings.items()}
+    return {name: found for name, found in kept.items() if found}
+
+
+def _require_clear_digits(columns: list[ScoreColumn]) -> None:
+    """Beside q12, q112 may be q1 at time 12, or belong to a q11 that is not listed."""
+    shortest = min((len(str(found.time)) for found in columns), default=0)
+    for found in columns:
+        joined = squeeze(f"{found.item}{found.time}") in squeeze(found.values.name)
+        if joined and found.item[-1].isdigit() and len(str(found.time)) > shortest:
+            raise InputError(
+                f"Column '{found.values.name}' could be {found.item} at time {found.time}, or "
+                "belong to an item that is not listed. List the occasions in 'times'."
+            )
+
+
+def _with_numbered_occasions(readings: Readings) -> Readings:
     """Only the readings whose occasion is a number, unless all items share a word instead."""
     pairs = [pair for found in readings.values() for pair in found]
-    numbered = {
-        name: kept
-        for name, found in readings.items()
-        if (kept := [pair for pair in found if isinstance(meaning(pair[1]), float)])
-    }
+    numbered = _only(readings, lambda item, time: isinstance(meaning(time), float))
     items = {item for item, _ in pairs}
     words = sorted({time for _, time in pairs if isinstance(meaning(time), str)})
     shared = [word for word in words if {item for item, time in pairs if time == word} == items]

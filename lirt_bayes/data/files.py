@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
@@ -106,8 +107,12 @@ def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, int, list[
     (_, width), row = found[separator]
     if width == 0:
         raise InputError("The file is empty. It needs a header row and at least one row of data.")
-    names = opening(separator)[row]
-    if any(any(cells[len(names) :]) for cells in opening(separator)[row + 1 :]):
+    names, *body = opening(separator)[row:]
+    # R's write.table starts each row with its quoted number, and gives that column no name.
+    numbered = all(re.match(r'"\d+"', line) for line in lines[row + 1 :])
+    if numbered and {len(cells) for cells in body} == {len(names) + 1}:
+        names = ["", *names]
+    if any(any(cells[len(names) :]) for cells in body):
         raise InputError(
             "Some rows have more cells than the header. Name every column, "
             "and quote cells that hold the separator."
@@ -130,7 +135,8 @@ def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
             encoding=encoding,
             compression=None,
             sep=separator,
-            skiprows=row,
+            skiprows=row + 1,
+            names=range(len(names)),
             dtype=dict.fromkeys(typed, TEXT),
             na_values={i: ["", "NA", "."] for i in set(range(len(names))) - set(typed)},
             keep_default_na=False,
@@ -138,10 +144,7 @@ def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
             skipinitialspace=spaced,
             index_col=False,
         )
-    # pandas renames a repeated name, which would hide the repeat from the column look-up.
-    if len(names) == table.shape[1]:
-        table.columns = names
-    return _numbered(table, row + 2)
+    return _numbered(table.set_axis(names, axis=1), row + 2)
 
 
 def _workbook(path: Path, is_wanted: ByName, sheet: str | None) -> pd.DataFrame:
@@ -175,7 +178,13 @@ def _statistical(path: Path, suffix: str) -> pd.DataFrame:
     _require_size(path, path.stat().st_size)
     kind = {".xpt": "xport", ".zsav": "sav"}.get(suffix, suffix[1:])
     # By default pyreadstat turns SAS's and Stata's dots and SPSS's user-missing codes into NaN.
-    return getattr(pyreadstat, f"read_{kind}")(path)[0]
+    table, about = getattr(pyreadstat, f"read_{kind}")(path)
+    # Stata keeps 0.1 in single precision, which would otherwise arrive as 0.10000000149.
+    for name, stored in about.readstat_variable_types.items():
+        if stored == "float" and table[name].dtype == float:
+            codes, values = pd.factorize(table[name].astype("float32"), use_na_sentinel=False)
+            table[name] = values.to_numpy().astype(str).astype(float)[codes]
+    return table
 
 
 def _parquet(path: Path) -> pd.DataFrame:

@@ -1,6 +1,6 @@
 """Where a table keeps its responses: the `[data]` section of a model file."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
@@ -10,6 +10,9 @@ from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
 
 class Layout(Settings):
     """The keywords of `read_responses`, which documents them."""
+
+    # Whether each occasion that is asked for must occur.
+    every_occasion: ClassVar[bool] = True
 
     person: Names = ()
     time: str | None = None
@@ -24,6 +27,7 @@ class Layout(Settings):
     score: str | None = None
     categories: Labels | dict[str, Labels] | None = None
     missing: Labels = ()
+    missing_in: dict[str, Labels] = {}
     reverse: Names = ()
     covariates: Names = ()
     where: dict[str, Labels] = {}
@@ -65,22 +69,36 @@ class Layout(Settings):
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
         single = [name for name in (self.time, self.age, self.rater, self.item) if name]
-        return [*self.person, *single, *self.facets, *self.covariates, *self.where]
+        return [
+            *self.person,
+            *single,
+            *self.facets,
+            *self.covariates,
+            *self.where,
+            *self.missing_in,
+        ]
+
+
+class PartialLayout(Layout):
+    """For persons who are new to a fit, and may not have reached all its occasions."""
+
+    every_occasion = False
 
 
 def long_layout(data: Responses) -> Layout:
     """The layout of `data.to_frame()`."""
     times = dict(zip(map(str, data.times), data.time_values.tolist(), strict=True))
     scales: Any = dict(zip(data.items, data.categories, strict=True))
+    name = data.frame_names
     return Layout(
         person=list(data.persons),
-        time="time",
+        time=name["time"],
         times=None if data.times == data.time_values.tolist() else times,
-        age=None if data.ages is None else "age",
-        rater="rater" if data.raters else None,
+        age=None if data.ages is None else name["age"],
+        rater=name["rater"] if data.raters else None,
         facets=list(data.facets),
-        item="item",
-        score="score",
+        item=name["item"],
+        score=name["score"],
         items=data.items,
         categories=data.categories[0] if len(set(data.categories)) == 1 else scales,
         covariates=list(data.covariates),

@@ -18,7 +18,7 @@ _DAYS_A_YEAR = 365.25
 _FEWER = "Group them with 'time_bins', or name the column in 'age' for each person's own times."
 _DATE = re.compile(
     r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[a-z]{3,9}[-, ]*\d{2,4}"
-    r"|[a-z]{3,9}\.? \d{1,2},? \d{4})([t ]\d{1,2}:.*)?"
+    r"|[a-z]{3,9}\.? \d{1,2},? \d{4}|(19|20)\d\d[01]\d[0-3]\d(\.0)?)([t :]\d{1,2}:.*)?"
 )
 
 
@@ -78,7 +78,7 @@ def _declared(
     as_dates = _dates(labels, "times") if dated else {}
     wanted = [as_dates.get(label, cells.meaning(label)) for label in labels]
     for label, key in zip(labels, wanted, strict=True):
-        if key not in keys:
+        if key not in keys and layout.every_occasion:
             raise InputError(
                 f"'times' lists '{label}', but column '{name}' has only {listing(values)}. "
                 "Correct or remove it."
@@ -109,11 +109,12 @@ def _binned(moments: np.ndarray, layout: Layout, dated: bool) -> Occasions:
     require_within("occasions", len(cuts) + 1, "'time_bins'", "Use fewer cuts.")
     codes = np.where(np.isnan(moments), -1, np.searchsorted(np.sort(cuts), moments, side="right"))
     times = pd.Series(moments).groupby(codes).mean().reindex(range(len(cuts) + 1))
-    if times.isna().any():
+    if times.isna().any() and layout.every_occasion:
         raise InputError(
             f"No row falls in bin {times.isna().argmax() + 1} of 'time_bins'. List only the cuts "
             "between occasions."
         )
+    times = times.fillna(pd.Series([min(cuts), *sorted(cuts)], dtype=float))
     return Occasions(codes, list(range(1, len(cuts) + 2)), times.to_numpy())
 
 
@@ -122,7 +123,8 @@ def _dates(values: list[Any], name: object) -> dict[Any, float]:
     texts = pd.Series([cells.fold(plain(value)) for value in values], dtype=object)
     if not values or not all(_DATE.fullmatch(text) for text in texts):
         return {}
-    texts = texts.str.upper()
+    # SAS puts a colon before the time of day, and a column with gaps makes 20240131 a float.
+    texts = texts.str.upper().str.replace(r"(?<=[A-Z]{3})(\d+):|^(\d{8})\.0$", r"\1\2 ", regex=True)
     parts = texts.str.extract(r"^(\d{1,2})[-/.](\d{1,2})[-/.]").astype(float)
     day_first, month_first = (bool((parts[i] > 12).any()) for i in (0, 1))
     unclear = parts[0].notna() & (parts[0] != parts[1])
@@ -139,6 +141,8 @@ def _dates(values: list[Any], name: object) -> dict[Any, float]:
         return {}
     if parsed.isna().any():
         raise InputError(f"'{name}' has {texts[parsed.isna()].iloc[0]}, which is no date. Fix it.")
+    future = ~texts.str.contains(r"\d{4}") & (parsed.dt.year > pd.Timestamp.now().year + 10)
+    parsed = parsed.mask(future, parsed - pd.DateOffset(years=100))
     days = (parsed - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     return dict(zip(values, days / _DAYS_A_YEAR, strict=True))
 

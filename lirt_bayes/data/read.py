@@ -14,6 +14,7 @@ from lirt_bayes.data.entries import each_once, sorted_rows, unfold
 from lirt_bayes.data.files import read_table
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
+from lirt_bayes.data.missing import without_missing_codes
 from lirt_bayes.data.occasions import Occasions, read_occasions
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.rows import Rows, read_ids, read_rows, selected_rows
@@ -66,7 +67,9 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
     categories : list, or dict of item to list
         The codes, lowest to highest. Inferred only from a gap-free run that starts at 0 or 1.
     missing : list
-        Codes that mean no answer, besides empty cells, NA and SAS's dots.
+        Codes that mean no answer to an item, besides empty cells, NA and SAS's dots.
+    missing_in : dict of column to list
+        Such codes for any other column.
     reverse : list
         Items whose codes run against the trait.
     covariates : columns
@@ -140,7 +143,7 @@ def _table(
 def _interpret(
     table: pd.DataFrame, layout: Layout, known: dict[str, tuple], notes: list[str]
 ) -> tuple[_Scored, Rows]:
-    table = selected_rows(table, layout, notes)
+    table = without_missing_codes(selected_rows(table, layout, notes), layout)
     id_notes: list[str] = []
     scored, ids = together(
         lambda: _scored(table, layout, known, notes), lambda: read_ids(table, layout, id_notes)
@@ -184,7 +187,7 @@ def _long_columns(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Foun
     names, values = column(table, str(layout.item)), column(table, str(layout.score))
     codes, spellings = cells.factorize(names)
     require_within("items", len(spellings), f"Column '{layout.item}'", "Is it the right column?")
-    codes, labels = cells.merge_spellings(names, codes, spellings.tolist())
+    codes, labels = cells.item_names(names, codes, spellings.tolist())
     items = [str(label) for label in labels]
     nameless = [i for i, value in values[codes < 0].dropna().items() if not cells.is_blank(value)]
     if nameless and layout.unidentified == "error":

@@ -209,20 +209,30 @@ class Responses:
             ages=None if self.ages is None else self.ages[keep],
         )
 
+    @property
+    def frame_names(self) -> dict[str, str]:
+        """The names of `to_frame`'s own columns, which give way to the user's."""
+        taken = set(map(squeeze, (*self.persons, *self.covariates, *self.facets)))
+        roles = ("time", "age", "rater", "item", "score")
+        return {role: f"response_{role}" if role in taken else role for role in roles}
+
     def to_frame(self) -> pd.DataFrame:
         """The responses as a long table, with the user's own labels and codes."""
         columns = {name: ids.array.take(self.person) for name, ids in self.persons.items()}
         columns |= {name: v.array.take(self.person) for name, v in self.covariates.items()}
-        columns["time"] = pd.Index(self.times)[self.time]
+        own = self.frame_names
+        columns[own["time"]] = pd.Index(self.times)[self.time]
         if self.ages is not None:
-            columns["age"] = self.ages[self.person, self.time]
+            columns[own["age"]] = self.ages[self.person, self.time]
         if self.raters:
-            columns["rater"] = pd.Index(self.raters)[self.rater]
+            columns[own["rater"]] = pd.Index(self.raters)[self.rater]
         for (name, levels), codes in zip(self.facets.items(), self.facet.T, strict=True):
             columns[name] = pd.Index(levels)[codes]
-        columns["item"] = pd.Index(self.items)[self.item]
+        columns[own["item"]] = pd.Index(self.items)[self.item]
         codes = pd.Index([code for scale in self.categories for code in scale])
-        columns["score"] = codes[(np.cumsum(self.top + 1) - self.top - 1)[self.item] + self.score]
+        columns[own["score"]] = codes[
+            (np.cumsum(self.top + 1) - self.top - 1)[self.item] + self.score
+        ]
         return pd.DataFrame(columns)
 
 

@@ -155,7 +155,7 @@ def _identified(
         if lost.any() and layout.unidentified == "error":
             raise InputError(
                 f"Column '{name}' is empty in {lost.sum():,} rows that have responses (rows "
-                f'{listing(numbers[lost][:100], 6)}). Fill it in, or set unidentified = "drop" to '
+                f'{listing(numbers[lost], 6)}). Fill it in, or set unidentified = "drop" to '
                 "leave those rows out."
             )
         if lost.any():
@@ -178,9 +178,7 @@ def _covariate(values: pd.Series, person: np.ndarray, persons: pd.DataFrame) -> 
     declared = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
     if cells.is_numeric(labels) and not declared and not any(_is_code(label) for label in labels):
         return pd.Series(_constant(values.name, cells.numbers(values), None, person, persons))
-    by_row = cells.recode(
-        codes, [np.nan if cells.is_blank(v) else i for i, v in enumerate(labels)], np.nan
-    )
+    by_row = np.where(codes >= 0, codes, np.nan)
     by_person = np.nan_to_num(_constant(values.name, by_row, labels, person, persons), nan=-1)
     found = pd.Categorical.from_codes(by_person.astype(int), pd.Index(labels), ordered=True)
     return pd.Series(found.remove_unused_categories())

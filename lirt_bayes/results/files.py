@@ -16,8 +16,13 @@ from lirt_bayes.errors import InputError
 def check_destination(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     """Make `folder`, and refuse now if the named files could not, or should not, be written."""
     for path in (folder / name for name in names):
-        if path.is_dir() or (path.exists() and not overwrite):
-            raise InputError(f"{path} exists already. Choose another name, or ask to overwrite it.")
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, where a file is to be. Choose another name.")
+        if path.exists() and not overwrite:
+            raise InputError(
+                f"{path} exists already. Choose another name, or replace it with --overwrite "
+                "(in Python, overwrite=True)."
+            )
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()

@@ -1,6 +1,7 @@
 """Fits as versioned netCDF files: arrays, with everything else as JSON. Nothing is pickled."""
 
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from lirt_bayes.spec.models import spec_from_dict
 FORMAT_VERSION = 1
 _KEYS = ("person", "time", "item", "rater", "score")
 _COMPRESSED = {"zlib": True, "complevel": 1}
+# This, and a checksum of all before it, follow the netCDF content, where readers ignore them.
+_SEAL = b"lirt-bayes crc32"
 _LISTS = ("times", "items", "raters", "facets")
 
 
@@ -50,6 +53,9 @@ def save(fit: Fit, path: str | Path, overwrite: bool = False) -> None:
     }
     with atomic(path) as scratch:
         tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
+        seal = _SEAL + _digest(scratch.read_bytes())
+        with scratch.open("ab") as file:
+            file.write(seal)
 
 
 def load(path: str | Path) -> Fit:
@@ -57,6 +63,7 @@ def load(path: str | Path) -> Fit:
     path = Path(path).expanduser()
     path = existing_file(path / "fit.nc" if path.is_dir() else path)
     try:
+        _require_whole(path)
         tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
         version = int(tree.attrs.pop("lirt_bayes_format"))
         if version <= FORMAT_VERSION:
@@ -70,6 +77,18 @@ def load(path: str | Path) -> Fit:
         f"{path} has format {version}, from a newer lirt-bayes; this one reads up to format "
         f"{FORMAT_VERSION}. Upgrade lirt-bayes."
     )
+
+
+def _digest(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4)
+
+
+def _require_whole(path: Path) -> None:
+    """HDF5 can loop for ever on a damaged index, which its own checksums do not cover."""
+    content = memoryview(path.read_bytes())
+    body, seal = content[: -len(_SEAL) - 4], bytes(content[-len(_SEAL) - 4 :])
+    if seal.startswith(_SEAL) and seal != _SEAL + _digest(body):
+        raise ValueError("The checksum differs.")
 
 
 def _describe(data: Responses) -> dict[str, Any]:

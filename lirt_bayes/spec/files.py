@@ -11,7 +11,7 @@ import pandas as pd
 
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.files import existing_file, read_text
-from lirt_bayes.data.layout import Layout
+from lirt_bayes.data.layout import Layout, PartialLayout
 from lirt_bayes.data.read import read_layout
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, suggestion
@@ -28,12 +28,14 @@ class ModelFile:
     def read(self, source: str | Path | pd.DataFrame, like: Responses | None = None) -> Responses:
         """The responses in `source`, with every column that the model uses.
 
-        With `like`, its categories apply: a few new persons may not show every code.
+        With `like`, its categories apply: a few new persons may not show every code or occasion.
         """
         kept = {squeeze(name): name for name in (*self.layout.covariates, *self.spec.columns())}
         layout = self.layout.replace(covariates=list(kept.values()))
-        known = {} if like is None else dict(zip(like.items, like.categories, strict=True))
-        return read_layout(source, layout, known)
+        if like is None:
+            return read_layout(source, layout)
+        known = dict(zip(like.items, like.categories, strict=True))
+        return read_layout(source, PartialLayout(**layout.keywords()), known)
 
     def to_toml(self) -> str:
         tables = {"data": self.layout.keywords(), "model": self.spec.to_dict()}

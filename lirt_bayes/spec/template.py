@@ -19,13 +19,14 @@ _ROLES = {
         r"id|id(nr|no|num|stud)|(person|subj|subject|patient|participant|"
         r"student|candidate|examinee|usubj|p)(id|nr|no)?"
     ),
-    "time": r"time(point)?|wave|occasion|visit|week|month|session",
+    "time": r"(time(point)?|wave|occasion|a?visit|week|month|session)(id|n|no|nr|num|number)?",
     "rater": r"(rater|judge|marker|examiner|assessor)(id)?",
     "item": r"item(id|name)?|criterion|question",
     "score": r"score|resp(onse)?|rating|answer|value",
 }
 _ANY_ROLE = "|".join(_ROLES.values())
 _COVARIATE = r"group|arm|treat(ment)?|sex|gender|age|site|study|cohort|type|task"
+_WHEN = r"(?i:pre|post|before|after|base(?:line)?|bl|mid|end|final|fu\d*|follow_?up\d*)"
 _COMMENTS = {
     "person": "what identifies a person; a list if it takes several columns",
     "time": "the occasion",
@@ -42,6 +43,7 @@ _COMMENTS = {
 _TITLE = "# Guessed from the columns. Correct it, then run: lirt-bayes check DATA --model FILE"
 _DATA_HINTS = """\
 # missing = [9, 99]  # codes for no answer
+# missing_in = {age = [-99]}  # such codes in other columns
 # reverse = ["item"]  # reverse-keyed items"""
 _MODEL_HINTS = """\
 # group = "column"  # a mean for each group
@@ -113,9 +115,10 @@ def _looks_like_item(name: str, column: pd.Series) -> bool:
 
 
 def _wide_pattern(columns: list[str]) -> dict[str, Any]:
-    """A pattern, if the columns are two or more items at two or more numbered occasions."""
+    """A pattern, if the columns are two or more items at two or more occasions."""
     shapes = (
         r"(?P<item>.+?)(?P<a>[_. ]?(?:[TtWwVv]|wave|time)|[_. ])(?P<time>\d{1,2})(?P<b>)",
+        rf"(?P<item>.+?)(?P<a>[_. ])(?P<time>{_WHEN})(?P<b>)",
         r"(?P<item>.+)(?P<a>)(?P<time>\d)(?P<b>)",
         r"(?P<b>[TtWwVv])(?P<time>\d{1,2})(?P<a>[_. ])(?P<item>.+)",
     )
@@ -134,5 +137,7 @@ def _wide_pattern(columns: list[str]) -> dict[str, Any]:
         ):
             joint, prefix = joints.pop()
             pattern = f"{prefix}{{time}}{joint}{{item}}" if prefix else f"{{item}}{joint}{{time}}"
-            return {"columns": pattern, "items": list(times)}
+            labels = list(dict.fromkeys(match["time"] for match in matches))
+            order = {} if labels[0].isdigit() else {"times": labels}
+            return {"columns": pattern, "items": list(times)} | order
     return {}
