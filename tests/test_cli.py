@@ -192,8 +192,11 @@ def test_an_input_is_never_overwritten(run, tmp_path):
     )
 
 
-def test_init_recognises_pre_and_post(run, tmp_path):
-    (tmp_path / "t.csv").write_text("id,a_pre,b_pre,a_post,b_post\n1,0,1,1,0\n2,1,0,0,1\n")
+@pytest.mark.parametrize("pattern", ["q{0}_{1}", "{1}_q{0}"])
+@pytest.mark.parametrize("times", [("pre", "post", "fu"), ("t1", "t2")])
+def test_init_tells_items_from_occasions(pattern, times, run, tmp_path):
+    names = sorted(pattern.format(i, time) for i in range(1, 6) for time in times)
+    pd.DataFrame(dict.fromkeys(names, (0, 1))).to_csv("t.csv", index=False)
     run("init t.csv --out t.toml")
     data = lb.read_model("t.toml").read("t.csv")
-    assert (data.items, data.times) == (["a", "b"], ["pre", "post"])
+    assert data.items == ["q1", "q2", "q3", "q4", "q5"] and data.times in ([1, 2], list(times))

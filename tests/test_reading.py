@@ -5,6 +5,7 @@ import io
 import re
 import shutil
 import zipfile
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -241,6 +242,8 @@ def test_ambiguous_dates_and_numbers_are_refused():
         long(["01/02/2024", "03/04/2024"])
     with pytest.raises(lb.InputError, match="decimals or thousands"):
         long(["500", "1,250"])
+    with pytest.raises(lb.InputError, match="year may come first or last"):
+        long(["24-01-31", "24-07-15"])
     frame = pd.DataFrame({"a": [0, 1, 1], "age": ["31", "4O", "52"]})
     with pytest.raises(lb.InputError, match="'age' holds numbers, but also '4O'"):
         lb.read_responses(frame, covariates="age")
@@ -449,3 +452,25 @@ def test_new_persons_need_not_have_reached_every_occasion(choice):
     with pytest.raises(lb.InputError, match=r"'times' lists '30'|bin 2"):
         model.read(frame.query("day == 0"))
     assert model.read(frame.tail(1), like=model.read(frame)).seen.tolist() == [[True, False]]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("separator", [",", ", ", ";", "\t", " ", "   "])
+def test_no_mix_of_habits_shifts_a_column(separator, line_end, tmp_path):
+    first = "" if separator.strip(" ") else "NA"
+    habits = product(["", "A title", "A title\n"], ["", '"'], ["", separator], [False, True])
+    for title, quote, trailing, id_first in habits:
+        rows = [["a", "b", "id"], [first, "1", "101"], ["2", "0", "102"]]
+        rows = [[a, b, f"{quote}{person}{quote}"] for a, b, person in rows]
+        header, *body = (separator.join(row[::-1] if id_first else row) for row in rows)
+        lines = [*title.split("\n") * bool(title), header, *(line + trailing for line in body)]
+        (path := tmp_path / "t.txt").write_text(line_end.join(lines) + line_end, newline="")
+        data = lb.read_responses(path, person="id", items=["a", "b"], categories=range(3))
+        found = data.to_frame().drop(columns="time").to_numpy().tolist()
+        assert found == [[101, "b", 1], [102, "a", 2], [102, "b", 0]], lines
+
+
+def test_one_item_may_have_a_missing_code_of_its_own():
+    frame = pd.DataFrame({"a_1": [0, 1], "a_2": [9, 1]})
+    data = lb.read_responses(frame, columns="{item}_{time}", items="a", missing_in={"a_2": 9})
+    assert data.seen.tolist() == [[True, False], [True, True]]

@@ -131,7 +131,8 @@ def _by_pattern(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[S
         if len(likely) != 1:
             raise InputError(
                 f"Column '{name}' could be {' or '.join(f'{i} at time {t}' for i, t in found)}. "
-                "List the occasions in 'times', or put a dot between item and time."
+                "List the occasions in 'times'; if that is not enough, name every column in "
+                "'columns'."
             )
         item, time = likely[0]
         columns.append(ScoreColumn(column(table, name), item, declared.get(meaning(time), time)))
@@ -143,7 +144,7 @@ def _by_pattern(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[S
 
 def _without_padding(readings: Readings) -> Readings:
     """Beside q11, q101 is not q1 at time 01."""
-    pairs = {pair for found in readings.values() for pair in found}
+    pairs = {found[0] for found in readings.values() if len(found) == 1}
 
     def padded(item: str, time: str) -> bool:
         return item[-1].isdigit() and time.startswith("0") and (item, time[1:]) in pairs
@@ -160,10 +161,13 @@ def _require_clear_digits(columns: list[ScoreColumn]) -> None:
     """Beside q12, q112 may be q1 at time 12, or belong to a q11 that is not listed."""
     shortest = min((len(str(found.time)) for found in columns), default=0)
     for found in columns:
-        joined = squeeze(f"{found.item}{found.time}") in squeeze(found.values.name)
-        if joined and found.item[-1].isdigit() and len(str(found.time)) > shortest:
+        item, time, name = found.item, str(found.time), squeeze(found.values.name)
+        joined = (item[-1].isdigit() and squeeze(item + time) in name) or (
+            item[0].isdigit() and squeeze(time + item) in name
+        )
+        if joined and len(time) > shortest:
             raise InputError(
-                f"Column '{found.values.name}' could be {found.item} at time {found.time}, or "
+                f"Column '{found.values.name}' could be {item} at time {time}, or "
                 "belong to an item that is not listed. List the occasions in 'times'."
             )
 

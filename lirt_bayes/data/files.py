@@ -87,8 +87,8 @@ def _header(rows: Iterable[Sequence[object]], is_wanted: ByName) -> tuple[tuple[
     return max(merits), merits.index(max(merits))
 
 
-def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, int, list[str]]:
-    """The separator, the header's position and the column names."""
+def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, str | None, int, list[str]]:
+    """The separator, an unusual line end, the header's position and the column names."""
     start = io.TextIOWrapper(io.BytesIO(text.raw[:_OPENING]), text.encoding, "ignore", newline="")
     lines = [line.removeprefix("\ufeff") for line in islice(start, HEADER_WITHIN)]
     widest = max((line.count(mark) for line in lines for mark in SEPARATORS[:-1]), default=0)
@@ -98,7 +98,7 @@ def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, int, list[
     def opening(separator: str) -> list[list[str]]:
         # Lines that this separator does not split may exceed csv's limit on one cell.
         cut = (line if separator in line else line[:1000] for line in lines)
-        return list(csv.reader(cut, delimiter=separator))
+        return list(csv.reader(cut, delimiter=separator, skipinitialspace=separator != "\t"))
 
     found = {separator: _header(opening(separator), is_wanted) for separator in SEPARATORS}
     if max(found[separator][0][1] for separator in SEPARATORS[:-1]) > 1:
@@ -110,19 +110,21 @@ def _text_header(text: CharsetMatch, is_wanted: ByName) -> tuple[str, int, list[
     names, *body = opening(separator)[row:]
     # R's write.table starts each row with its quoted number, and gives that column no name.
     numbered = all(re.match(r'"\d+"', line) for line in lines[row + 1 :])
-    if numbered and {len(cells) for cells in body} == {len(names) + 1}:
+    if numbered and body and all(len(cells) == len(names) + 1 and cells[-1] for cells in body):
         names = ["", *names]
     if any(any(cells[len(names) :]) for cells in body):
         raise InputError(
             "Some rows have more cells than the header. Name every column, "
             "and quote cells that hold the separator."
         )
-    return separator, row, names
+    names += [""] * (max(map(len, body), default=0) - len(names))
+    # Unless told of a lone carriage return, pandas drops cells when it skips rows.
+    return separator, "\r" if lines[row].endswith("\r") else None, row, names
 
 
 def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
     text = _decoded(path)
-    separator, row, names = _text_header(text, is_wanted)
+    separator, line_end, row, names = _text_header(text, is_wanted)
     # Skipping spaces is slow, and matters only where they separate cells or precede a quote.
     spaced = separator == " " or (separator != "\t" and b'"' in text.raw and ' "' in str(text))
     encoding = text.encoding
@@ -135,6 +137,7 @@ def _delimited(path: Path, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
             encoding=encoding,
             compression=None,
             sep=separator,
+            lineterminator=line_end,
             skiprows=row + 1,
             names=range(len(names)),
             dtype=dict.fromkeys(typed, TEXT),

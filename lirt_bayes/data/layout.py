@@ -11,8 +11,8 @@ from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
 class Layout(Settings):
     """The keywords of `read_responses`, which documents them."""
 
-    # Whether each occasion that is asked for must occur.
-    every_occasion: ClassVar[bool] = True
+    # Whether every listed occasion, and every column in `missing_in`, must occur.
+    strict: ClassVar[bool] = True
 
     person: Names = ()
     time: str | None = None
@@ -75,14 +75,13 @@ class Layout(Settings):
             *self.facets,
             *self.covariates,
             *self.where,
-            *self.missing_in,
         ]
 
 
 class PartialLayout(Layout):
     """For persons who are new to a fit, and may not have reached all its occasions."""
 
-    every_occasion = False
+    strict = False
 
 
 def long_layout(data: Responses) -> Layout:

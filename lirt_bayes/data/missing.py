@@ -21,6 +21,8 @@ def without_missing_codes(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
             _require_no_code(name, cells.distinct(column(table, name))[1], layout)
     table = table.copy(deep=False)
     for name, listed in layout.missing_in.items():
+        if not layout.strict and squeeze(name) not in map(squeeze, table.columns):
+            continue
         values, absent = column(table, name), set(map(cells.meaning, listed))
         codes, found = cells.distinct(values)
         blank = np.append([cells.meaning(value) in absent for value in found], False)[codes]

@@ -78,7 +78,7 @@ def _declared(
     as_dates = _dates(labels, "times") if dated else {}
     wanted = [as_dates.get(label, cells.meaning(label)) for label in labels]
     for label, key in zip(labels, wanted, strict=True):
-        if key not in keys and layout.every_occasion:
+        if key not in keys and layout.strict:
             raise InputError(
                 f"'times' lists '{label}', but column '{name}' has only {listing(values)}. "
                 "Correct or remove it."
@@ -109,7 +109,7 @@ def _binned(moments: np.ndarray, layout: Layout, dated: bool) -> Occasions:
     require_within("occasions", len(cuts) + 1, "'time_bins'", "Use fewer cuts.")
     codes = np.where(np.isnan(moments), -1, np.searchsorted(np.sort(cuts), moments, side="right"))
     times = pd.Series(moments).groupby(codes).mean().reindex(range(len(cuts) + 1))
-    if times.isna().any() and layout.every_occasion:
+    if times.isna().any() and layout.strict:
         raise InputError(
             f"No row falls in bin {times.isna().argmax() + 1} of 'time_bins'. List only the cuts "
             "between occasions."
@@ -125,6 +125,11 @@ def _dates(values: list[Any], name: object) -> dict[Any, float]:
         return {}
     # SAS puts a colon before the time of day, and a column with gaps makes 20240131 a float.
     texts = texts.str.upper().str.replace(r"(?<=[A-Z]{3})(\d+):|^(\d{8})\.0$", r"\1\2 ", regex=True)
+    if texts.str.match(r"[0-3]\d-\d\d-[0-3]\d(?!\d)").all():
+        raise InputError(
+            f"'{name}' has the date {texts[0]}, whose year may come first or last. Write dates as "
+            "2024-01-31."
+        )
     parts = texts.str.extract(r"^(\d{1,2})[-/.](\d{1,2})[-/.]").astype(float)
     day_first, month_first = (bool((parts[i] > 12).any()) for i in (0, 1))
     unclear = parts[0].notna() & (parts[0] != parts[1])

@@ -155,8 +155,8 @@ def _identified(
         if lost.any() and layout.unidentified == "error":
             raise InputError(
                 f"Column '{name}' is empty in {lost.sum():,} rows that have responses (rows "
-                f'{listing(numbers[lost], 6)}). Fill it in, or set unidentified = "drop" to '
-                "leave those rows out."
+                f"{listing(numbers[lost], 6)}), or has a mark for missing there. Fill it in, or "
+                'set unidentified = "drop" to leave those rows out.'
             )
         if lost.any():
             notes.append(f"{lost.sum():,} rows without '{name}' were left out.")

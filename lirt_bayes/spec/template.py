@@ -26,7 +26,9 @@ _ROLES = {
 }
 _ANY_ROLE = "|".join(_ROLES.values())
 _COVARIATE = r"group|arm|treat(ment)?|sex|gender|age|site|study|cohort|type|task"
-_WHEN = r"(?i:pre|post|before|after|base(?:line)?|bl|mid|end|final|fu\d*|follow_?up\d*)"
+# Words for occasions, first to last.
+_WORDS = ("pre|before|base(?:line)?|bl", "mid", "post|after|end", r"fu\d*|follow_?up\d*", "final")
+_WHEN = f"(?i:{'|'.join(_WORDS)})"
 _COMMENTS = {
     "person": "what identifies a person; a list if it takes several columns",
     "time": "the occasion",
@@ -119,8 +121,9 @@ def _wide_pattern(columns: list[str]) -> dict[str, Any]:
     shapes = (
         r"(?P<item>.+?)(?P<a>[_. ]?(?:[TtWwVv]|wave|time)|[_. ])(?P<time>\d{1,2})(?P<b>)",
         rf"(?P<item>.+?)(?P<a>[_. ])(?P<time>{_WHEN})(?P<b>)",
+        r"(?P<b>[TtWwVv]|wave|time)(?P<time>\d{1,2})(?P<a>[_. ])(?P<item>.+)",
+        rf"(?P<b>)(?P<time>{_WHEN})(?P<a>[_. ])(?P<item>.+)",
         r"(?P<item>.+)(?P<a>)(?P<time>\d)(?P<b>)",
-        r"(?P<b>[TtWwVv])(?P<time>\d{1,2})(?P<a>[_. ])(?P<item>.+)",
     )
     for shape in shapes:
         matches = [match for name in columns if (match := re.fullmatch(shape, name))]
@@ -136,8 +139,16 @@ def _wide_pattern(columns: list[str]) -> dict[str, Any]:
             and len(matches) > len(sets)
         ):
             joint, prefix = joints.pop()
-            pattern = f"{prefix}{{time}}{joint}{{item}}" if prefix else f"{{item}}{joint}{{time}}"
+            time_first = matches[0].start("time") < matches[0].start("item")
+            pattern = (
+                f"{prefix}{{time}}{joint}{{item}}" if time_first else f"{{item}}{joint}{{time}}"
+            )
             labels = list(dict.fromkeys(match["time"] for match in matches))
-            order = {} if labels[0].isdigit() else {"times": labels}
+            order = {} if labels[0].isdigit() else {"times": sorted(labels, key=_word_order)}
             return {"columns": pattern, "items": list(times)} | order
     return {}
+
+
+def _word_order(word: str) -> tuple[int, Any]:
+    rank = next(i for i, words in enumerate(_WORDS) if re.fullmatch(words, word, re.IGNORECASE))
+    return rank, cells.natural_order(word)
