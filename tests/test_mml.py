@@ -231,6 +231,18 @@ def test_arms_share_their_baseline_however_a_covariate_is_centred():
         lb.mml(trial.replace(regression="group:age"), data)
 
 
+def test_an_effect_in_sum_scores_counts_the_spread_between_dif_groups():
+    site = np.arange(3000) % 2
+    design = lb.new_design({"a": 1500, "b": 1500}, 4, 3, times=2, covariates={"site": site})
+    values = item_values(design, mean=[0, 0, 0.8], regression=2, sd=1, correlation=0.7)
+    data = lb.simulate(L(group="group", regression="site"), design, values, seed=1)
+    plain, split = (
+        lb.treatment_effect(lb.mml(L(group="group", **choice), data)).sum_score.item()
+        for choice in ({"regression": "site"}, {"dif": {"item1": "site"}})
+    )
+    assert split == pytest.approx(plain, abs=0.02)
+
+
 def test_known_severities_are_held():
     design = lb.new_design(600, 4, 3, raters=3)
     data = lb.simulate(

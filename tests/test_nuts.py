@@ -270,6 +270,34 @@ def test_bad_settings_are_refused(option, waves):
         lb.sample(L(), waves, **option)
 
 
+def test_the_prior_spares_the_terms_of_an_uncentred_covariate():
+    born = np.random.default_rng(0).normal(1960, 10, 400)
+    design = lb.new_design({"a": 200, "b": 200}, 4, 3, covariates={"born": born, "x": born - 1960})
+    values = item_values(design, mean=0, regression=[0, -0.003, 0.04])
+    data = lb.simulate(L(group="group", regression="x + I(x**2) + group:x"), design, values, seed=1)
+    spec = L(group="group", regression="born + I(born**2) + group:born")
+    posterior, best = (
+        f.table("regression") for f in (lb.sample(spec, data, seed=1), lb.mml(spec, data))
+    )
+    assert (best.estimate.abs() > 2.5 * best.se).all()
+    assert ((posterior.estimate - best.estimate).abs() < 0.3 * best.se).all()
+
+
+def test_group_means_over_age_follow_the_same_persons_despite_dropout():
+    design = lb.new_design({"a": 60, "b": 60}, 3, 3, times=3)
+    ages = np.random.default_rng(0).uniform(0, 10, (120, 1)) + np.array([0, 1, 4])
+    gone = (ages[:, :1] > 6) & (np.arange(3) > 0)
+    design = replace(design, ages=np.where(gone, np.nan, ages))
+    design = design.select(~gone[design.person, design.time])
+    spec = G(group="group", growth=2)
+    values = item_values(design, growth=[0, 0, 0.1, 0.3, -0.01, -0.02], sd=1, ar=0.5)
+    fit = lb.sample(spec, lb.simulate(spec, design, values, seed=1), seed=1)
+    curve = lb.group_means(fit, ages.ravel()).estimate.to_numpy().reshape(2, 120, 3).mean(1)
+    assert list(lb.group_means(fit).estimate) == pytest.approx(curve.ravel())
+    change = curve[:, 1:] - curve[:, :1]
+    assert list(lb.treatment_effect(fit).estimate) == pytest.approx(change[1] - change[0])
+
+
 def test_the_posterior_follows_known_values_to_another_scale():
     design = lb.new_design(100, 4, 3, times=2, raters=4, raters_per_person=2)
     values = item_values(design, 1.0, growth=[0, 0.5], sd=1, ar=0.5, severity=[-0.5, 0, 0, 0.5])

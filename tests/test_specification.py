@@ -85,6 +85,16 @@ def by_occasion(found):
             replace(data(), ages=np.tile([1.0, 2.5], (40, 1))),
             "'ar' is positive",
         ),
+        (
+            G(),
+            data(raters=4, keep=lambda d: d.item == d.rater // 2),
+            "No chain of raters links the items a with b",
+        ),
+        (
+            G(group="group"),
+            data(raters=4, keep=lambda d: d.rater // 2 == d.time * (d.person >= 20)),
+            "No chain of raters links all groups at all occasions",
+        ),
         (G(), by_panel(data(raters=4)), "No chain of raters links the levels of the facet 'task'"),
         (
             L(known={"threshold": {"a": [450, 550]}}, priors={"sd": "lognormal(4, 1)"}),

@@ -1,5 +1,6 @@
 """Group means over time, and the effect of a treatment on change."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -22,7 +23,7 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
 
 def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
-    """Each group's mean trait at each occasion, with the covariates of the whole sample.
+    """Each group's mean trait at each occasion, with the covariates and ages of the whole sample.
 
     A growth curve can be read at other `times`, on the scale of the data's times or ages.
     """
@@ -103,13 +104,16 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
 
 def _mean_sum_score(design: Design, members: np.ndarray) -> Function:
     """The function of one draw that gives each group's mean sum score at each occasion."""
-    means, covariance = design.means, design.covariance
+    covariance = design.covariance
     basis, implied = _basis(design, None)[1], Implied(design)
     kinds = members.T @ indicator(covariance.kind, len(covariance.sd))
-    # Covariates spread the trait around its group's mean too.
-    apart = means.basis - means.stratum_average(means.basis)[means.stratum]
-    shares = np.bincount(means.population) / design.data.n_persons
-    scatter = np.einsum("p,pta,ptb->tab", shares, apart, apart)
+    # Covariates and ages spread the trait around its group's mean too.
+    scatter = np.array(
+        [
+            np.einsum("p,pta,ptb->tab", _shares(design), own - mean, own - mean, optimize=True)
+            for own, mean in zip(_as_each_group(design), basis, strict=True)
+        ]
+    )
 
     def mean_sum(values: Values) -> np.ndarray:
         if not all(np.isfinite(value).all() for value in values.values()):
@@ -141,24 +145,45 @@ def _on_change(level: np.ndarray, g: np.ndarray, t: np.ndarray, base: int) -> np
 
 
 def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndarray]:
-    """Labels of the times, and the design of the mean as group x time x coefficient."""
-    spec, data, means = design.spec, design.data, design.means
+    """Labels of the times, and the design of the mean as group x time x coefficient.
+
+    Every group and occasion averages over the same persons, so drop-out cannot move it.
+    """
+    shares = _shares(design)
     if times is None:
-        # With each person's own ages, an occasion stands at the mean age of those who came.
-        weights = data.seen + 1e-12 if data.ages is not None else None
-        labels, elapsed = list(data.times), np.average(means.clock.elapsed, 0, weights)
-    elif isinstance(spec, GMFML):
-        labels, elapsed = list(times), np.asarray(times, float) - means.clock.origin
-    else:
+        averages = [np.tensordot(shares, own, 1) for own in _as_each_group(design)]
+        return list(design.data.times), np.array(averages)
+    if not isinstance(design.spec, GMFML):
         raise InputError(
             "The longitudinal GPCM has means only at its occasions. Leave 'times' out."
         )
-    column, averages = grouping_columns(spec)[0], []
+    elapsed = np.asarray(times, float)[None] - design.means.clock.origin
+    averages = [shares @ columns for columns in _columns_as_each_group(design)]
+    basis = np.einsum("ta,gb->gtab", time_columns(design.spec, elapsed)[0], np.array(averages))
+    return list(times), basis.reshape(len(averages), len(times), -1)
+
+
+def _shares(design: Design) -> np.ndarray:
+    """Each population's share of the persons. Those never seen have no ages to count."""
+    counted = None if design.data.ages is None else design.data.seen.any(1)
+    counts = np.bincount(design.means.population, counted)
+    return counts / counts.sum()
+
+
+def _columns_as_each_group(design: Design) -> Iterator[np.ndarray]:
+    """Every population's person columns, were it in the first group, in the second, and so on."""
+    spec, data, means = design.spec, design.data, design.means
+    column = grouping_columns(spec)[0]
     for member in np.unique(means.group, return_index=True)[1]:
         covariates = data.covariates.copy()
         if column:
             own = data.covariate(column)
             covariates[own.name] = own.array.take(np.full(len(own), member))
-        averages.append(person_columns(spec, replace(data, covariates=covariates), data)[0].mean(0))
-    basis = np.einsum("ta,gb->gtab", time_columns(spec, elapsed[None])[0], np.array(averages))
-    return labels, basis.reshape(len(averages), len(labels), -1)
+        yield person_columns(spec, replace(data, covariates=covariates), data)[0][means.member]
+
+
+def _as_each_group(design: Design) -> Iterator[np.ndarray]:
+    """The same for the design of the mean, as population x occasion x coefficient."""
+    over_time = time_columns(design.spec, design.means.clock.elapsed)
+    for columns in _columns_as_each_group(design):
+        yield np.einsum("pta,pb->ptab", over_time, columns).reshape(design.means.basis.shape)

@@ -16,12 +16,11 @@ from lirt_bayes.design.covariance import (
     wave_covariance,
 )
 from lirt_bayes.design.items import Items, category_counts, item_design
+from lirt_bayes.design.links import raters_per_performance, require_linked
 from lirt_bayes.design.means import Means, grouping_columns, mean_design, require_estimable
 from lirt_bayes.design.raters import (
     Raters,
     rater_design,
-    raters_per_performance,
-    require_linked,
     with_ratings,
 )
 from lirt_bayes.design.versions import find_versions, require_anchors, with_responses
@@ -83,7 +82,7 @@ def make_design(spec: Spec, data: Responses) -> Design:
     if isinstance(spec, GMFML):
         _require_occasions(spec, data)
         require_separable(spec, data)
-        require_linked(spec, data, design.means)
+        require_linked(spec, data, design.items, design.means)
     require_estimable(design.means, data, location_is_known=bool(held.any()))
     if not isinstance(spec, GMFML):
         require_seen_together(design.covariance, data)

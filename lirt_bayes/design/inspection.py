@@ -7,7 +7,7 @@ import pandas as pd
 
 from lirt_bayes.data.responses import BLOCK, Responses
 from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.raters import rater_subsets
+from lirt_bayes.design.links import rater_subsets
 from lirt_bayes.errors import listing
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.threads import together

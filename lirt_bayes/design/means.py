@@ -17,6 +17,9 @@ from lirt_bayes.errors import InputError
 from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM, Spec
 
+# As a share of a term's SD, what is left after regression on the terms before it.
+_LITTLE_NEW = 0.4
+
 
 @dataclass(frozen=True)
 class Clock:
@@ -81,9 +84,11 @@ def read_clock(data: Responses, like: Clock | None = None) -> Clock:
         who = data.person_name(np.argmax((gaps <= 0).any(1)))
         raise InputError(f"The ages of person {who} do not rise from visit to visit. Correct them.")
     unit = float(np.nanmedian(gaps)) if (gaps > 0).any() else 1.0
-    # A missed visit needs some age between its neighbours'; which one changes no likelihood.
-    inside = pd.DataFrame(data.ages).interpolate(axis=1, limit_area="inside")
-    steady = unit * np.arange(data.n_times)
+    # A missed visit changes no likelihood, but group means count it, so it falls when it was due.
+    usual = pd.DataFrame(np.diff(data.ages)).mean().fillna(unit)
+    steady = np.append(0, np.cumsum(usual))
+    ages = pd.DataFrame(data.ages, columns=steady)
+    inside = ages.interpolate("index", axis=1, limit_area="inside")
     origin = float(np.nanmin(data.ages))
     filled = (inside - steady).ffill(axis=1).bfill(axis=1).fillna(origin) + steady
     return Clock(filled.to_numpy() - origin, origin, unit)
@@ -140,10 +145,11 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
         time_map, raises = np.tri(degrees), np.ones(degrees, bool)
     free = np.ones((degrees, width), bool)
     free[0, 0] = location_is_known
-    tied = np.zeros((degrees, width), bool)
+    tied, by_arm = np.zeros((degrees, width), bool), _by_arm(grouping_columns(spec)[0], terms)
     if isinstance(spec, LongitudinalGPCM) and spec.shared_baseline:
         free[0, 1 : len(groups)] = False
-        tied[0, len(groups) :] = _by_arm(str(spec.group), terms)
+        tied[0, len(groups) :] = by_arm
+        _require_margins(str(spec.group), terms)
     free &= ~tied
     labels = _labels(spec, data, groups, terms, degrees)
     return Means(
@@ -154,7 +160,7 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
         stratum=stratum,
         basis=basis.reshape(len(member), data.n_times, -1),
         labels=labels,
-        free_map=np.kron(time_map, _person_map(columns, len(groups)))[:, free.ravel()],
+        free_map=np.kron(time_map, _person_map(columns, len(groups), by_arm))[:, free.ravel()],
         free_labels=labels[free.ravel()],
         level=np.outer(raises, np.arange(width) < len(groups)).ravel().astype(float),
         tied=tied.ravel(),
@@ -162,18 +168,25 @@ def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_know
     )
 
 
-def _by_arm(arm: str, terms: list[str]) -> list[bool]:
-    """Which terms would set randomised arms apart at the first occasion."""
-    names_arm = re.compile(rf"(?i)(?<![\w.]){re.escape(arm)}(?![\w.])").search
-    factors = [re.sub(r"\[[^]]*\]", "", term).split(":") for term in terms]
+def _factors(term: str) -> list[str]:
+    return re.sub(r"\[[^]]*\]", "", term).split(":")
+
+
+def _by_arm(arm: str | None, terms: list[str]) -> np.ndarray:
+    """Which terms involve the column that makes the groups."""
+    named = re.compile(rf"(?i)(?<![\w.]){re.escape(arm or '')}(?![\w.])").search
+    return np.array([bool(arm) and any(map(named, _factors(term))) for term in terms], bool)
+
+
+def _require_margins(arm: str, terms: list[str]) -> None:
+    factors = list(map(_factors, terms))
     for own in factors:
-        others = [factor for factor in own if not names_arm(factor)]
+        others = [f for f, is_arm in zip(own, _by_arm(arm, own), strict=True) if not is_arm]
         if 0 < len(others) < len(own) and set(others) not in map(set, factors):
             raise InputError(
                 f"With 'shared_baseline', the term {':'.join(own)} needs {':'.join(others)} as a "
                 "term of its own, for the first occasion. Add it to 'regression'."
             )
-    return [any(map(names_arm, own)) for own in factors]
 
 
 def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:
@@ -209,14 +222,28 @@ def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFram
     return table.rename(columns=lambda name: name.replace("[T.", "["))
 
 
-def _person_map(columns: np.ndarray, n_groups: int) -> np.ndarray:
-    """Group means and covariate effects from a baseline, contrasts and standardised effects."""
-    covariates = columns[:, n_groups:]
-    binary = np.isin(covariates, (0, 1)).all(0)
-    spread = np.where(binary | (covariates.std(0) == 0), 1, covariates.std(0))
-    mapping = np.diag(np.append(np.ones(n_groups), 1 / spread))
+def _person_map(columns: np.ndarray, n_groups: int, by_arm: np.ndarray) -> np.ndarray:
+    """Group means and covariate effects from a baseline, contrasts and standardised effects.
+
+    Earlier terms nearly repeat the square or an interaction of an uncentred covariate. Such a term
+    is standardised by what is new in it, or its prior would depend on where 0 lies.
+    """
+    mapping, centred = np.eye(columns.shape[1]), columns - columns.mean(0)
     mapping[:n_groups, 0] = 1
-    mapping[:n_groups, n_groups:] = -covariates.mean(0) / spread
+    # Only terms by arm may lean on the arms, which a shared baseline ties together.
+    order = np.r_[n_groups + np.flatnonzero(~by_arm), 1:n_groups, n_groups + np.flatnonzero(by_arm)]
+    sd = np.where(np.ptp(columns, axis=0) > 0, columns.std(0), 1)
+    triangle = np.linalg.qr((centred / sd)[:, order] / np.sqrt(len(columns)), mode="r")
+    for k in np.flatnonzero(order >= n_groups):
+        j, earlier = order[k], order[:k]
+        weights = np.linalg.lstsq(triangle[:, :k], triangle[:, k])[0]
+        new = np.linalg.norm(triangle[:, k] - triangle[:, :k] @ weights)
+        if 1e-9 < new < _LITTLE_NEW:
+            mapping[earlier, j] = -weights * sd[j] / sd[earlier]
+            mapping[:, j] /= new * sd[j]
+        elif not np.isin(columns[:, j], (0, 1)).all():
+            mapping[:, j] /= sd[j]
+        mapping[:n_groups, j] -= columns.mean(0) @ mapping[:, j]
     return mapping
 
 

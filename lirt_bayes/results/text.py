@@ -24,8 +24,8 @@ def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
         )
     if isinstance(spec, GMFML) and spec.allow_disconnected:
         lines.append(
-            "Groups of raters that share no person are taken to have rated similar persons"
-            + (", and those that share no level of a facet to be as harsh." if data.facets else ".")
+            "Groups of raters that share no person are taken to have rated similar persons, and "
+            "any other panels that no chain links to be equally harsh."
         )
     if data.ages is not None and isinstance(spec, GMFML):
         lines.append(

@@ -159,8 +159,8 @@ class GMFML(Spec):
     reference_item : item
         Report on the scale where this item's slope is 1.
     allow_disconnected : bool
-        Go on although some groups of raters share no person, taking their persons as alike,
-        or no level of a facet, taking the groups as equally harsh.
+        Go on although no chain links some panels of raters. Panels that share no person are taken
+        to have rated alike persons; those of different items, facets or arms, to be as harsh.
 
     References
     ----------
