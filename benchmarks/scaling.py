@@ -39,23 +39,25 @@ def rated(persons=300, items=3, times=3, raters=10):
 
 
 def gradients():
-    def cost(spec, data):
-        """Seconds for a gradient of the tuned graph, and the peak memory of tuning it."""
+    def tune(spec, data):
+        """A function that times a gradient of the tuned graph, and the peak memory of tuning."""
         tracemalloc.start()
         tuned = prepare(choose_plan(make_design(spec, data), None))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         density = Density(tuned.plan)
-        return np.array([np.median([timed(density, tuned.mode)[0] for _ in range(40)]), peak])
+        return lambda: np.median([timed(density, tuned.mode)[0] for _ in range(10)]), peak
 
     for make, sizes in (
         (waves, {"persons": 5000, "items": 100, "times": 30}),
         (rated, {"persons": 3000, "items": 30, "times": 30, "raters": 100}),
     ):
-        cost(*make())
-        base = cost(*make())
+        tune(*make())
+        small, least = tune(*make())
         for name, size in sizes.items():
-            seconds, peak = cost(*make(**{name: size})) / base
+            large, most = tune(*make(**{name: size}))
+            # In turns, because the machine's speed drifts.
+            seconds, peak = np.median([large() / small() for _ in range(30)]), most / least
             print(
                 f"{make.__name__}, ten times the {name}: {seconds:.1f}x the "
                 f"time, {peak:.1f}x the memory (target 12)",
