@@ -426,6 +426,13 @@ def test_items_numbered_like_decimals_stay_apart():
     assert set(lb.read_responses(frame, **LONG, categories=[0, 1]).items) == {"1.1", "1.10", "NA"}
 
 
+def test_ordered_items_numbered_like_decimals_keep_their_order():
+    names = ["1.9", "1.10", "1.1"]
+    item = pd.Categorical(names[::-1], names, ordered=True)
+    frame = pd.DataFrame({"id": 1, "time": 1, "item": item, "score": [0, 1, 1]})
+    assert lb.read_responses(frame, **LONG, categories=[0, 1]).items == names
+
+
 def test_two_digit_years_lie_in_the_past():
     assert long(["15/12/69", "15/12/78"]).times == ["1969-12-15", "1978-12-15"]
 

@@ -147,7 +147,8 @@ def _merged(
         if keys[i] != "":
             spelling.setdefault(keys[i], labels[i])
     declared = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
-    order = map(meaning, column.cat.categories) if declared else sorted(spelling, key=natural_order)
+    # A Categorical's distinct values come in its own order.
+    order = dict.fromkeys(keys) if declared else sorted(spelling, key=natural_order)
     position = {key: i for i, key in enumerate(key for key in order if key in spelling)}
     return recode(codes, (position.get(key, -1) for key in keys)), [spelling[k] for k in position]
 
