@@ -104,16 +104,15 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
 
 def _mean_sum_score(design: Design, members: np.ndarray) -> Function:
     """The function of one draw that gives each group's mean sum score at each occasion."""
-    covariance = design.covariance
-    basis, implied = _basis(design, None)[1], Implied(design)
+    covariance, implied, shares = design.covariance, Implied(design), _shares(design)
     kinds = members.T @ indicator(covariance.kind, len(covariance.sd))
-    # Covariates and ages spread the trait around its group's mean too.
-    scatter = np.array(
-        [
-            np.einsum("p,pta,ptb->tab", _shares(design), own - mean, own - mean, optimize=True)
-            for own, mean in zip(_as_each_group(design), basis, strict=True)
-        ]
-    )
+    centres, scatters = [], []
+    for own in _as_each_group(design):
+        centres.append(np.tensordot(shares, own, 1))
+        # Covariates and ages spread the trait around its group's mean too.
+        apart = own - centres[-1]
+        scatters.append(np.einsum("p,pta,ptb->tab", shares, apart, apart, optimize=True))
+    basis, scatter = np.array(centres), np.array(scatters)
 
     def mean_sum(values: Values) -> np.ndarray:
         if not all(np.isfinite(value).all() for value in values.values()):

@@ -69,13 +69,7 @@ class Layout(Settings):
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
         single = [name for name in (self.time, self.age, self.rater, self.item) if name]
-        return [
-            *self.person,
-            *single,
-            *self.facets,
-            *self.covariates,
-            *self.where,
-        ]
+        return [*self.person, *single, *self.facets, *self.covariates, *self.where]
 
 
 class PartialLayout(Layout):

@@ -46,6 +46,11 @@ class Items:
     def threshold_version(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.top)), self.top)
 
+    @cached_property
+    def fixed_slope(self) -> np.ndarray:
+        """Marks the versions whose slope has no free coordinate."""
+        return self.slope_map.count_nonzero(axis=1) == 0
+
     def same_steps(self, first: np.ndarray) -> np.ndarray:
         """Each threshold's counterpart, given where each version's counterparts start."""
         return (first - self.first[:-1])[self.threshold_version] + np.arange(self.first[-1])

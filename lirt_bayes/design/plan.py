@@ -156,8 +156,8 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     breadth = np.sqrt(floor) * np.maximum(1, default * items.top / 6)
     plan.add(first=items.first, breadth=breadth)
     plan.arrays["widening"] = widening = np.array(flatness / floor)
-    fixed = items.slope_map.count_nonzero(axis=1) == 0
-    plan.add_map("slope", items.slope_map, items.known_log_slope + fixed * np.log(scale.unit))
+    known_log_slope = items.known_log_slope + items.fixed_slope * np.log(scale.unit)
+    plan.add_map("slope", items.slope_map, known_log_slope)
     origin = scale.origin * items.held[items.threshold_version]
     plan.add_map("threshold", items.threshold_map, (items.known_threshold - origin) / scale.unit)
     plan.add_map("step", items.step_map)

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 
 # Within these, the default priors and search limits suit the user's scale as it is.
 _USUAL_UNIT, _USUAL_ORIGIN = 3.0, 5.0
-_UNITLESS_PRIORS = ("correlation", "ar", "random_correlation", "log_sd_spread")
+# The parameters, and their priors, that do not change with the unit.
+UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def working_scale(design: Design) -> WorkingScale:
     if 1 / _USUAL_UNIT <= unit <= _USUAL_UNIT and abs(centre) <= _USUAL_ORIGIN:
         return WorkingScale()
     scale = WorkingScale(round(centre, 1 - int(np.floor(np.log10(unit)))), unit)
-    if replaced := [name for name in design.spec.priors if name not in _UNITLESS_PRIORS]:
+    if replaced := [name for name in design.spec.priors if name not in UNITLESS]:
         raise InputError(
             f"The priors for {listing(replaced)} cannot be replaced, because 'known' is on a scale "
             f"far from the usual. Remove them, or restate 'known' for the trait {scale}."
@@ -49,7 +50,7 @@ def working_scale(design: Design) -> WorkingScale:
 
 def known_slope(design: Design) -> float | None:
     """A typical one of the known slopes, if there are any."""
-    known = design.items.known_log_slope[design.items.slope_map.count_nonzero(axis=1) == 0]
+    known = design.items.known_log_slope[design.items.fixed_slope]
     given = design.spec.known.get("discrimination") and len(known)
     return float(np.exp(np.median(known))) if given else None
 

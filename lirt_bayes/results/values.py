@@ -8,13 +8,12 @@ from lirt_bayes.design.covariance import lagged_pairs, pair_index
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import LABELS, label_table
 from lirt_bayes.design.plan import HYPERPARAMETERS
+from lirt_bayes.design.working_scale import UNITLESS
 from lirt_bayes.likelihood.factors import correlation_factors
 from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM
 
 # Parameters by name. Each array has its labels on the last axis, and any draws before it.
 type Values = dict[str, np.ndarray]
-
-_UNITLESS = ("correlation", "ar", "random_correlation", "log_sd_spread")
 
 
 def reported_means(design: Design) -> np.ndarray:
@@ -103,7 +102,7 @@ def rescaled(values: Values, factor: np.ndarray) -> Values:
             values[name] = value / factor
         elif name == "log_sd_mean":
             values[name] = value + np.log(factor)
-        elif name not in _UNITLESS:
+        elif name not in UNITLESS:
             values[name] = value * factor
     return values
 
