@@ -1,13 +1,17 @@
 """Work spread over the cores. The kernels, NumPy and Arrow release the interpreter lock."""
 
-import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 
+@cache
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, within any limit of its container."""
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def in_threads[T, R](function: Callable[[T], R], tasks: Iterable[T]) -> list[R]:

@@ -71,6 +71,8 @@ class Model:
         column = self.spec.group or next(iter(self.spec.dif.values()), None)
         group = person[column] if column else None
         covariates = ["x"] if self.spec.regression else []
+        if self.spec.centre_covariates:
+            person = {"x": person["x"] - self.data.covariates.x.mean()}
         if self.spec.family == "gmfml":
             return self.growth(n, person, group, covariates)
         size, own = len(self.times), group if self.spec.group_sd else None
@@ -90,6 +92,10 @@ class Model:
                 correlation[a, b] = correlation[b, a] = value
         return np.array(mean), np.outer(sd, sd) * correlation
 
+    def innovation(self, group, time):
+        group, time = group if self.spec.group_sd else None, time if self.spec.sd_by_time else None
+        return self.get("innovation_sd", group=group, time=time)
+
     def growth(self, n, person, group, covariates):
         time = self.data.time_values - self.data.time_values[0]
         lag = np.abs(np.subtract.outer(range(len(time)), range(len(time))))
@@ -97,7 +103,7 @@ class Model:
         correlation = [1, one / (1 - two)]
         while len(correlation) < len(time) + 1:
             correlation.append(one * correlation[-1] + two * correlation[-2])
-        variance = self.get("innovation_sd") ** 2 / (
+        variance = self.innovation(group, self.times[0]) ** 2 / (
             1 - one * correlation[1] - two * correlation[2 % len(correlation)]
         )
         covariance = variance * np.array(correlation)[lag]
@@ -105,12 +111,26 @@ class Model:
             time = self.data.ages[n] - np.nanmin(self.data.ages)
             gaps = np.concatenate([np.diff(ages[~np.isnan(ages)]) for ages in self.data.ages])
             covariance = variance * one ** (np.abs(np.subtract.outer(time, time)) / np.median(gaps))
-        mean = 0
+        if self.spec.group_sd or self.spec.sd_by_time:
+            own = [self.innovation(group, t) for t in self.times]
+            covariance = covariance * np.outer(own, own) / own[0] ** 2
+        mean, since = 0, time - time[0]
         for q, term in enumerate(TERMS[: self.spec.growth + 1]):
             effects = sum(
                 self.get("regression", term=f"{term}:{x}") * person[x] for x in covariates
             )
-            mean = mean + (self.get("growth", group=group, term=term) + effects) * time**q
+            power = since if self.spec.cohort and q == 1 else time**q
+            mean = mean + (self.get("growth", group=group, term=term) + effects) * power
+
+        def further(name, **labels):
+            effects = sum(self.get(name, 0.0, term=x, **labels) * person[x] for x in covariates)
+            return self.get(name, 0.0, group=group, **labels) + effects
+
+        schedule = since
+        if self.data.ages is not None:
+            schedule = (self.data.ages - self.data.ages[:, :1]).mean(0)
+        departures = [further("departure", time=t) for t in self.times]
+        mean = mean + further("cohort") * time[0] + np.interp(since, schedule, departures)
         own = group if self.spec.heteroskedastic else None
         for a in self.spec.random_effects:
             for b in self.spec.random_effects:

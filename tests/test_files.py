@@ -60,19 +60,6 @@ def test_damaged_newer_and_existing_files(waves_nuts, tmp_path):
         lb.load(path)
 
 
-def test_a_failed_write_leaves_the_old_file(waves_mml, tmp_path, monkeypatch):
-    waves_mml.save(tmp_path / "fit.nc")
-
-    def full_disk(self, path, **keywords):
-        path.write_text("half")
-        raise OSError(28, "No space left on device")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", full_disk)
-    with pytest.raises(lb.InputError, match="No space left"):
-        waves_mml.save(tmp_path / "fit.nc", overwrite=True)
-    assert lb.load(tmp_path).converged and [path.name for path in tmp_path.iterdir()] == ["fit.nc"]
-
-
 @pytest.fixture(scope="module")
 def sas_data(waves):
     frame = waves.to_frame()

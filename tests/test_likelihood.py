@@ -138,6 +138,8 @@ SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
         G(drift=["a"], dependence=["b"], dif={"a": "group"}, regression="x"),
         with_tasks(small([0, 1, 5], raters=3, persons=4)),
     ),
+    "departures and SDs by cell": (G(group="group", regression="x", least_for_sd=2), PANEL),
+    "cohorts": (G(group="group", regression="x", least_for_sd=2), with_ages(PANEL)),
     "own ages": (G(growth=2, random_effects=["linear"]), with_ages(small(4, persons=4, missing=0))),
     "three random terms": (
         G(growth=2, ar=0, random_effects=["intercept", "linear", "quadratic"]),

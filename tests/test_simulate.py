@@ -15,7 +15,8 @@ def test_drift_dependence_and_dif_come_back():
     design = lb.new_design({"A": 3000, "B": 3000}, 6, 2, times=2)
     planted = {"item1, time 2": [0.2], "item2, given 1": [-1.2], "item3, group B": [0.6]}
     values = item_values(design, threshold=planted, mean=[0.5, 0.3, 0.9], sd=1.2, correlation=0.6)
-    table = lb.mml(spec, lb.simulate(spec, design, values, seed=1)).parameters()
+    data = lb.simulate(spec, design, values, seed=1)
+    table = lb.mml(spec.replace(group_sd=False), data).parameters()
     found = [
         estimate(table, "threshold", **labels)
         for labels in ({"item": "item1", "time": 2}, {"given": 1}, {"dif_group": "B"})

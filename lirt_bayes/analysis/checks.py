@@ -6,18 +6,27 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.predictive import Replicates, item_means, replicate, score_distribution
+from lirt_bayes.analysis import findings
+from lirt_bayes.analysis.clusters import clusters
+from lirt_bayes.analysis.predictive import (
+    Replicates,
+    item_means,
+    lasting_extremes,
+    replicate,
+    score_distribution,
+)
+from lirt_bayes.analysis.reliability import reliability
 from lirt_bayes.analysis.residuals import Residuals, mean_squares, misfit, q3, residuals
 from lirt_bayes.analysis.scale import item_information
+from lirt_bayes.analysis.structure import structure
 from lirt_bayes.design.items import starts
 from lirt_bayes.design.labels import describe, with_ids
-from lirt_bayes.errors import listing
+from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied
 
 # In posterior SDs, for a prior of twice the weight.
 PRIOR_SHIFT = 0.5
-_APART = {"within": "at one occasion", "across": "an occasion later"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -86,17 +95,32 @@ class Checks:
 
     @cached_property
     def reliability(self) -> pd.DataFrame:
-        """The share of the trait's variance that posterior means recover, among those seen."""
-        data, lead = self.fit.data, self.fit.data.first_ratings
-        trait = self.residuals.trait[:, lead]
-        frame = pd.DataFrame({"mean": trait.mean(0), "error": trait.var(0, ddof=1)})
-        by_time = frame.groupby(data.time[data.rating_start[lead]])
-        error = by_time.error.mean()
-        # The mean of a few draws varies a little more than the posterior mean does.
-        true = (by_time["mean"].var() - error / len(trait)).clip(lower=0)
-        table = by_time.size().to_frame("n_persons")
-        table = table.assign(reliability=true / (true + error), rms_error=error**0.5)
-        return table.rename(index=dict(enumerate(data.times))).rename_axis("time").reset_index()
+        """The share of the trait's variance that scores recover, among those seen.
+
+        `reliability` and `rms_error` are the instrument's, from one occasion's responses alone.
+        `model_reliability` is that of `scores`, which also use other occasions and covariates.
+        """
+        return reliability(self.fit, self.residuals)
+
+    @cached_property
+    def structure(self) -> pd.DataFrame:
+        """Tests of each mean, spread and correlation that the model does not leave free.
+
+        `size` is about how far the data lie from the model: in SDs for a mean or a shared
+        baseline, in SDs per SD of age at entry for a cohort, and as a log ratio for a spread.
+        """
+        with single_blas_thread():
+            return structure(self.fit, self.residuals)
+
+    @cached_property
+    def extremes(self) -> pd.DataFrame:
+        """The shares at the floor and at the ceiling on all occasions, observed and predicted."""
+        return lasting_extremes(self.replicates)
+
+    @cached_property
+    def clusters(self) -> pd.DataFrame:
+        """For each kept column, the intraclass correlation of the persons' level and change."""
+        return clusters(self.fit.design, self.residuals)
 
     def information(self, trait: np.ndarray | None = None) -> pd.DataFrame:
         """The information in one rating on all baseline items, and its standard error."""
@@ -127,33 +151,20 @@ class Checks:
         return table.assign(flagged=table["shift"].abs() > PRIOR_SHIFT)
 
     def findings(self) -> list[str]:
-        """What was flagged. Empty if nothing was."""
-        items = self.items.query("flag != ''")
-        pairs = self.q3.query("flagged")
-        persons = np.flatnonzero(self.persons.flag != "")
-        categories = self.categories[self.categories.flag.isin(["unused", "disordered"])]
-        found = {
-            "Items that misfit": [f"{row.item} ({row.flag})" for row in items.itertuples()],
-            "Residuals that correlate, suggesting local dependence": [
-                f"{row.item} with {row.other} {_APART[row.occasions]} (Q3 {row.q3:.2f})"
-                for row in pairs.itertuples()
-            ],
-            "Features of the sum score that the model does not reproduce": [
-                f"{row.statistic} at time {row.time} ({row.observed:.2f} against "
-                f"{row.expected:.2f})"
-                for row in self.predictive.query("flagged").itertuples()
-            ],
-            "Categories that need a look": [
-                f"{row.category} of ({name}) is {row.flag}"
-                for name, row in zip(describe(categories), categories.itertuples(), strict=True)
-            ],
-            "Persons whose answers are erratic": list(map(self.fit.data.person_name, persons)),
-            "Priors that matter": [
-                f"{row.prior} (twice its weight moves {row.parameter} by {abs(row.shift):.1f} SD)"
-                for row in self.prior_sensitivity.query("flagged").itertuples()
-            ],
-        }
-        return sentences(found)
+        """What was flagged, each with its size and remedy. Empty if nothing was."""
+        fit = self.fit
+        return [
+            *findings.on_structure(self.structure, fit.design),
+            *findings.on_clusters(self.clusters),
+            *findings.on_extremes(self.extremes),
+            *findings.on_severity(fit.design),
+            *findings.on_items(self.items, fit.spec),
+            *findings.on_pairs(self.q3, fit.data),
+            *findings.on_sum_scores(self.predictive),
+            *findings.on_categories(self.categories),
+            *findings.on_persons(self.persons, fit.data),
+            *findings.on_priors(self.prior_sensitivity),
+        ]
 
     def __repr__(self) -> str:
         return "\n".join(self.findings()) or "No check was flagged."
@@ -164,13 +175,8 @@ class Checks:
 
 
 def checks(fit: Fit, *, seed: int = 0) -> Checks:
-    """Item and person fit, predictive checks, Q3, categories, reliability and prior sensitivity."""
+    """Tests of the items, the persons, the traits' distribution and the priors, and reliability."""
     return Checks(fit, seed)
-
-
-def sentences(found: dict[str, list[str]]) -> list[str]:
-    """One for each title that has entries."""
-    return [f"{title}: {listing(entries, 5)}." for title, entries in found.items() if entries]
 
 
 def as_checks(fit: Fit | Checks) -> Checks:

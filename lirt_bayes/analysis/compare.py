@@ -92,7 +92,7 @@ def _predictive(found: dict[str, Criterion]) -> pd.DataFrame:
 
     # ArviZ exponentiates the pointwise values, which underflows for persons with many ratings.
     # Taking the same amount from every model changes no difference and no weight.
-    best = np.max([one.pointwise for one in found.values()], axis=0)
+    best = np.max([one.pointwise[one.counted] for one in found.values()], axis=0)
     shifted = {
         name: arviz_stats.ELPDData(
             elpd=one.elpd,
@@ -103,7 +103,7 @@ def _predictive(found: dict[str, Criterion]) -> pd.DataFrame:
             scale="log",
             warning=False,
             good_k=None,
-            elpd_i=xr.DataArray(one.pointwise - best),
+            elpd_i=xr.DataArray(one.pointwise[one.counted] - best),
         )
         for name, one in found.items()
     }
@@ -143,6 +143,7 @@ def _by_likelihood(fits: dict[str, Fit], criterion: str) -> pd.DataFrame:
     rows = []
     for name, fit in fits.items():
         pointwise = log_likelihood(fit, progress=False).to_numpy().ravel()
+        pointwise = pointwise[fit.data.seen.any(1)]
         one = Criterion(criterion, PERSON, pointwise, fit.n_parameters, "", fit.converged)
         row = {"model": name, "elpd": -getattr(fit, criterion) / 2, "se": one.se}
         row |= {key: getattr(fit, key) for key in ("log_likelihood", "n_parameters", *LIKELIHOOD)}

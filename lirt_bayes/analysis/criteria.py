@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -12,6 +13,7 @@ from lirt_bayes.analysis.workers import results
 from lirt_bayes.design.design import Design, for_persons
 from lirt_bayes.errors import InputError
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
+from lirt_bayes.inference.nuts import sample_design, settings_of
 from lirt_bayes.results.fit import Fit
 
 PERSON = "marginal, by person"
@@ -40,6 +42,8 @@ class Criterion:
         The likely error in `elpd` from integrating latent variables out.
     converged : bool
         Whether the fit, and any refits, converged.
+    counted : array or slice
+        The entries of `pointwise` that stand for responses. Persons without any do not.
     """
 
     name: str
@@ -52,6 +56,7 @@ class Criterion:
     refitted: int = 0
     unreliable: int = 0
     integration_error: float = 0.0
+    counted: np.ndarray | slice = slice(None)
 
     @property
     def elpd(self) -> float:
@@ -59,7 +64,8 @@ class Criterion:
 
     @property
     def se(self) -> float:
-        return float(np.sqrt(len(self.pointwise) * self.pointwise.var(ddof=1)))
+        own = self.pointwise[self.counted]
+        return float(np.sqrt(len(own) * own.var(ddof=1)))
 
     def __repr__(self) -> str:
         return f"{self.name} ({self.kind}): elpd {self.elpd:.1f}, SE {self.se:.1f}, p {self.p:.1f}"
@@ -126,6 +132,7 @@ def loo(
         pareto_k=pareto_k,
         refitted=len(doubtful) * (refits > 0),
         unreliable=len(doubtful) * (refits == 0),
+        counted=fit.data.seen.any(1),
         integration_error=array.attrs["integration_error"],
     )
 
@@ -143,6 +150,7 @@ def waic(fit: Fit, *, progress: bool = True) -> Criterion:
         fit.data.fingerprint,
         fit.converged,
         unreliable=int((penalty > 0.4).sum()),
+        counted=fit.data.seen.any(1),
         integration_error=array.attrs["integration_error"],
     )
 
@@ -173,6 +181,7 @@ def kfold(
         fit.data.fingerprint,
         fit.converged and all(settled),
         integration_error=float(np.linalg.norm(errors)),
+        counted=fit.data.seen.any(1),
     )
 
 
@@ -195,19 +204,22 @@ def _refit(
     fit: Fit, folds: list[np.ndarray], executor: Executor | None, progress: bool
 ) -> list[tuple[np.ndarray, bool, float]]:
     seeds = np.random.SeedSequence(fit.info["seed"]).generate_state(len(folds))
-    tasks = [(fit.design, fold, int(seed)) for fold, seed in zip(folds, seeds, strict=True)]
+    settings = settings_of(fit)
+    tasks = [
+        (fit.design, fold, int(seed), settings) for fold, seed in zip(folds, seeds, strict=True)
+    ]
     return results(_held_out, tasks, executor, "Refitting", progress)
 
 
-def _held_out(task: tuple[Design, np.ndarray, int]) -> tuple[np.ndarray, bool, float]:
+def _held_out(
+    task: tuple[Design, np.ndarray, int, dict[str, Any]],
+) -> tuple[np.ndarray, bool, float]:
     """The predictive density of some persons, from a fit to the others."""
-    from lirt_bayes.inference.nuts import sample_design
-
-    design, fold, seed = task
+    design, fold, seed, settings = task
     out, answered = np.isin(np.arange(design.data.n_persons), fold), design.data.seen.any(1)
     pointwise = np.zeros(len(fold))
     if not (out & answered).any():
         return pointwise, True, 0.0
-    refit = sample_design(for_persons(design, design.data.select_persons(~out)), seed)
+    refit = sample_design(for_persons(design, design.data.select_persons(~out)), seed, **settings)
     source = integral(for_persons(design, design.data.select_persons(out)), refit.draws())
     return _within_sample(source.log_likelihood()), refit.converged, source.error

@@ -1,18 +1,19 @@
 """Group means over time, and the effect of a treatment on change."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.scale import expected_sum
+from lirt_bayes.analysis.scale import expected_sum, usual_conditions
+from lirt_bayes.design.covariates import counted_persons
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import label_table, position
 from lirt_bayes.design.linear import indicator
-from lirt_bayes.design.means import grouping_columns, person_columns, time_columns
+from lirt_bayes.design.means import crossed
 from lirt_bayes.errors import InputError
+from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied, one_draw
@@ -25,9 +26,10 @@ _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     """Each group's mean trait at each occasion, with the covariates and ages of the whole sample.
 
-    A growth curve can be read at other `times`, on the scale of the data's times or ages.
+    A growth curve can be read at other `times`, on the scale of the data's times or ages. With
+    `cohort`, it is then the curve of those who enter at the average age.
     """
-    labels, basis = _basis(fit.design, times)
+    labels, basis = _basis(cautioned(fit).design, times)
     groups, implied = fit.design.means.groups, Implied(fit.design)
     rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
     return fit.summarise(
@@ -72,25 +74,41 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     Returns
     -------
     DataFrame
-        `estimate`, `se`, `lower` and `upper` (95%) in trait units, and the same for `sum_score`,
-        the expected sum score averaged over the group. `dropout` is the group's share without
-        responses at that occasion. The model takes them as missing at random; `tipping_shift` is
-        how far their trait would have to lie from the model's prediction for the interval to
-        reach 0, and `reference_tipping_shift` is the same for the reference group's drop-outs.
+        `estimate`, `se`, `lower` and `upper` (95%) in trait units. The same follow for
+        `sum_score`, the expected sum score averaged over the group, and for `standardised`, in SDs
+        of the whole baseline trait within groups, with the part that covariates explain.
+        `dropout` is the group's share without responses at that occasion. The model takes them as
+        missing at random; `tipping_shift` is how far their trait would have to lie from the
+        model's prediction for the interval to reach 0, and `reference_tipping_shift` is the same
+        for the reference group's drop-outs.
         Both are NaN where the interval holds 0 already, and infinite without drop-outs.
     """
-    design, data, groups = fit.design, fit.data, fit.design.means.groups
+    design, data, groups = cautioned(fit).design, fit.data, fit.design.means.groups
     g, t, base = _comparisons(design, time, reference)
-    members = np.eye(len(groups))[design.means.group] / np.bincount(design.means.group)
-    mean_sum = _mean_sum_score(design, members)
+    sizes = np.bincount(design.means.group)
+    members = np.eye(len(groups))[design.means.group] / sizes
+    moments, implied = _group_moments(design, members), Implied(design)
 
-    def in_sums(values: Values) -> np.ndarray:
-        count = len(values["discrimination"])
-        rows = range(0, count, max(count // 500, 1) if fit.method == "nuts" else 1)
-        return _on_change(np.array([mean_sum(one_draw(values, i)) for i in rows]), g, t, base)
+    def rescaled(values: Values) -> np.ndarray:
+        """The effects in sum-score points, and then in baseline SDs, at some of the draws."""
+        count, found = len(values["discrimination"]), []
+        usual = np.add(*usual_conditions(design, values))
+        for i in range(0, count, max(count // 500, 1) if fit.method == "nuts" else 1):
+            draw = one_draw(values, i)
+            if not all(np.isfinite(value).all() for value in draw.values()):
+                return np.full((1, 2 * len(g)), np.nan)
+            mean, sd = moments(draw)
+            location = (mean - usual[i])[..., None] + sd[..., None] * _NODES
+            sums = expected_sum(design, implied.curves(draw), location) @ _WEIGHTS / _WEIGHTS.sum()
+            baseline = np.sqrt(np.average(sd[:, 0] ** 2, weights=sizes))
+            found.append([_on_change(level, g, t, base) for level in (sums, mean / baseline)])
+        return np.reshape(found, (len(found), -1))
 
     table = fit.summarise(*effect_on_change(design, time, reference))
-    sums = fit.summarise(label_table(len(table)), in_sums).add_prefix("sum_score_")
+    both = fit.summarise(label_table(2 * len(g)), rescaled)
+    for name, rows in (("sum_score", both[: len(g)]), ("standardised", both[len(g) :])):
+        rows = rows.reset_index(drop=True).add_prefix(f"{name}_")
+        table = table.join(rows.rename(columns={f"{name}_estimate": name}))
     dropout = members.T @ ~data.seen
     margin = np.where(table.lower > 0, table.lower, np.where(table.upper < 0, table.upper, np.nan))
     with np.errstate(divide="ignore"):
@@ -98,31 +116,30 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
             "tipping_shift": -margin / dropout[g, t],
             "reference_tipping_shift": margin / dropout[base, t],
         }
-    table = table.join(sums.rename(columns={"sum_score_estimate": "sum_score"}))
     return table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
 
 
-def _mean_sum_score(design: Design, members: np.ndarray) -> Function:
-    """The function of one draw that gives each group's mean sum score at each occasion."""
+def _group_moments(
+    design: Design, members: np.ndarray
+) -> Callable[[Values], tuple[np.ndarray, np.ndarray]]:
+    """The function of one draw that gives the whole trait's mean and SD by group and occasion."""
     covariance, implied, shares = design.covariance, Implied(design), _shares(design)
     kinds = members.T @ indicator(covariance.kind, len(covariance.sd))
     centres, scatters = [], []
     for own in _as_each_group(design):
         centres.append(np.tensordot(shares, own, 1))
         # Covariates and ages spread the trait around its group's mean too.
-        apart = own - centres[-1]
-        scatters.append(np.einsum("p,pta,ptb->tab", shares, apart, apart, optimize=True))
-    basis, scatter = np.array(centres), np.array(scatters)
+        apart = (np.sqrt(shares)[:, None, None] * (own - centres[-1])).swapaxes(0, 1)
+        varying = np.abs(apart).max((0, 1)) > 1e-12
+        scatters.append((varying, np.linalg.qr(apart[..., varying], mode="r")))
+    basis = np.array(centres)
 
-    def mean_sum(values: Values) -> np.ndarray:
-        if not all(np.isfinite(value).all() for value in values.values()):
-            return np.full(basis.shape[:2], np.nan)
+    def moments(values: Values) -> tuple[np.ndarray, np.ndarray]:
         b = implied.coefficients(values)
-        sd = np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + scatter @ b @ b)
-        trait = (basis @ b)[..., None] + sd[..., None] * _NODES
-        return expected_sum(design, implied.curves(values), trait) @ _WEIGHTS / _WEIGHTS.sum()
+        apart = np.array([((root @ b[varying]) ** 2).sum(-1) for varying, root in scatters])
+        return basis @ b, np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + apart)
 
-    return mean_sum
+    return moments
 
 
 def _comparisons(design: Design, time: Any, reference: Any) -> tuple[np.ndarray, np.ndarray, int]:
@@ -148,7 +165,7 @@ def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndar
 
     Every group and occasion averages over the same persons, so drop-out cannot move it.
     """
-    shares = _shares(design)
+    means, shares = design.means, _shares(design)
     if times is None:
         averages = [np.tensordot(shares, own, 1) for own in _as_each_group(design)]
         return list(design.data.times), np.array(averages)
@@ -156,33 +173,28 @@ def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndar
         raise InputError(
             "The longitudinal GPCM has means only at its occasions. Leave 'times' out."
         )
-    elapsed = np.asarray(times, float)[None] - design.means.clock.origin
-    averages = [shares @ columns for columns in _columns_as_each_group(design)]
-    basis = np.einsum("ta,gb->gtab", time_columns(design.spec, elapsed)[0], np.array(averages))
-    return list(times), basis.reshape(len(averages), len(times), -1)
+    elapsed = np.asarray(times, float)[None] - means.clock.origin
+    columns = [shares @ own[means.member] for own in means.coding.as_each_group(design.data)]
+    return list(times), crossed(
+        means.course.columns(elapsed, mean_entry(design)), np.array(columns)
+    )
+
+
+def mean_entry(design: Design) -> np.ndarray:
+    """The persons' average time at the first occasion, counted from the clock's origin."""
+    entry = design.means.clock.entry
+    return entry[0] if design.data.ages is None else _shares(design) @ entry
 
 
 def _shares(design: Design) -> np.ndarray:
-    """Each population's share of the persons. Those never seen have no ages to count."""
-    counted = None if design.data.ages is None else design.data.seen.any(1)
-    counts = np.bincount(design.means.population, counted)
+    """Each population's share of the persons."""
+    counts = np.bincount(design.means.population, counted_persons(design.data))
     return counts / counts.sum()
 
 
-def _columns_as_each_group(design: Design) -> Iterator[np.ndarray]:
-    """Every population's person columns, were it in the first group, in the second, and so on."""
-    spec, data, means = design.spec, design.data, design.means
-    column = grouping_columns(spec)[0]
-    for member in np.unique(means.group, return_index=True)[1]:
-        covariates = data.covariates.copy()
-        if column:
-            own = data.covariate(column)
-            covariates[own.name] = own.array.take(np.full(len(own), member))
-        yield person_columns(spec, replace(data, covariates=covariates), data)[0][means.member]
-
-
 def _as_each_group(design: Design) -> Iterator[np.ndarray]:
-    """The same for the design of the mean, as population x occasion x coefficient."""
-    over_time = time_columns(design.spec, design.means.clock.elapsed)
-    for columns in _columns_as_each_group(design):
-        yield np.einsum("pta,pb->ptab", over_time, columns).reshape(design.means.basis.shape)
+    """The design of the mean were everyone in each group: population x occasion x coefficient."""
+    means = design.means
+    over_time = means.course.columns(means.clock.elapsed, means.clock.entry)
+    for columns in means.coding.as_each_group(design.data):
+        yield crossed(over_time, columns[means.member])

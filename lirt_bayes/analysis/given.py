@@ -9,23 +9,53 @@ import pandas as pd
 
 from lirt_bayes.data import cells
 from lirt_bayes.data.columns import column
+from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.design.design import Design
+from lirt_bayes.design.design import Design, require_suited
 from lirt_bayes.design.labels import LABELS, describe, pick
+from lirt_bayes.design.links import raters_per_performance
 from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.results.implied import Implied, partial_autocorrelations
 from lirt_bayes.results.values import (
     Values,
     parameter_labels,
+    reported_means,
     rescaled,
     split_thresholds,
 )
-from lirt_bayes.spec.models import GMFML
+from lirt_bayes.spec.models import GMFML, Spec
 
 type Given = Mapping[str, Any] | pd.DataFrame
 
 _POSITIVE = ("discrimination", "sd", "innovation_sd")
+
+
+def as_given(spec: Spec, data: Responses, given: Given) -> Spec:
+    """The specification with its unset keys decided by the parameters that have values.
+
+    A fit's safe defaults add parameters, which a simulation should not have to be told are 0.
+    """
+    require_suited(spec, data)
+    # A fit's table has its means at the sample's covariates. Other values are intercepts.
+    from_fit = isinstance(given, pd.DataFrame) and "se" in given
+    given = _by_name(given)
+    sds = given.get("sd", given.get("innovation_sd", ()))
+    labels = " ".join(map(str, sds.keys())) if isinstance(sds, Mapping | pd.Series) else ""
+    shown: dict[str, Any] = {}
+    if spec.groupings and "group " not in labels:
+        shown["group_sd"] = False
+    if spec.has_covariates:
+        shown["centre_covariates"] = from_fit
+    if isinstance(spec, GMFML):
+        if data.n_times > 2:
+            shown["departures"] = "departure" in given
+        if data.ages is not None:
+            shown["cohort"] = "cohort" in given
+        crossed = bool(data.raters) and raters_per_performance(data).max() > 1
+        if crossed and {"severity_sd", "log_sd_mean"} & set(given):
+            shown["severity"] = "random"
+    return spec.replace(**{key: v for key, v in shown.items() if getattr(spec, key) is None})
 
 
 def complete_values(design: Design, given: Given, rng: np.random.Generator) -> Values:
@@ -154,6 +184,16 @@ def _require_valid(design: Design, values: Values) -> None:
         raise InputError("The given correlations contradict each other. Correct them.") from None
 
 
+def _orthogonal(design: Design, values: Values) -> Values:
+    """The same means, with any part of the departures that follows the curve moved into it."""
+    means, implied = design.means, Implied(design)
+    span = np.column_stack([means.free_map, means.level])
+    columns = means.basis.reshape(-1, len(span)) @ span
+    found = span @ np.linalg.lstsq(columns, implied.mean(values).ravel())[0]
+    kind = means.labels.parameter.where(reported_means(design))
+    return {name: found[kind == name] for name in kind.dropna().unique()}
+
+
 def _identified(design: Design, values: Values) -> Values:
     """Impose the GMFM-L's constraints. Only removing a shared severity changes the data."""
     spec, items, raters = design.spec, design.items, design.raters
@@ -167,6 +207,8 @@ def _identified(design: Design, values: Values) -> Values:
         average = np.bincount(raters.seat_rater, own)[raters.seat_rater] / seats
         main = raters.main_map @ (raters.main_map.T @ (average / seats))
         values["severity"] = raters.known + main + raters.drift_map @ (raters.drift_map.T @ own)
+    if "departure" in values:
+        values |= _orthogonal(design, values)
     if not items.held.any():
         origin = values["difficulty"][items.versions.baseline].mean()
         intercepts = design.means.level[design.means.labels.parameter == "growth"]

@@ -57,6 +57,12 @@ def freed(spec: Spec, data: Responses, item: str, test: str, column: str | None 
     return spec.replace(**{test: list(dict.fromkeys([*listed, item]))})
 
 
+def screening_design(spec: Spec, data: Responses) -> Design:
+    """The design as MML takes it where MML applies, and else as NUTS does."""
+    design = make_design(spec, data)
+    return make_design(spec, data, set_aside=True) if design.can_integrate else design
+
+
 def run_test(test: ItemTest) -> dict[str, Any]:
     """A row of the screen. A model that the data cannot identify gives a row with a note."""
     row: dict[str, Any] = {"item": test.item, "test": test.test, "column": test.column}
@@ -118,9 +124,10 @@ def _designs(test: ItemTest) -> tuple[Design, Design]:
         keep[own[later & (deciding_response(data, item, item, 1) < 0)]] = False
         data = data.select(keep)
         spec = freed(spec, data, test.item, "drift")
-    larger = make_design(freed(spec, data, test.item, test.test, test.column), data)
-    # The null model keeps the larger one's means, or a group difference would be read as DIF.
-    return replace(larger, items=item_design(spec, data, find_versions(spec, data))), larger
+    larger = screening_design(freed(spec, data, test.item, test.test, test.column), data)
+    # The null model keeps the larger one's means and SDs, or a difference would be read as DIF.
+    items = item_design(spec, data, find_versions(spec, data), set_aside=larger.can_integrate)
+    return replace(larger, items=items), larger
 
 
 def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:

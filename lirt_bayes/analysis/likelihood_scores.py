@@ -11,50 +11,67 @@ from lirt_bayes.results.values import Values
 _ROWS = 5000
 
 
+def at_the_ends(design: Design, unit: np.ndarray, size: int) -> list[np.ndarray]:
+    """Whether each unit of responses is at the floor, and at the ceiling, of what is measured."""
+    data, version, raters = design.data, design.items.versions.of_response, design.raters
+    low, high = design.items.score_range
+    counted = (np.append(raters.aside, 0)[raters.seat] == 0)[raters.condition[data.rating]]
+    inward = data.score > low[version], data.score < high[version]
+    return [np.bincount(unit, counted & away, size) == 0 for away in inward]
+
+
 def likelihood_scores(
     design: Design, values: Values, weighted: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """ML scores, or Warm's weighted ones, and their standard errors, as persons x occasions.
 
-    Raters count at their mean severity. Both are NaN where there are no responses, and for ML at
-    the floor and the ceiling.
+    Raters count at their mean severity, and its variation between ratings adds to the error. Both
+    are NaN where there are no responses, and for ML at the floor and the ceiling.
     """
     data, implied, version = design.data, Implied(design), design.items.versions.of_response
     condition = design.raters.condition[data.rating]
     answer = distinct_rows(version, condition, data.score)[0]
     row, start, entries = distinct_sets(answer, np.bincount(data.visit, minlength=data.seen.size))
     curves, offset = implied.curves(values), implied.offset(values)[condition]
+    spread, thresholds = implied.spread(values), values["threshold"][design.items.aside == 0]
     found = np.empty((2, len(start) - 1))
     for a in range(0, len(start) - 1, _ROWS):
         bounds = start[a : a + _ROWS + 1]
-        own, sizes = entries[bounds[0] : bounds[-1]], np.diff(bounds)
-        owner = np.repeat(np.arange(len(sizes)), sizes)
-        solved = _solve(
-            curves, version[own], data.score[own], offset[own], owner, len(sizes), weighted
+        own, size = entries[bounds[0] : bounds[-1]], len(bounds) - 1
+        owner = np.repeat(np.arange(size), np.diff(bounds))
+        theta, by_response = _solve(
+            curves, thresholds, version[own], data.score[own], offset[own], owner, size, weighted
         )
-        total, most = (
-            np.bincount(owner, x, len(sizes)) for x in (data.score[own], data.top[data.item[own]])
-        )
-        finite = (sizes > 0) if weighted else (total > 0) & (total < most)
-        found[:, a : a + _ROWS] = np.where(finite, solved, np.nan)
-    return found[0, row].reshape(data.seen.shape), found[1, row].reshape(data.seen.shape)
+        # A rating's deviation moves the estimate by that rating's share of the information.
+        rating, first = distinct_rows(owner, condition[own])
+        carried = np.bincount(rating, by_response) * spread[condition[own][first]]
+        information = np.maximum(np.bincount(owner, by_response, size), 1e-100)
+        variance = 1 / information + np.bincount(owner[first], carried**2, size) / information**2
+        found[:, a : a + _ROWS] = theta, np.sqrt(variance)
+    floor, ceiling = at_the_ends(design, data.visit, data.seen.size)
+    blank = floor & ceiling if weighted else floor | ceiling
+    estimate, se = np.where(blank, np.nan, found[:, row]).reshape(2, *data.seen.shape)
+    return estimate, se
 
 
 def _solve(
     curves: Curves,
+    thresholds: np.ndarray,
     version: np.ndarray,
     score: np.ndarray,
     offset: np.ndarray,
     owner: np.ndarray,
     size: int,
     weighted: bool,
-) -> np.ndarray:
-    """Newton's method, which bisects rather than leave the interval that holds the root."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """The scores, and each response's information there.
+
+    By Newton's method, which bisects rather than leave the interval that holds the root.
+    """
     alpha, logit = curves.alpha[version], 1 / np.median(curves.alpha)
-    finite = curves.beta[np.isfinite(curves.beta)]
     margin = 10 / curves.alpha.min() + np.abs(offset).max(initial=0)
-    low, high = np.full(size, finite.min() - margin), np.full(size, finite.max() + margin)
-    theta = np.full(size, np.median(finite))
+    low, high = np.full(size, thresholds.min() - margin), np.full(size, thresholds.max() + margin)
+    theta = np.full(size, np.median(thresholds))
     for _ in range(100):
         expected, variance, skew = curves.moments(version, theta[owner] - offset, 3)
         terms = alpha * (score - expected), alpha**2 * variance, alpha**3 * skew
@@ -69,4 +86,4 @@ def _solve(
         settled, theta = np.abs(moved - theta).max() < 1e-7, moved
         if settled:
             break
-    return np.array([theta, information**-0.5])
+    return theta, terms[1]

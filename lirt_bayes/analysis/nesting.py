@@ -97,7 +97,7 @@ def _population_gap(null: Design, larger: Design) -> str | None:
         return "the smaller one has a group or covariate effect that the larger lacks"
     sd = [d.covariance.sd[d.covariance.kind[person]].ravel() + 1 for d in designs]
     if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
-        return "only the smaller one has SDs by group"
+        return "only the smaller one has SDs by group (set 'group_sd' alike in both)"
     known = [d.spec.known.get("severity", {}).items() for d in designs]
     if not set(null.data.facets) <= set(larger.data.facets) or not known[1] <= known[0]:
         return "the smaller one has rater or facet effects that the larger lacks"

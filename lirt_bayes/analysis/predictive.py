@@ -34,6 +34,14 @@ class Replicates:
         most = np.add.reduceat(data.top[data.item], data.rating_start)
         return np.add.reduceat(self.scores, data.rating_start, axis=1, dtype=np.int32) / most
 
+    @cached_property
+    def by_visit(self) -> np.ndarray:
+        """`share` averaged over raters, as replicate x person x occasion. It is 0 where unseen."""
+        visit, seen = self.data.rating_visit, self.data.seen
+        totals = np.array([np.bincount(visit, row, seen.size) for row in self.share])
+        ratings = np.maximum(np.bincount(visit, minlength=seen.size), 1)
+        return (totals / ratings).reshape(-1, *seen.shape)
+
 
 def replicate(fit: Fit, count: int | None = None, seed: int = 0) -> Replicates:
     count = count or int(np.clip(2e7 / len(fit.data), 30, 200))
@@ -92,11 +100,9 @@ def item_means(replicates: Replicates, time: object = None) -> tuple[pd.DataFram
 
 def score_distribution(replicates: Replicates) -> pd.DataFrame:
     """Features of the sum score at each occasion, beside their predictive intervals."""
-    data, visit, rows = replicates.data, replicates.data.rating_visit, []
-    totals = np.array([np.bincount(visit, row, data.seen.size) for row in replicates.share])
-    share = totals / np.maximum(np.bincount(visit, minlength=data.seen.size), 1)
+    data, rows = replicates.data, []
     for t in np.flatnonzero(data.seen.any(0)).tolist():
-        for name, values in _features(data, share.reshape(-1, *data.seen.shape), t).items():
+        for name, values in _features(data, replicates.by_visit, t).items():
             observed, simulated = values[0], values[1:]
             expected, (lower, upper) = simulated.mean(), np.quantile(simulated, [0.025, 0.975])
             one_person = name.startswith("share") / data.seen[:, t].sum()
@@ -105,6 +111,41 @@ def score_distribution(replicates: Replicates) -> pd.DataFrame:
     columns = ["time", "statistic", "observed", "expected", "lower", "upper", "z"]
     table = pd.DataFrame(rows, columns=columns)
     return table.assign(flagged=table.z.abs() > critical_z(len(table)))
+
+
+def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
+    """The shares of persons at the floor, and at the ceiling, on all the occasions they attended.
+
+    A fit bends its spreads and correlations toward such a class. So the share is compared with
+    that of replicates which look like the data in those respects.
+    """
+    data, share, rows = replicates.data, replicates.by_visit, []
+    counted = data.seen.sum(1) > 1
+    if counted.sum() >= _LEAST_IN_CLASS:
+        by_time = [_features(data, share, t) for t in np.flatnonzero(data.seen.any(0)).tolist()]
+        matched = np.array(
+            [
+                np.mean([own[name] for own in by_time if name in own], 0)
+                for name in dict.fromkeys(name for own in by_time for name in own)
+                if not name.startswith("share")
+            ]
+        )
+        ends = {"floor": 0 * data.top, "ceiling": data.top}
+        for (name, score), level in zip(ends.items(), (0, 1), strict=True):
+            found = ((share == level) | ~data.seen).all(2)[:, counted].mean(1)
+            use = (replicates.scores == score[data.item]).mean(1)
+            terms = np.column_stack([np.ones(len(use)), use, *matched])
+            fitted = terms @ np.linalg.lstsq(terms[1:], found[1:])[0]
+            # The data's own features may lie far from the replicates', which adds to the error.
+            leverage = np.sum((terms[0] @ np.linalg.pinv(terms[1:])) ** 2)
+            error = (found - fitted)[1:].std(ddof=terms.shape[1]) * np.sqrt(1 + leverage)
+            z = (found[0] - fitted[0]) / np.hypot(error, 1 / counted.sum())
+            rows.append((name, found[0], found[1:].mean(), z))
+    table = pd.DataFrame(rows, columns=["end", "observed", "expected", "z"], dtype=object)
+    table = table.astype({"observed": float, "expected": float, "z": float})
+    return table.assign(
+        flagged=(table.z > critical_z(1)) & (table.observed > table.expected + 0.005)
+    )
 
 
 def _features(data: Responses, share: np.ndarray, t: int) -> dict[str, np.ndarray]:

@@ -5,17 +5,35 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
+from scipy.special import chdtrc, stdtrit
 
-from lirt_bayes.analysis.checks import Checks, sentences
-from lirt_bayes.analysis.residuals import critical_z, mean_squares, misfit, shared_cells
-from lirt_bayes.analysis.scale import item_points
+from lirt_bayes.analysis.checks import Checks
+from lirt_bayes.analysis.contrasts import contrasts, harshness
+from lirt_bayes.analysis.findings import finding
+from lirt_bayes.analysis.residuals import (
+    FALSE_ALARMS,
+    critical_z,
+    mean_squares,
+    misfit,
+    shared_cells,
+)
+from lirt_bayes.analysis.scale import item_points, usual_conditions
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.labels import label_table, pick
-from lirt_bayes.design.linear import indicator
+from lirt_bayes.design.backwards import backwards_raters
+from lirt_bayes.design.labels import label_table
+from lirt_bayes.design.linear import Matrix, indicator
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied
+from lirt_bayes.results.implied import Implied, one_draw
+
+# A rater's own standard errors that count against being an outlier.
+_OWN_ERRORS = 2.5
+_SIZES = {
+    **dict.fromkeys(("harsh", "lenient"), "severity {severity:+.2f}"),
+    **dict.fromkeys(("erratic", "muted"), "infit {infit:.2f}"),
+    **dict.fromkeys(("crowds the middle", "crowds the ends"), "range use {range_use:.2f}"),
+    "runs against the others": "correlation {correlation:.2f}",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,34 +54,21 @@ class RaterReport:
         `range_use` is how far the rater's scores move with the trait, against 1 for the model.
         """
         fit, data, size = self.fit, self.fit.data, len(self.fit.data.raters)
-        implied, values, found = Implied(fit.design), fit.estimates(), self.checks.residuals
-        shares = indicator(fit.design.raters.seat_rater, size).T
-        shares = shares / np.maximum(shares.sum(1), 1)[:, None]
+        shares = self._seat_shares
         severity = fit.summarise(label_table(size), lambda v: (shares @ v["severity"].T).T)
-        squares = mean_squares(found, data.rater, size)
+        squares = mean_squares(self.checks.residuals, data.rater, size)
         table = pd.DataFrame({"rater": data.raters})
         table["n_ratings"] = np.bincount(data.rater[data.rating_start], minlength=size)
         table["n_responses"] = squares.pop("n_responses")
         points = np.bincount(data.rater, data.points[data.item, data.score], size)
         table["observed_average"] = points / table.n_responses
-        location = found.trait.mean() - severity.estimate.to_numpy()
-        table["fair_average"] = item_points(fit.design, implied.curves(values), location).mean(-1)
+        table["fair_average"] = self._fair_averages(severity.estimate.to_numpy())
+        severity[shares @ fit.design.raters.aside != 0] = np.nan
         table = table.join(severity.rename(columns={"estimate": "severity"}))
-        erratic = misfit(squares) == "noisy"
         if fit.design.raters.random:
-            sd = np.sqrt(shares @ fit.draws()["severity_sd"].T ** 2)
-            table["severity_sd"] = sd.mean(1)
-            erratic |= (sd > 1.5 * np.median(sd, 0)).mean(1) > 0.99
+            table["severity_sd"] = self._sd_draws.mean(1)
         table = table.join(squares).join(self._agreement()).join(self._range_use())
-        sure = (table.range_use_z.abs() > critical_z(size)) & ((table.range_use - 1).abs() > 0.15)
-        faults = {
-            "erratic": erratic,
-            "muted": misfit(squares) == "muted",
-            "crowds the middle": sure & (table.range_use < 1),
-            "crowds the ends": sure & (table.range_use > 1),
-        }
-        flags = ["; ".join(name for name, hit in faults.items() if hit[i]) for i in range(size)]
-        return table.assign(flag=flags)
+        return table.assign(flag=self._flags(table))
 
     @cached_property
     def by_time(self) -> pd.DataFrame:
@@ -111,38 +116,31 @@ class RaterReport:
 
     @cached_property
     def contrasts(self) -> pd.DataFrame:
-        """How much harsher a rater is than usual on an item, at an occasion, or toward a group."""
-        data, design, found = self.fit.data, self.fit.design, self.checks.residuals
-        lead, groups = data.rating_start, design.means.groups
-        by_rating = data.rater[lead], *(part.mean(0) for part in self._harshness)
-        parts = []
-        if len(data.items) > 1:
-            pull = -found.alpha * found.residual.mean(0)
-            weight = found.alpha**2 * found.variance.mean(0)
-            parts.append(self._contrast("item", data.items, data.item, data.rater, pull, weight))
-        if (design.raters.seat_time >= 0).any():
-            parts.append(self._seat_contrast())
-        elif data.n_times > 1:
-            parts.append(self._contrast("time", data.times, data.time[lead], *by_rating))
-        if len(groups) > 1:
-            group = design.means.group[data.person[lead]]
-            parts.append(self._contrast("group", groups, group, *by_rating))
-        empty = pd.DataFrame(columns=["rater", "by", "level", "n", "contrast", "se"], dtype=float)
-        table = pd.concat(parts or [empty], ignore_index=True)
-        table["z"] = table.contrast / table.se.where(table.se > 1e-9)
-        return table.assign(flagged=table.z.abs() > critical_z(len(table)))
+        """How much harsher a rater is than usual by item, occasion, group or facet level."""
+        return contrasts(self.fit, self.checks.residuals)
 
     def findings(self) -> list[str]:
-        flagged, contrasts = self.table.query("flag != ''"), self.contrasts.query("flagged")
-        contrasts = contrasts.sort_values("z", key=abs, ascending=False)
-        found = {
-            "Raters who need a look": [f"{row.rater} ({row.flag})" for row in flagged.itertuples()],
-            "Raters who depart from their usual severity": [
-                f"{row.rater} for {row.by} {row.level} ({row.contrast:+.2f})"
-                for row in contrasts.itertuples()
-            ],
-        }
-        return sentences(found)
+        """What was flagged, each with its size and remedy. Empty if nothing was."""
+        table, sizes = self.table.assign(correlation=pd.Series(self._backwards, dtype=float)), []
+        for row in table.query("flag != ''").to_dict("records"):
+            faults = [f"{name}: {_SIZES[name].format_map(row)}" for name in row["flag"].split("; ")]
+            if "erratic" in row["flag"] and "severity_sd" in row:
+                faults.append(f"SD {row['severity_sd']:.2f}")
+            sizes.append(f"{row['rater']} ({'; '.join(faults)})")
+        biased = self.contrasts.query("flagged").sort_values("z", key=abs, ascending=False)
+        by_time = (biased.by == "time").any() and not (self.fit.design.raters.seat_time >= 0).any()
+        return finding(
+            "Raters who need a look",
+            sizes,
+            "Scores allow for severity, but not for the other faults: retrain those raters, or "
+            "leave them out with 'where'.",
+        ) + finding(
+            "Raters who depart from their usual severity",
+            [f"{r.rater} for {r.by} {r.level} ({r.contrast:+.2f})" for r in biased.itertuples()],
+            "Set severity_by_time = true."
+            if by_time
+            else "Review those ratings, or give them a label of their own in the 'rater' column.",
+        )
 
     def __repr__(self) -> str:
         shown = self.table.drop(columns=["lower", "upper", "n_pairs", "outfit_z", "range_use_z"])
@@ -150,45 +148,63 @@ class RaterReport:
         return "\n".join([text, *self.findings()])
 
     @cached_property
-    def _harshness(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each rating's extra harshness times its precision, and that precision."""
-        found, lead = self.checks.residuals, self.fit.data.rating_start
-        pull = np.add.reduceat(-found.alpha * found.residual, lead, axis=1)
-        information = np.add.reduceat(found.alpha**2 * found.variance, lead, axis=1)
-        share = 1 / (1 + found.spread**2 * information)
-        # Weighing a deviation by the information at its own location would favour inward ones.
-        condition = self.fit.design.raters.condition
-        usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
-        return (pull + usual * found.deviation) / (1 + found.spread**2 * usual), share * information
+    def _backwards(self) -> dict[int, float]:
+        return backwards_raters(self.fit.data)
 
-    def _contrast(
-        self,
-        by: str,
-        labels: list,
-        level: np.ndarray,
-        rater: np.ndarray,
-        pull: np.ndarray,
-        weight: np.ndarray,
-    ) -> pd.DataFrame:
-        cell, first = distinct_rows(rater, level)
-        usual = np.bincount(rater, pull) / np.maximum(np.bincount(rater, weight), 1e-300)
-        precision = np.bincount(cell, weight)
-        contrast = np.bincount(cell, pull) / precision - usual[rater[first]]
-        who = pick(self.fit.data.raters, rater[first])
-        table = label_table(rater=who, by=[by] * len(who), level=pick(labels, level[first]))
-        return table.assign(n=np.bincount(cell), contrast=contrast, se=precision**-0.5)
+    def _fair_averages(self, severity: np.ndarray) -> np.ndarray:
+        """Draw by draw, because the mean of the thresholds can give quite other curves."""
+        design, found = self.fit.design, self.checks.residuals
+        implied, facet = Implied(design), usual_conditions(design, self.fit.estimates())[1]
+        if self.fit.method == "mml":
+            states = [(self.fit.estimates(), found.trait.mean())]
+        else:
+            states = [
+                (one_draw(found.draws, i), mean) for i, mean in enumerate(found.trait.mean(1))
+            ]
+        points = [
+            item_points(design, implied.curves(values), trait - severity - facet).mean(-1)
+            for values, trait in states
+        ]
+        return np.mean(points, 0)
 
-    def _seat_contrast(self) -> pd.DataFrame:
-        """With severities by occasion, the contrasts are parameters of the model."""
-        members = indicator(self.fit.design.raters.seat_rater, len(self.fit.data.raters))
-        average = members @ (members.T / np.maximum(members.sum(0), 1)[:, None])
-        seats = self.by_time
-        found = self.fit.summarise(
-            seats[["rater"]], lambda v: v["severity"] - (average @ v["severity"].T).T
-        )
-        return seats[["rater"]].assign(
-            by="time", level=seats.time, n=seats.n_ratings, contrast=found.estimate, se=found.se
-        )
+    def _flags(self, table: pd.DataFrame) -> list[str]:
+        """A rater is faulted for differing both from the model and from the panel.
+
+        One who scores backwards bends the model so far that all the others differ from it.
+        """
+        backwards = np.isin(np.arange(len(table)), list(self._backwards))
+        panel = table[~backwards & table.severity.notna()]
+        typical = panel[["infit", "range_use"]].median()
+        if len(panel) < 3 and not backwards.any():
+            typical[:] = 1
+        erratic = misfit(table) == "noisy"
+        if self.fit.design.raters.random:
+            erratic |= (self._sd_draws > 1.5 * np.median(self._sd_draws, 0)).mean(1) > 0.99
+        sure = table.range_use_z.abs() > critical_z(len(table))
+        apart = (table.range_use - typical.range_use).abs() / (table.range_use - 1).abs()
+        sure &= table.range_use_z.abs() * apart > 2
+        outlier = _outliers(table.severity, table.se, 1 / np.median(self.checks.residuals.alpha))
+        faults = {
+            "harsh": outlier > 0,
+            "lenient": outlier < 0,
+            "erratic": erratic,
+            "muted": (misfit(table) == "muted") & (table.infit < 0.8 * typical.infit),
+            "crowds the middle": sure & (table.range_use < min(0.85, 0.9 * typical.range_use)),
+            "crowds the ends": sure & (table.range_use > max(1.15, 1.1 * typical.range_use)),
+        }
+        faults = {name: hit & ~backwards for name, hit in faults.items()}
+        faults["runs against the others"] = backwards
+        return ["; ".join(name for name, hit in faults.items() if hit[i]) for i in table.index]
+
+    @cached_property
+    def _seat_shares(self) -> Matrix:
+        """Averages over each rater's seats."""
+        members = indicator(self.fit.design.raters.seat_rater, len(self.fit.data.raters)).T
+        return members / np.maximum(members.sum(1), 1)[:, None]
+
+    @cached_property
+    def _sd_draws(self) -> np.ndarray:
+        return np.sqrt(self._seat_shares @ self.fit.draws()["severity_sd"].T ** 2)
 
     def _agreement(self) -> pd.DataFrame:
         data, cell = self.fit.data, shared_cells(self.fit.data)
@@ -207,7 +223,7 @@ class RaterReport:
 
     def _range_use(self) -> pd.DataFrame:
         """A rater who crowds the middle is harsh on high traits and lenient on low ones."""
-        data, (pull, weight) = self.fit.data, self._harshness
+        data, (pull, weight) = self.fit.data, harshness(self.fit, self.checks.residuals)
         members = indicator(data.rater[data.rating_start], len(data.raters))
         trait = self.checks.residuals.trait
         usual = (weight * trait) @ members / np.maximum(weight @ members, 1e-300)
@@ -217,6 +233,28 @@ class RaterReport:
         return pd.DataFrame(
             {"range_use": 1 - moment / precision, "range_use_z": -moment / precision**0.5}
         )
+
+
+def _outliers(severity: pd.Series, se: pd.Series, logit: float) -> np.ndarray:
+    """1 or -1 for a rater over half a logit from the rest, and farther than their scatter explains.
+
+    This is Rosner's (1983) test: the farthest raters are taken out in turn, so that two outliers
+    do not hide each other.
+    """
+    rest, taken = severity.dropna(), []
+    found = np.zeros(len(severity))
+    for _ in range(min(len(rest) // 10 + 1, len(rest) - 3, 50)):
+        rater = (rest - rest.median()).abs().idxmax()
+        rest = rest.drop(rater)
+        gap, count = severity[rater] - rest.mean(), len(rest)
+        scatter = rest.std() * np.sqrt(1 + 1 / count)
+        chance = FALSE_ALARMS / 2 / (count + 1)
+        # Only the scatter is estimated from few numbers, and needs Student's wider limit.
+        limit = np.hypot(scatter * stdtrit(count - 1, chance), se[rater] * _OWN_ERRORS)
+        taken.append(rater)
+        if abs(gap) > max(limit, logit / 2):
+            found[taken] = np.sign(severity[taken] - rest.mean())
+    return found
 
 
 def rater_report(fit: Fit, *, seed: int = 0) -> RaterReport:

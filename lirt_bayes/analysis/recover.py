@@ -77,9 +77,8 @@ def recover(
     layout, truth = simulation_setup(model, design, values, np.random.default_rng([seed, 0, 0]))
     if reference is not None:
         position(reference, layout.means.groups, "group")
-    scale = {"reference_item": layout.spec.reference_item} if isinstance(layout.spec, GMFML) else {}
     specs = {
-        name: s.replace(**scale) if isinstance(s, GMFML) else s
+        name: _on_the_scale_of(layout.spec, s)
         for name, s in (models or {"model": layout.spec}).items()
     }
     usual = ("loo", "dic") if method == "nuts" else LIKELIHOOD
@@ -117,6 +116,15 @@ def recover(
                 write_json(folder / f"replication-{due[i] + 1}.json", record)
             advance(len(records) / replications)
     return Study([records[i] for i in range(replications)])
+
+
+def _on_the_scale_of(true: Spec, spec: Spec) -> Spec:
+    """Estimates can be compared with the truth only if they are reported alike."""
+    if spec.has_covariates and true.has_covariates:
+        spec = spec.replace(centre_covariates=true.centre_covariates)
+    if isinstance(spec, GMFML) and isinstance(true, GMFML):
+        spec = spec.replace(reference_item=true.reference_item)
+    return spec
 
 
 def _kept(folder: Path | None, identity: str, replications: int) -> dict[int, Record]:

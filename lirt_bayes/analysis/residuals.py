@@ -17,16 +17,19 @@ from lirt_bayes.design.versions import deciding_response
 from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import repeated
+from lirt_bayes.results.values import Values
 
 # The chance that a family of checks flags anything in data that follow the model.
 FALSE_ALARMS = 0.01
+_CERTAIN = 1e-12
 
 
 @dataclass(frozen=True)
 class Residuals:
     """Arrays of draw x response, except `trait` and `deviation`, which are draw x rating.
 
-    `deviation` is how much harsher a rating was than its rater's mean severity.
+    `deviation` is how much harsher a rating was than its rater's mean severity. `from_mean` is
+    draw x person x occasion, and has the traits less their means. `draws` has the parameters.
     """
 
     data: Responses
@@ -38,6 +41,8 @@ class Residuals:
     trait: np.ndarray
     deviation: np.ndarray
     spread: np.ndarray
+    from_mean: np.ndarray
+    draws: Values
 
 
 def critical_z(tests: int) -> float:
@@ -62,17 +67,21 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
             curves, own = source.implied.curves(values), trait[data.rating_visit]
             expected, variance, _, fourth = curves.moments(version, location[data.rating], 4)
             deviation = own - source.implied.offset(values)[condition] - location
-            variance = np.maximum(variance, 1e-12)
-            rows.append((data.score - expected, variance, fourth, own, deviation))
+            variance = np.maximum(variance, _CERTAIN)
+            mean = source.implied.mean(values)[design.means.population]
+            from_mean = (trait.reshape(mean.shape) - mean).astype(np.float32)
+            rows.append((data.score - expected, variance, fourth, own, deviation, from_mean))
             if data.raters and i < 4:
                 for chance in curves.probabilities(version, location[data.rating]):
                     agreement += chance * (np.bincount(cell, chance)[cell] - chance) / 4
-    residual, variance, fourth, traits, deviations = map(np.array, zip(*rows, strict=True))
+    residual, variance, fourth, traits, deviations, apart = map(np.array, zip(*rows, strict=True))
     alpha, spread = (
         estimates["discrimination"][version],
         source.implied.spread(estimates)[condition],
     )
-    return Residuals(data, alpha, residual, variance, fourth, agreement, traits, deviations, spread)
+    return Residuals(
+        data, alpha, residual, variance, fourth, agreement, traits, deviations, spread, apart, draws
+    )
 
 
 def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
@@ -82,6 +91,8 @@ def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
         return np.bincount(unit, values.mean(0), size)
 
     count, squared = np.bincount(unit, minlength=size), found.residual**2
+    # A response that is set aside is certain, and would pull outfit toward 0.
+    uncertain = total(found.variance > _CERTAIN)
     excess = found.fourth - found.variance**2
     with np.errstate(divide="ignore", invalid="ignore"):
         statistics = {
@@ -90,8 +101,8 @@ def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
                 total(excess) / total(found.variance) ** 2,
             ),
             "outfit": (
-                total(squared / found.variance) / count,
-                total(excess / found.variance**2) / count**2,
+                total(squared / found.variance) / uncertain,
+                total(excess / found.variance**2) / uncertain**2,
             ),
         }
         table = pd.DataFrame({"n_responses": count})
@@ -156,7 +167,7 @@ def _correlations(
 ) -> pd.DataFrame:
     columns = {
         "n": np.asarray(count, int),
-        "q3": product / np.sqrt(squares),
+        "q3": product / np.sqrt(np.maximum(squares, _CERTAIN)),
         "z": product / np.sqrt(null),
     }
     return pd.DataFrame({"item": first, "other": second, "occasions": kind} | columns)

@@ -3,25 +3,76 @@
 import numpy as np
 
 from lirt_bayes.design.design import Design
+from lirt_bayes.design.versions import answering_order
 from lirt_bayes.results.implied import Curves
+from lirt_bayes.results.values import Values
+
+
+def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The severity and the facet effect of the average rating, at which fair scores are given.
+
+    Each rater and level counts by its ratings, or a rare and poorly known one would move them all.
+    Known severities bring their own origin.
+    """
+    raters, seats = design.raters, len(design.raters.known)
+    ratings = np.bincount(raters.condition) * (np.append(raters.aside, 0)[raters.seat] == 0)
+    shares = ratings / ratings.sum() @ raters.condition_map
+    if "severity" in design.spec.known:
+        shares[:seats] = 0
+    nothing = values["discrimination"][..., :0]
+    severity, facet = (values.get(name, nothing) for name in ("severity", "facet"))
+    return severity @ shares[:seats], facet @ shares[seats:]
 
 
 def item_points(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:
-    """Each baseline version's expected points, on a new last axis."""
+    """Each item's expected points as it was at baseline, on a new last axis."""
     versions = design.items.versions
-    baseline = np.flatnonzero(versions.baseline)
-    chance = curves.probabilities(baseline, np.asarray(location)[..., None])
-    return np.einsum(
-        "k...i,ik->...i", chance, design.data.points[versions.item[baseline], : len(chance)]
-    )
+    chance = _at_baseline(design, curves, np.asarray(location))[0]
+    points = design.data.points[versions.item[versions.baseline], : len(chance)]
+    return np.einsum("k...i,ik->...i", chance, points)
 
 
 def expected_sum(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:
-    """The expected sum score on all items as they were at baseline, from an average rater."""
+    """The expected sum score on all items as they were at baseline."""
     return item_points(design, curves, location).sum(-1)
 
 
 def item_information(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:
-    """Each baseline version's Fisher information, on a new last axis."""
-    baseline = np.flatnonzero(design.items.versions.baseline)
-    return curves.alpha[baseline] ** 2 * curves.moments(baseline, location[..., None])[1]
+    """Each item's Fisher information at baseline, on a new last axis."""
+
+    def information(version: np.ndarray) -> np.ndarray:
+        return curves.alpha[version] ** 2 * curves.moments(version, location[..., None])[1]
+
+    found = information(np.flatnonzero(design.items.versions.baseline))
+    for column, (version, share) in _at_baseline(design, curves, location)[1].items():
+        found[..., column] = (share * information(version)).sum(-1)
+    return found
+
+
+def _at_baseline(
+    design: Design, curves: Curves, location: np.ndarray
+) -> tuple[np.ndarray, dict[int, tuple[np.ndarray, np.ndarray]]]:
+    """Each item's category probabilities, and the versions and shares of those that are a mix.
+
+    An item that depends on another of the same occasion takes each of its versions as often as
+    the other's answers lead there.
+    """
+    versions = design.items.versions
+    baseline, splits = np.flatnonzero(versions.baseline), versions.splits
+    chance, mixes = curves.probabilities(baseline, location[..., None]), {}
+    if splits.lag or not splits.depends_on:
+        return chance, {}
+    column = {item: i for i, item in enumerate(versions.item[baseline])}
+    item_of, _, given, level = versions.keys
+    for item in answering_order(splits, len(design.data.items)):
+        answered = np.flatnonzero((item_of == item) & (given >= 0))
+        if len(answered):
+            version = answered[level[answered] == level[answered].min()]
+            deciding = chance[given[version], ..., column[splits.depends_on[item]]] + 1e-300
+            share = np.moveaxis(deciding / deciding.sum(0), 0, -1)
+            each = curves.probabilities(version, location[..., None])
+            chance[..., column[item]], mixes[column[item]] = (
+                (share * each).sum(-1),
+                (version, share),
+            )
+    return chance, mixes

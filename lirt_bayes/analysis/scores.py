@@ -1,14 +1,12 @@
 """A score for every person at every occasion."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from lirt_bayes.analysis.conversion import Conversion
 from lirt_bayes.analysis.integrals import BLOCK, Blocks, integral, trait_array
-from lirt_bayes.analysis.likelihood_scores import likelihood_scores
-from lirt_bayes.analysis.scale import expected_sum
+from lirt_bayes.analysis.likelihood_scores import at_the_ends, likelihood_scores
 from lirt_bayes.data.align import aligned
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, for_persons
@@ -16,8 +14,10 @@ from lirt_bayes.design.labels import with_ids
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.grid import Grid
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
+from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.results.fit import Z_95, Fit
-from lirt_bayes.results.implied import Implied, repeated
+from lirt_bayes.results.implied import repeated
+from lirt_bayes.results.values import Values
 
 METHODS = ("posterior", "eap", "wle", "ml")
 type Columns = dict[str, np.ndarray]
@@ -56,7 +56,8 @@ def scores(
         `estimate`, `se`, `lower` and `upper` (95%); the same for the `change` since the first
         occasion, with `p_increase` and `p_decrease` beyond the threshold; all of these again for
         the expected `sum_score`, which with raters is the fair score; and with a cut, `p_pass` and
-        `consistency`. `flag` is "floor", "ceiling" or "no responses".
+        `consistency`. `flag` is "floor", "ceiling" or "no responses". If the fit did not
+        converge, every row has the flag "not converged", and a `ConvergenceWarning` is given.
     """
     if method not in METHODS:
         raise InputError(f"Unknown scoring method '{method}'. {suggestion(method, METHODS)}")
@@ -65,11 +66,11 @@ def scores(
             "Give only one of 'cut' and 'sum_cut', and thresholds that are not negative."
         )
     design = design_for(fit, data)
-    to_sum, estimates = _sum_score_table(fit), fit.estimates()
+    estimates = cautioned(fit).estimates()
 
     def summarise(draws: np.ndarray) -> Columns:
         """Columns by row and occasion, from an array of row x occasion x draw."""
-        sums = to_sum(draws)
+        sums, draws = conversion.sum_scores(draws), conversion.on_one_origin(draws)
         columns = _level(draws, "estimate", "") | _change(draws, threshold, "change", "p")
         columns |= _level(sums, "sum_score", "sum_score_")
         columns |= _change(sums, sum_threshold, "sum_change", "p_sum")
@@ -82,9 +83,13 @@ def scores(
     with single_blas_thread(), progress_bar("Scoring", progress) as advance:
         if method in ("wle", "ml"):
             estimate, se = likelihood_scores(design, estimates, weighted=method == "wle")
-            blocks, exact = _normal_blocks(estimate, se, seed), _wald_columns(estimate, se, to_sum)
+            conversion = Conversion(fit, repeated(estimates, 1))
+            blocks = _normal_blocks(estimate, se, seed)
+            exact = _wald_columns(estimate, se, conversion.sum_scores(estimate))
         else:
-            blocks = posterior_blocks(fit, design, method == "eap", np.random.default_rng(seed))
+            rng = np.random.default_rng(seed)
+            values, blocks = posterior_blocks(fit, design, method == "eap", rng)
+            conversion = Conversion(fit, values)
         found: Columns = {}
         done = 0
         for persons, rows, draws in blocks:
@@ -99,7 +104,7 @@ def scores(
             if name.startswith(("p_", "consistency")):
                 level = name in ("p_pass", "consistency")
                 column[np.isnan(exact["estimate" if level else "change"])] = np.nan
-    return _keyed(design.data, _observed(design.data) | found)
+    return _keyed(design.data, _observed(design, fit.converged) | found)
 
 
 def plausible_values(
@@ -109,7 +114,7 @@ def plausible_values(
 
     Analyse each column apart and pool the results. They reflect only the covariates in the model.
     """
-    design, rng = design_for(fit, data), np.random.default_rng(seed)
+    design, rng = design_for(cautioned(fit), data), np.random.default_rng(seed)
     if "latent" in fit.idata.children and data is None:
         stored = _stored(fit)
         draws = stored[rng.choice(len(stored), count, replace=count > len(stored))]
@@ -130,53 +135,47 @@ def design_for(fit: Fit, data: Responses | None) -> Design:
 
 def posterior_blocks(
     fit: Fit, design: Design, at_estimates: bool, rng: np.random.Generator
-) -> Blocks:
-    everyone = np.arange(design.data.n_persons)
+) -> tuple[Values, Blocks]:
+    """Draws of the parameters, and the traits that go with them."""
     if "latent" in fit.idata.children and design is fit.design and not at_estimates:
-        stored = _stored(fit)
-        stored = stored[:: max(len(stored) // 2000, 1)]
-        for persons in np.array_split(everyone, stored.size // BLOCK + 1):
-            yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
-        return
-    many = len(everyone) > 20_000 or not design.can_integrate
+        # Each draw needs a table of sum scores, which is costly for a very long test.
+        kept = slice(
+            None, None, max(len(fit.matrix) // (2000 if len(design.items.top) < 100 else 512), 1)
+        )
+        return fit.split(fit.matrix[kept]), _stored_blocks(_stored(fit)[kept])
+    many = design.data.n_persons > 20_000 or not design.can_integrate
     total, sets = (512, 32) if many else (2048, 128)
+    estimates = repeated(fit.estimates(), 1)
     if at_estimates:
-        sets = 1 if design.can_integrate else sets
-        draws = repeated(fit.estimates(), sets)
+        draws = estimates if design.can_integrate else repeated(fit.estimates(), sets)
     else:
         draws = fit.draws(sets)
+    each = total // len(draws["discrimination"])
+    return estimates if at_estimates else draws, _drawn_blocks(fit, design, draws, each, rng)
+
+
+def _stored_blocks(stored: np.ndarray) -> Blocks:
+    for persons in np.array_split(np.arange(stored.shape[1]), stored.size // BLOCK + 1):
+        yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
+
+
+def _drawn_blocks(
+    fit: Fit, design: Design, draws: Values, each: int, rng: np.random.Generator
+) -> Blocks:
     if design.can_integrate:
         # On the fit's own grid, a person's score does not depend on who else is scored.
         grid = Grid(**fit.info["grid"]).wider(1) if "grid" in fit.info else None
-        yield from integral(design, draws, grid).traits(total // sets, rng)
+        yield from integral(design, draws, grid).traits(each, rng)
         return
+    everyone = np.arange(design.data.n_persons)
     for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
         part = for_persons(fit.design, design.data.select_persons(np.isin(everyone, persons)))
-        traits = trait_array(integral(part, draws), total // sets, rng)
+        traits = trait_array(integral(part, draws), each, rng)
         yield persons, np.arange(len(persons)), traits.swapaxes(0, 1)
 
 
 def _stored(fit: Fit) -> np.ndarray:
     return fit.idata["latent"]["trait"].to_numpy().reshape(-1, *fit.data.seen.shape)
-
-
-def _sum_score_table(fit: Fit) -> Callable[[np.ndarray], np.ndarray]:
-    """Trait to expected sum score at the estimates, by interpolation in an even table."""
-    implied, values, size = Implied(fit.design), fit.estimates(), 4096
-    mean, sd = implied.mean(values), np.linalg.norm(implied.factor(values), axis=-1).max()
-    low, high = mean.min() - 12 * sd, mean.max() + 12 * sd
-    curves, parts = implied.curves(values), np.split(np.linspace(low, high, size), 16)
-    table = np.concatenate([expected_sum(fit.design, curves, part) for part in parts])
-    table, rise = table.astype(np.float32), np.diff(table, append=table[-1]).astype(np.float32)
-
-    def convert(trait: np.ndarray) -> np.ndarray:
-        place = np.clip((trait - float(low)) * float((size - 1) / (high - low)), 0, size - 1)
-        with np.errstate(invalid="ignore"):
-            below = place.astype(np.int32)
-        beyond = place - below.astype(np.float32)
-        return table.take(below, mode="clip") + beyond * rise.take(below, mode="clip")
-
-    return convert
 
 
 def _level(draws: np.ndarray, name: str, prefix: str) -> Columns:
@@ -218,12 +217,9 @@ def _normal_blocks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Blocks:
         yield persons, np.arange(len(persons)), estimate[persons, None] + se[persons, None] * normal
 
 
-def _wald_columns(
-    estimate: np.ndarray, se: np.ndarray, to_sum: Callable[[np.ndarray], np.ndarray]
-) -> Columns:
+def _wald_columns(estimate: np.ndarray, se: np.ndarray, sums: np.ndarray) -> Columns:
     """The columns that need no draws when scores come with a standard error."""
     later = np.where(np.arange(estimate.shape[1]) > 0, 1, np.nan)
-    sums = to_sum(estimate)
     change, change_se = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
     return {
         "estimate": estimate,
@@ -239,13 +235,14 @@ def _wald_columns(
     }
 
 
-def _observed(data: Responses) -> Columns:
-    count, total, most, points = (
-        np.bincount(data.visit, weights, data.seen.size)
-        for weights in (None, data.score, data.top[data.item], data.points[data.item, data.score])
-    )
-    kinds = [count == 0, total == 0, total == most]
+def _observed(design: Design, converged: bool) -> Columns:
+    data = design.data
+    count = np.bincount(data.visit, minlength=data.seen.size)
+    points = np.bincount(data.visit, data.points[data.item, data.score], data.seen.size)
+    kinds = [count == 0, *at_the_ends(design, data.visit, data.seen.size)]
     flag = np.select(kinds, ["no responses", "floor", "ceiling"], "")
+    if not converged:
+        flag = np.where(flag == "", "not converged", np.char.add("not converged; ", flag))
     return {"n_responses": count, "observed_sum": np.where(count > 0, points, np.nan), "flag": flag}
 
 

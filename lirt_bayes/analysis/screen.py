@@ -1,6 +1,6 @@
 """Finding the items that drift, depend or function differently."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lirt_bayes.analysis.item_tests import ItemTest, freed, run_test
+from lirt_bayes.analysis.item_tests import ItemTest, freed, run_test, screening_design
 from lirt_bayes.analysis.workers import results
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.means import grouping_columns
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.inference.mml import maximise
 from lirt_bayes.spec.models import Spec
+from lirt_bayes.stopping import salvaged
 from lirt_bayes.threads import cores
 
 TESTS = ("drift", "dependence", "dif")
@@ -82,6 +82,7 @@ def screen(
     seed: int = 0,
     executor: Executor | None = None,
     progress: bool = True,
+    after_round: Callable[[Screen], None] = lambda so_far: None,
 ) -> Screen:
     """Test each item for drift, for dependence given drift, and for DIF.
 
@@ -97,6 +98,9 @@ def screen(
     stepwise : bool
         Free the worst item and test again, until no test is flagged. One faulty anchor makes the
         others look faulty too, so this is the way to find out which are.
+    after_round : function
+        Is given the screen so far after each round of tests. If the screen is interrupted, the
+        exception has that as its `screen`.
     """
     for name, valid in [*((test, TESTS) for test in as_tuple(tests)), (adjust, ("holm", "bh"))]:
         if name not in valid:
@@ -110,39 +114,46 @@ def screen(
     current = spec.replace(priors={}) if design.can_integrate else spec
     # Maximising spends its time in the kernels, where threads run freely and need no start-up.
     threads = executor is None and design.can_integrate
-    rounds: list[pd.DataFrame] = []
-    steps = []
+    rounds: list[Screen] = []
+    steps: list[pd.Series] = []
     with (
         single_blas_thread(),
         ThreadPoolExecutor(cores()) if threads else nullcontext(executor) as pool,
+        salvaged(rounds, "screen"),
     ):
-        while not rounds or (stepwise and rounds[-1].flagged.any()):
+        while not rounds or (stepwise and rounds[-1].final.flagged.any()):
             if rounds:
-                steps.append(worst := _worst(rounds[-1]))
+                steps.append(worst := _worst(rounds[-1].final))
                 current = freed(current, data, worst["item"], worst.test, worst.column)
-            tasks = _tests(make_design(current, data), as_tuple(tests), columns, seed)
+            tasks = _tests(current, data, as_tuple(tests), columns, seed)
             if not tasks and not rounds:
                 raise InputError(
                     "There is nothing to screen: name a group in 'dif', or add occasions."
                 )
-            rounds.append(_table(tasks, pool, alpha, adjust, progress))
-    taken = pd.DataFrame(steps, columns=rounds[0].columns).reset_index(drop=True)
-    return Screen(rounds[0], current.replace(priors=spec.priors), taken, rounds[-1])
+            table = _table(tasks, pool, alpha, adjust, progress)
+            taken = pd.DataFrame(steps, columns=table.columns).reset_index(drop=True)
+            first = rounds[0].table if rounds else table
+            rounds.append(Screen(first, current.replace(priors=spec.priors), taken, table))
+            after_round(rounds[-1])
+    return rounds[-1]
 
 
 def _dif_columns(design: Design) -> list[str]:
     covariates = design.data.covariates
-    grouping = [column for column in grouping_columns(design.spec) if column]
-    return grouping or [
+    return design.spec.groupings or [
         n for n, v in covariates.items() if 2 <= v.nunique() <= 10 and v.notna().all()
     ]
 
 
-def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int) -> list[ItemTest]:
-    data, splits = design.data, design.items.versions.splits
+def _tests(
+    spec: Spec, data: Responses, wanted: Sequence[str], columns: list[str], seed: int
+) -> list[ItemTest]:
+    design = screening_design(spec, data)
+    splits = design.items.versions.splits
     found: list[tuple[str, str, str | None]] = []
     given = np.zeros((len(data.items), data.n_times), bool)
     given[data.item, data.time] = True
+    given[design.items.versions.item[design.items.idle]] = False
     for i, item in enumerate(data.items):
         repeated, dependent = bool(given[i].sum() > 1), i in splits.depends_on
         # With two occasions, a dependent item has drifted already.
@@ -154,7 +165,8 @@ def _tests(design: Design, wanted: Sequence[str], columns: list[str], seed: int)
         if "dif" in wanted and given[i].any() and i not in splits.dif_column:
             found += [(item, "dif", column) for column in columns]
     near = maximise(make_plan(design, True)) if found and design.can_integrate else None
-    return [ItemTest(design.spec, data, *test, seed, near) for test in found]
+    # Keys stay unset, so that a column which a test brings in gets its own SDs.
+    return [ItemTest(spec, data, *test, seed, near) for test in found]
 
 
 def _table(

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.given import Given, complete_values
+from lirt_bayes.analysis.given import Given, as_given, complete_values
+from lirt_bayes.analysis.scores import design_for
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, trait_design, unchecked_design
+from lirt_bayes.design.design import Design, design_as_written, trait_design, unchecked_design
 from lirt_bayes.design.versions import answering_order, with_responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
@@ -30,7 +31,9 @@ def simulate(
     Parameters
     ----------
     model : specification or fit
-        A fit supplies its estimates as the values, and its data as the design.
+        A fit supplies its estimates as the values, and its data as the design. A specification's
+        unset keys follow the values: it has departures, a cohort effect or SDs by group only if
+        they are given, and means hold where the covariates are 0 unless they are a fit's table.
     design : Responses
         From `new_design`, or observed data, whose pattern of missing responses is kept.
     values : dict or DataFrame
@@ -48,7 +51,9 @@ def simulate(
 
 def parameter_table(spec: Spec, design: Responses) -> pd.DataFrame:
     """The labels of the parameters that `simulate` needs, in order, with an empty `estimate`."""
-    labels = parameter_labels(unchecked_design(spec, design, every_answer=True))
+    labels = parameter_labels(
+        unchecked_design(as_given(spec, design, {}), design, every_answer=True)
+    )
     return stack_labels(labels).assign(estimate=np.nan)
 
 
@@ -58,9 +63,12 @@ def simulation_setup(
     if not isinstance(model, Fit):
         if data is None or values is None:
             raise InputError("To simulate from a specification, give a 'design' and 'values'.")
-        design = unchecked_design(model, data, every_answer=True)
+        design = unchecked_design(as_given(model, data, values), data, every_answer=True)
         return design, complete_values(design, values, rng)
-    design = unchecked_design(model.spec, model.data if data is None else data, every_answer=True)
+    if values is None and model.info.get("set_aside"):
+        # What is set aside has no estimate to hand on, but stays so in the fit's own design.
+        return design_for(model, data), model.estimates()
+    design = design_as_written(model.spec, model.data if data is None else data, every_answer=True)
     # Groups, centred covariates and the unit of time must mean what they did in the fit.
     means, covariance = trait_design(design.spec, design.data, model.data, design.items)
     design = replace(design, means=means, covariance=covariance)

@@ -1,10 +1,12 @@
 """Spreading independent fits over processes or machines."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, as_completed
-from contextlib import nullcontext
+from concurrent.futures import Executor, Future, as_completed
+from typing import Any
 
 from lirt_bayes.inference.machine import progress_bar
+from lirt_bayes.stopping import end_with_parent, tidy_on_terminate
 from lirt_bayes.threads import cores
 
 
@@ -23,12 +25,18 @@ def completed[T, R](
     # Unlike the standard pool, loky's does not run the user's script again in each worker.
     from joblib.externals.loky import ProcessPoolExecutor
 
-    with ProcessPoolExecutor(workers) if executor is None else nullcontext(executor) as pool:
-        futures = {pool.submit(function, task): i for i, task in enumerate(tasks)}
+    pool: Any = executor or ProcessPoolExecutor(
+        workers, initializer=end_with_parent, initargs=(os.getpid(),)
+    )
+    futures: dict[Future[R], int] = {}
+    with tidy_on_terminate():
         try:
+            futures |= {pool.submit(function, task): i for i, task in enumerate(tasks)}
             for future in as_completed(futures):
                 yield futures[future], future.result()
         finally:
+            if executor is None:
+                pool.shutdown(kill_workers=not all(future.done() for future in futures))
             for future in futures:
                 future.cancel()
 

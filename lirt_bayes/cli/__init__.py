@@ -9,6 +9,7 @@ import warnings
 from lirt_bayes.cli import demo, fitting, preparing, studies  # noqa: F401
 from lirt_bayes.cli.common import BAD_INPUT, app
 from lirt_bayes.errors import ConvergenceWarning, InputError
+from lirt_bayes.stopping import tidy_on_terminate
 
 
 def main() -> None:
@@ -20,7 +21,8 @@ def main() -> None:
     # The verdict is printed with the result, and decides the exit status.
     warnings.simplefilter("ignore", ConvergenceWarning)
     try:
-        app()
+        with tidy_on_terminate():
+            app()
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT)

@@ -1,7 +1,7 @@
 """What the commands share."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lirt_bayes.spec.files import ModelFile
 
 BAD_INPUT, NOT_CONVERGED = 2, 3
+_LOCK = ".lirt-bayes.lock"
 app = typer.Typer(
     help="Bayesian item response models for repeated measurements and raters.",
     no_args_is_help=True,
@@ -71,30 +72,47 @@ def read_like(fit: "Fit", data: Path, model: Path | None = None, **changes: Any)
 
 @contextmanager
 def destination(
-    folder: Path, names: Iterable[str], overwrite: bool, *sources: Path | None
+    folder: Path, names: Iterable[str], overwrite: bool, *sources: Path | None, whole: bool = True
 ) -> Iterator[None]:
-    """Check before any long work that the results can be written, and keep other runs out."""
-    from filelock import FileLock, Timeout
+    """Check before any long work that the results can be written, and keep other runs out.
 
-    from lirt_bayes.results.files import check_destination
+    Runs that do not take the `whole` folder may share it, if they write different files.
+    """
+    from lirt_bayes.results.files import INTERIM, check_destination, remove_partial, saved_fit
 
-    names, inputs = list(names), [path.expanduser() for path in sources if path]
-    inputs = [path / "fit.nc" if path.is_dir() else path for path in inputs]
+    names, inputs = list(names), [saved_fit(path.expanduser()) for path in sources if path]
     for target in (folder / name for name in names):
         if target.exists() and any(map(target.samefile, inputs)):
             raise InputError(f"{target} is an input, and would be replaced. Choose another --out.")
     check_destination(folder, names, overwrite)
-    lock = FileLock(folder / f".{names[0]}.lock")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise InputError(f"Another run is writing to {folder}. Choose another folder.") from None
-    try:
+    with ExitStack() as held:
+        with _locked(folder / _LOCK) if not whole else nullcontext():
+            held.enter_context(_locked(folder / (_LOCK if whole else f".{names[0]}.lock")))
         check_destination(folder, names, overwrite)
+        for name in [*names, *[INTERIM] * whole]:
+            remove_partial(folder / name)
+        yield
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    try:
+        # A run that writes a single file holds the folder for a moment only.
+        lock.acquire(timeout=0.3)
+    except Timeout:
+        raise InputError(
+            f"Another run is writing to {path.parent}. Choose another folder."
+        ) from None
+    try:
         yield
     finally:
+        # Before the release, or it could be the lock of the next run that goes.
+        with suppress(OSError):
+            path.unlink()
         lock.release()
-        Path(lock.lock_file).unlink(missing_ok=True)
 
 
 @contextmanager

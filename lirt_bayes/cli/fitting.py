@@ -4,7 +4,7 @@ import sys
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -28,6 +28,13 @@ from lirt_bayes.cli.common import (
     read_like,
 )
 from lirt_bayes.errors import InputError
+
+if TYPE_CHECKING:
+    from lirt_bayes.analysis.screen import Screen
+    from lirt_bayes.results.fit import Fit
+
+
+_UNFINISHED = "# UNFINISHED: some items are still flagged. Screen this model to go on.\n\n"
 
 
 class Backend(StrEnum):
@@ -72,6 +79,11 @@ def fit(
 
         require_macro_model(found.spec, responses.n_times)
     names = [*folder.FIT_FILES, *folder.REPORT_FILES, *folder.SAS_FILES]
+
+    def keep(run: "Fit") -> None:
+        run.info["layout"] = found.layout.keywords()
+        folder.write_interim(run, out)
+
     with destination(out, names, overwrite, data, model):
         if method is Method.MML:
             result = lb.mml(found.spec, responses)
@@ -85,12 +97,10 @@ def fit(
                 target_accept=target_accept,
                 seed=seed,
                 backend=backend.value,
+                before_rerun=keep,
             )
         result.info["layout"] = found.layout.keywords()
         folder.write_fit(result, out)
-        # Anything left from an earlier fit would pass for this one's.
-        for name in names[len(folder.FIT_FILES) :]:
-            (out / name).unlink(missing_ok=True)
         print(f"{result}\n\nSaved the fit in {out}")
         for name, table in lb.sas_tables(result).items() if sas else ():
             write_csv(out / f"{name}.csv", table)
@@ -108,10 +118,15 @@ def report(
     overwrite: Overwrite = False,
 ) -> None:
     """Write person scores, rater tables and the report for a saved fit."""
+    from lirt_bayes.data.files import existing_file
     from lirt_bayes.report import folder
+    from lirt_bayes.results.files import saved_fit
 
-    result, out = lb.load(saved), out or (saved if saved.is_dir() else saved.parent)
+    existing_file(saved_fit(saved.expanduser()))
+    out = out or (saved if saved.is_dir() else saved.parent)
     with destination(out, folder.REPORT_FILES, overwrite):
+        # Under the lock, so that no other run replaces the fit meanwhile.
+        result = lb.load(saved)
         print(f"Report: {folder.write_analysis(result, out)}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
@@ -139,7 +154,7 @@ def score(
 
     result = lb.load(saved)
     responses = read_like(result, data, model, where={})
-    with destination(out.parent, [out.name], overwrite, saved, data, model):
+    with destination(out.parent, [out.name], overwrite, saved, data, model, whole=False):
         limits: dict[str, Any] = {
             "threshold": threshold,
             "sum_threshold": sum_threshold,
@@ -182,7 +197,7 @@ def compare(
     ):
         options = {"loo": {"executor": executor}, "kfold": {"executor": executor, "folds": folds}}
         table = lb.compare(fits, criterion, **options.get((criterion or "loo").casefold(), {}))
-        write_csv(out / "comparison.csv", table)
+        write_csv(out / "comparison.csv", table, outdates=["report.html"] * report)
         shown = table.drop(columns=["criterion", "kind"])
         print(shown.to_string(index=False, float_format="{:.2f}".format, na_rep=""))
         print(f"By {table.criterion[0].upper()} ({table.kind[0]}). Wrote {out / 'comparison.csv'}")
@@ -221,6 +236,15 @@ def screen(
     covariates = [*found.layout.covariates, *(dif or [])]
     found = replace(found, layout=found.layout.replace(covariates=covariates))
     responses = found.read(data)
+
+    def keep(so_far: "Screen") -> None:
+        later = ["steps.csv", "model.toml"] * (stepwise and not len(so_far.steps))
+        write_csv(out / "screen.csv", so_far.table, outdates=later)
+        if stepwise:
+            text = replace(found, spec=so_far.spec).to_toml()
+            write_text(out / "model.toml", _UNFINISHED * bool(so_far.final.flagged.any()) + text)
+            write_csv(out / "steps.csv", so_far.steps)
+
     with (
         destination(
             out, ["screen.csv", *["steps.csv", "model.toml"] * stepwise], overwrite, data, model
@@ -235,9 +259,6 @@ def screen(
             adjust=adjust.casefold(),
             stepwise=stepwise,
             executor=executor,
+            after_round=keep,
         )
-        write_csv(out / "screen.csv", result.table)
-        if stepwise:
-            write_csv(out / "steps.csv", result.steps)
-            write_text(out / "model.toml", replace(found, spec=result.spec).to_toml())
     print(f"{result}\nWrote {out / 'screen.csv'}" + f" and {out / 'model.toml'}" * stepwise)

@@ -28,7 +28,7 @@ def init(
         if names is None
         else lb.read_sas_names(names, data, person).to_toml()
     )
-    with destination(out.parent, [out.name], overwrite, data, names):
+    with destination(out.parent, [out.name], overwrite, data, names, whole=False):
         write_text(out, text)
     print(f"{text}\nWrote {out}")
 

@@ -71,7 +71,9 @@ def simulate(
 
     model, data, given = _setup(source, values, design, persons, seed)
     companion = out.with_name(f"{out.stem}.model.toml")
-    with destination(out.parent, [out.name, companion.name], overwrite, source, values, design):
+    with destination(
+        out.parent, [out.name, companion.name], overwrite, source, values, design, whole=False
+    ):
         simulated = lb.simulate(model, data, given, seed=seed)
         write_csv(out, simulated.to_frame())
         spec = getattr(model, "spec", model)

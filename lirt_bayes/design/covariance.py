@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.labels import label_table, pick
+from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.design.labels import label_table
 from lirt_bayes.design.linear import first_dependent
 from lirt_bayes.design.means import Means
+from lirt_bayes.design.spreads import spreads
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.spec.models import GMFML, GROWTH_TERMS, LongitudinalGPCM
 
@@ -48,20 +49,16 @@ def pair_index(size: int, lags: int) -> np.ndarray:
     return index
 
 
-def wave_covariance(spec: LongitudinalGPCM, data: Responses, means: Means) -> Covariance:
-    groups = means.groups if spec.group_sd else [None]
-    kinds, times = len(groups), data.n_times
-    free = np.ones((kinds, times), bool)
-    free[0, 0] = spec.scale_is_known
+def wave_covariance(spec: LongitudinalGPCM, data: Responses, fitted: Responses) -> Covariance:
+    sds = spreads(spec, data, fitted, by_time=True, first_is_one=not spec.scale_is_known)
+    kinds, times = sds.index.shape
     lags = min(times - 1, 1 if spec.correlation == "markov" else times)
     pairs = lagged_pairs(times, lags)
     partial = np.tile(pair_index(times, lags), (kinds, 1, 1))
     return Covariance(
-        kind=means.group * spec.group_sd,
-        sd=np.where(free, np.cumsum(free).reshape(free.shape) - 1, -1),
-        sd_labels=label_table(
-            time=pick(data.times, free.nonzero()[1]), group=pick(groups, free.nonzero()[0])
-        ),
+        kind=sds.kind,
+        sd=sds.index,
+        sd_labels=sds.labels,
         partial=partial,
         gap=np.ones(partial.shape),
         partial_labels=label_table(
@@ -74,30 +71,32 @@ def wave_covariance(spec: LongitudinalGPCM, data: Responses, means: Means) -> Co
     )
 
 
-def growth_covariance(spec: GMFML, data: Responses, means: Means) -> Covariance:
+def growth_covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -> Covariance:
     order, times = spec.ar or 0, data.n_times
     terms = [term for term in GROWTH_TERMS if term in spec.random_effects]
     powers = [GROWTH_TERMS.index(term) for term in terms]
     groups = means.groups if spec.heteroskedastic else [None]
-    kind = means.group * spec.heteroskedastic
-    effect_set = np.arange(len(groups))
-    elapsed = np.tile(means.clock.elapsed[0], (len(groups), 1)) / means.clock.unit
-    gap = np.ones((len(groups), times, order))
-    if data.ages is not None:
-        kind, effect_set = np.arange(data.n_persons), kind
+    sds = spreads(spec, data, fitted, by_time=bool(spec.sd_by_time), first_is_one=False)
+    effect_set = means.group * spec.heteroskedastic
+    if data.ages is None:
+        kind, member = distinct_rows(sds.kind, effect_set)
+        elapsed = np.tile(means.clock.elapsed[0], (len(member), 1)) / means.clock.unit
+        gap = np.ones((len(member), times, order))
+    else:
+        kind = member = np.arange(data.n_persons)
         elapsed = means.clock.elapsed / means.clock.unit
         gap = np.diff(elapsed, prepend=elapsed[:, :1] - 1)[..., None].repeat(order, 2)
     lag = np.where(np.arange(order) < np.arange(times)[:, None], np.arange(order), -1)
     pairs = [f"{terms[b]}:{terms[a]}" for a, b in lagged_pairs(len(terms), len(terms))]
     return Covariance(
         kind=kind,
-        sd=np.zeros(elapsed.shape, int),
-        sd_labels=label_table(),
+        sd=sds.index[sds.kind[member]],
+        sd_labels=sds.labels,
         partial=np.tile(lag, (len(elapsed), 1, 1)),
         gap=gap,
         partial_labels=label_table(term=(f"lag{k + 1}" for k in range(order))),
         loading=elapsed[..., None] ** np.array(powers),
-        effect_set=effect_set,
+        effect_set=effect_set[member],
         effect_labels=label_table(
             group=(g for g in groups for _ in terms), term=terms * len(groups)
         ),
@@ -137,8 +136,13 @@ def require_separable(spec: GMFML, data: Responses) -> None:
         later**a * earlier**b + later**b * earlier**a for a in powers for b in powers if a <= b
     ]
     residual = [(lag == 0) * 1.0] if order == 0 else [lag**k * 0.6**lag for k in range(order + 1)]
+    if spec.sd_by_time:
+        residual += [
+            residual[0] * ((later == t) * 1 + (earlier == t)) for t in np.unique(later)[1:]
+        ]
     if first_dependent(np.array(residual + effects, float).T) is not None:
         extra = f" with random {listing(spec.random_effects)}" if powers else ""
+        extra += " and 'sd_by_time'" * bool(spec.sd_by_time)
         raise InputError(
             f"The {data.n_times} occasion(s), as persons attended them, cannot identify ar = "
             f"{order}{extra}. Lower 'ar'{' or drop a random effect' if powers else ''}."

@@ -15,9 +15,10 @@ from lirt_bayes.design.covariance import (
     require_separable,
     wave_covariance,
 )
+from lirt_bayes.design.defaults import resolved
 from lirt_bayes.design.items import Items, category_counts, item_design
-from lirt_bayes.design.links import raters_per_performance, require_linked
-from lirt_bayes.design.means import Means, grouping_columns, mean_design, require_estimable
+from lirt_bayes.design.links import require_linked
+from lirt_bayes.design.means import Means, mean_design, require_estimable
 from lirt_bayes.design.raters import (
     Raters,
     rater_design,
@@ -73,12 +74,15 @@ class Design:
         return (shares @ self.mean_columns).reshape(shape[0], -1)
 
 
-def make_design(spec: Spec, data: Responses) -> Design:
-    """Raises `InputError` unless the data identify the model."""
-    design = unchecked_design(spec, data)
+def make_design(spec: Spec, data: Responses, set_aside: bool = False) -> Design:
+    """Raises `InputError` unless the data identify the model.
+
+    With `set_aside`, parameters whose likelihood is highest at infinity are held there.
+    """
+    design = unchecked_design(spec, data, set_aside=set_aside)
     spec, held = design.spec, design.items.held
     _require_zero_used(data)
-    require_anchors(design.items.versions, data, grouping_columns(spec)[0], held)
+    require_anchors(design.items.versions, data, design.means.coding.arm, held)
     if isinstance(spec, GMFML):
         _require_occasions(spec, data)
         require_separable(spec, data)
@@ -89,29 +93,27 @@ def make_design(spec: Spec, data: Responses) -> Design:
     return design
 
 
-def unchecked_design(spec: Spec, data: Responses, every_answer: bool = False) -> Design:
-    if not isinstance(spec, GMFML | LongitudinalGPCM) or not isinstance(data, Responses):
-        raise InputError(
-            "Pass a LongitudinalGPCM or GMFML first, and then the result of read_responses, "
-            f"not {type(spec).__name__} and {type(data).__name__}."
-        )
-    if isinstance(spec, GMFML):
-        spec = _with_defaults(spec, data)
-    elif data.raters or data.facets or data.ages is not None:
-        raise InputError(
-            "The longitudinal GPCM takes no 'rater', 'facets' or 'age'. Use the family \"gmfml\"."
-        )
-    items = item_design(spec, data, find_versions(spec, data, every_answer))
-    return Design(
-        spec, data, items, *trait_design(spec, data, data, items), rater_design(spec, data)
-    )
+def unchecked_design(
+    spec: Spec, data: Responses, every_answer: bool = False, set_aside: bool = False
+) -> Design:
+    require_suited(spec, data)
+    return design_as_written(resolved(spec, data), data, every_answer, set_aside)
+
+
+def design_as_written(
+    spec: Spec, data: Responses, every_answer: bool = False, set_aside: bool = False
+) -> Design:
+    """The design of a specification whose keys are all decided, as those of a fit are."""
+    items = item_design(spec, data, find_versions(spec, data, every_answer), set_aside)
+    raters = rater_design(spec, data, set_aside)
+    return Design(spec, data, items, *trait_design(spec, data, data, items), raters)
 
 
 def for_persons(design: Design, data: Responses) -> Design:
     """The design's parameters applied to other persons, on its items, times and raters."""
     versions = with_responses(design.items.versions, data, design.data)
     items = replace(design.items, versions=versions, counts=category_counts(versions, data))
-    trait = trait_design(design.spec, data, design.data, items)
+    trait = trait_design(design.spec, data, design.means.coding.fitted, items)
     return Design(design.spec, data, items, *trait, with_ratings(design.raters, data))
 
 
@@ -120,9 +122,31 @@ def trait_design(
 ) -> tuple[Means, Covariance]:
     means = mean_design(spec, data, fitted, location_is_known=bool(items.held.any()))
     if isinstance(spec, LongitudinalGPCM):
-        return means, wave_covariance(spec, data, means)
+        return means, wave_covariance(spec, data, fitted)
     assert isinstance(spec, GMFML)
-    return means, growth_covariance(spec, data, means)
+    return means, growth_covariance(spec, data, fitted, means)
+
+
+def require_suited(spec: Spec, data: Responses) -> None:
+    """Refuse keys that need something which the data lack, and the reverse."""
+    if not isinstance(spec, GMFML | LongitudinalGPCM) or not isinstance(data, Responses):
+        raise InputError(
+            "Pass a LongitudinalGPCM or GMFML first, and then the result of read_responses, "
+            f"not {type(spec).__name__} and {type(data).__name__}."
+        )
+    if not isinstance(spec, GMFML):
+        if data.raters or data.facets or data.ages is not None:
+            raise InputError(
+                "The longitudinal GPCM takes no 'rater', 'facets' or 'age'. Use the family "
+                '"gmfml".'
+            )
+        return
+    if spec.cohort and data.ages is None:
+        raise InputError("'cohort' concerns age at entry. Name the 'age' column, or remove it.")
+    if spec.reference_item is not None:
+        item = item_position(spec.reference_item, data.items, "reference_item")
+        if spec.known or not np.any(data.item == item):
+            raise InputError("'reference_item' needs responses, and no 'known' values. Remove it.")
 
 
 def _require_zero_used(data: Responses) -> None:
@@ -143,28 +167,3 @@ def _require_occasions(spec: GMFML, data: Responses) -> None:
             f"growth = {degree} needs {degree + 1} occasions, and the data have {occasions}. "
             f"Use growth = {occasions - 1} or less."
         )
-
-
-def _with_defaults(spec: GMFML, data: Responses) -> GMFML:
-    if spec.reference_item is not None:
-        item = item_position(spec.reference_item, data.items, "reference_item")
-        if spec.known or not np.any(data.item == item):
-            raise InputError("'reference_item' needs responses, and no 'known' values. Remove it.")
-    if data.ages is not None and spec.ar != 0:
-        # Over a fraction of a step, a negative autocorrelation has no meaning.
-        spec = spec.replace(priors={"ar": "uniform(0, 1)"} | spec.priors)
-        if spec.prior("ar").keywords.get("lower", -1) < 0:
-            raise InputError(
-                "With each person's own times 'ar' is positive. Use uniform(0, upper)."
-            )
-    occasions = int(data.seen.any(0).sum())
-    effects = len(set(spec.random_effects))
-    spare = occasions * (occasions + 1) // 2 - effects * (effects + 1) // 2
-    repeated = data.seen.sum(1).max() > 1
-    crossed = bool(data.raters) and raters_per_performance(data).max() > 1
-    defaults = {
-        "growth": min(1, occasions - 1),
-        "ar": int(repeated and spare >= 2 and occasions > 1 + effects),
-        "severity": "random" if crossed else "fixed",
-    }
-    return spec.replace(**{key: v for key, v in defaults.items() if getattr(spec, key) is None})

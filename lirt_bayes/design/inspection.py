@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.responses import BLOCK, Responses
+from lirt_bayes.design.backwards import backwards_raters
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.links import rater_subsets
 from lirt_bayes.errors import listing
@@ -224,4 +225,11 @@ def _rater_warnings(data: Responses) -> list[str]:
     used = np.bincount(data.rater * shape[1] + data.score, minlength=np.prod(shape)).reshape(shape)
     stuck = np.flatnonzero(((used > 0).sum(1) == 1) & (used.sum(1) >= 5))
     names = listing(data.raters[i] for i in stuck)
-    return [f"These raters always gave one score: {names}."] if names else []
+    found = [f"These raters always gave one score: {names}."] if names else []
+    against = [f"{data.raters[i]} (correlation {r:.2f})" for i, r in backwards_raters(data).items()]
+    if against:
+        found.append(
+            f"These raters run against the others: {listing(against)}. If they read the scale "
+            "backwards, reverse their scores in the file, or leave them out with 'where'."
+        )
+    return found

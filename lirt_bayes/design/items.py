@@ -9,6 +9,7 @@ from scipy import sparse
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
+from lirt_bayes.design.extremes import score_range
 from lirt_bayes.design.labels import label_table
 from lirt_bayes.design.linear import Matrix, indicator, null_basis, zero_sum
 from lirt_bayes.design.versions import Versions
@@ -24,6 +25,7 @@ class Items:
     thresholds = threshold_map @ free + step_map @ shared steps + known_threshold
 
     Thresholds lie in one vector, version after version. `held` marks versions with known ones.
+    `aside` is -1 or 1 for a threshold that is set aside at that infinity, and 0 for the others.
     """
 
     versions: Versions
@@ -35,6 +37,7 @@ class Items:
     step_map: Matrix
     known_threshold: np.ndarray
     held: np.ndarray
+    aside: np.ndarray
     threshold_labels: pd.DataFrame
 
     @cached_property
@@ -69,9 +72,20 @@ class Items:
 
     @cached_property
     def difficulty_map(self) -> Matrix:
-        """Averages each version's thresholds."""
-        members = indicator(self.threshold_version, len(self.top)).T
-        return sparse.csr_array(sparse.diags_array(1 / self.top) @ members)
+        """Averages each version's thresholds, leaving out any that are set aside."""
+        members = indicator(np.where(self.aside, -1, self.threshold_version), len(self.top)).T
+        return sparse.csr_array(sparse.diags_array(1 / members.sum(1).clip(1)) @ members)
+
+    @cached_property
+    def score_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each version's lowest and highest score that is not set aside."""
+        below, above = (np.bincount(self.threshold_version, self.aside == end) for end in (-1, 1))
+        return below.astype(int), self.top - above.astype(int)
+
+    @cached_property
+    def idle(self) -> np.ndarray:
+        """Marks the versions that are set aside whole, because all their answers are alike."""
+        return np.equal(*self.score_range)
 
     def category_counts(self, version: int) -> np.ndarray:
         return self.counts[self.first[version] + version : self.first[version + 1] + version + 1]
@@ -98,21 +112,33 @@ def category_counts(versions: Versions, data: Responses) -> np.ndarray:
     return np.bincount(first[versions.of_response] + data.score, minlength=first[-1])
 
 
-def item_design(spec: Spec, data: Responses, versions: Versions) -> Items:
+def item_design(spec: Spec, data: Responses, versions: Versions, set_aside: bool = False) -> Items:
     top = data.top[versions.item]
     known = _known(spec, "threshold", data, versions)
+    held, version = np.isin(np.arange(len(top)), list(known)), np.repeat(np.arange(len(top)), top)
+    aside = np.zeros(len(version), int)
+    if set_aside:
+        low, high = score_range(data, spec.steps == "shared", bool(known))
+        step, item = np.arange(len(version)) - starts(top)[version], versions.item[version]
+        aside = np.select([held[version], step < low[item], step >= high[item]], [0, -1, 1])
+    idle = np.bincount(version, aside == 0) == 0
+    if idle.all():
+        raise InputError("Every item has one answer only, so there is nothing to estimate.")
     return Items(
         versions,
         top,
         category_counts(versions, data),
-        *_slopes(spec, data, versions),
-        *_thresholds(spec, data, versions, known),
-        np.isin(np.arange(len(top)), list(known)),
+        *_slopes(spec, data, versions, idle),
+        *_thresholds(spec, data, versions, known, aside != 0),
+        held,
+        aside,
         threshold_labels(versions, data),
     )
 
 
-def _slopes(spec: Spec, data: Responses, versions: Versions) -> tuple[Matrix, np.ndarray]:
+def _slopes(
+    spec: Spec, data: Responses, versions: Versions, idle: np.ndarray
+) -> tuple[Matrix, np.ndarray]:
     own = np.full(len(versions), spec.discrimination == "free")
     if isinstance(spec.discrimination, tuple):
         listed = [item_position(name, data.items, "discrimination") for name in spec.discrimination]
@@ -125,15 +151,15 @@ def _slopes(spec: Spec, data: Responses, versions: Versions) -> tuple[Matrix, np
         if value[slope[version]] not in given and not np.isnan(value[slope[version]]):
             raise InputError("Items that share a slope have different known ones. Free them.")
         value[slope[version]] = given[0]
-    free = np.isnan(value)
+    free = np.isnan(value) & (np.bincount(slope, ~idle) > 0)
     to_versions = indicator(slope, len(value))[:, free]
     if isinstance(spec, GMFML) and not spec.scale_is_known:
-        to_versions = to_versions @ null_basis((versions.baseline @ to_versions)[None])
+        to_versions = to_versions @ null_basis(((versions.baseline & ~idle) @ to_versions)[None])
     return to_versions, np.log(np.nan_to_num(value, nan=1.0))[slope]
 
 
 def _thresholds(
-    spec: Spec, data: Responses, versions: Versions, known: dict[int, np.ndarray]
+    spec: Spec, data: Responses, versions: Versions, known: dict[int, np.ndarray], aside: np.ndarray
 ) -> tuple[Matrix, Matrix, np.ndarray]:
     top = data.top[versions.item]
     version = np.repeat(np.arange(len(top)), top)
@@ -145,16 +171,19 @@ def _thresholds(
         value[version == v] = given
     no_steps = sparse.csr_array((len(version), 0))
     if spec.steps == "item":
-        return sparse.eye_array(len(version), format="csr")[:, ~held], no_steps, value
+        return sparse.eye_array(len(version), format="csr")[:, ~held & ~aside], no_steps, value
     if len(set(top)) > 1:
         sizes = (f"{item} {m + 1}" for item, m in zip(data.items, data.top, strict=True))
         raise InputError(
             f"Shared steps need equal category counts, but the items have: {listing(sizes)}. "
             "Declare the same 'categories' for all, or use steps = \"item\"."
         )
-    difficulty = indicator(version, len(top))[:, ~np.isin(np.arange(len(top)), list(known))]
+    difficulty = indicator(np.where(held | aside, -1, version), len(top))
+    difficulty = difficulty[:, difficulty.sum(0) > 0]
     if not known:
-        return difficulty, sparse.vstack([zero_sum(top[0])] * len(top), format="csr"), value
+        step = np.where(aside, -1, np.arange(len(version)) % top[0])
+        in_use = indicator(step, top[0])[:, np.unique(step[~aside])]
+        return difficulty, in_use @ zero_sum(in_use.shape[1]), value
     steps = np.array([given - given.mean() for given in known.values()])
     if np.ptp(steps, axis=0).max() > 0.01:
         raise InputError('The known thresholds do not share their steps. Use steps = "item".')

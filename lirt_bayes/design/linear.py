@@ -63,6 +63,16 @@ def components(node: np.ndarray, link: np.ndarray) -> np.ndarray:
     return np.unique(connected_components(graph, directed=False)[1][:nodes], return_inverse=True)[1]
 
 
+def independent(columns: np.ndarray) -> np.ndarray:
+    """Marks the columns that those before them do not span."""
+    length = np.linalg.norm(columns, axis=0)
+    kept = length > 1e-9 * length.max(initial=0)
+    reduced = np.linalg.qr(columns, mode="r")
+    while (culprit := first_dependent(reduced[:, kept])) is not None:
+        kept[np.flatnonzero(kept)[culprit]] = False
+    return kept
+
+
 def first_dependent(columns: np.ndarray) -> int | None:
     """The first column that the columns before it already span."""
     length = np.linalg.norm(columns, axis=0)

@@ -14,8 +14,9 @@ from scipy import sparse
 
 from lirt_bayes.design.covariance import pair_index
 from lirt_bayes.design.design import Design
+from lirt_bayes.design.extremes import FAR_SEVERITY, FAR_THRESHOLD
 from lirt_bayes.design.labels import describe
-from lirt_bayes.design.linear import indicator
+from lirt_bayes.design.linear import Matrix, indicator
 from lirt_bayes.design.patterns import Grouped, group_patterns, guide_arrays, rating_arrays
 from lirt_bayes.design.start import rough_values
 from lirt_bayes.design.working_scale import known_slope
@@ -25,6 +26,8 @@ from lirt_bayes.spec.priors import Prior
 LATENT = ("trait", "deviation")
 POOLED = ("severity", "severity_drift", "log_sd")
 HYPERPARAMETERS = ("severity_spread", "severity_drift_spread", "log_sd_mean", "log_sd_spread")
+# The pooled effects that can have outliers, and the blocks that hold those.
+OUTLIERS = {name: f"{name}_outlier" for name in POOLED[:2]}
 # SDs that may well be 0. Their unconstrained value is about the SD in units of SOFT_UNIT.
 MAY_VANISH, SOFT_UNIT = ("effect_sd", *(f"{name}_spread" for name in POOLED)), 0.05
 
@@ -68,6 +71,11 @@ class Plan:
     @property
     def n_parameters(self) -> int:
         return sum(len(block.start) for key, block in self.blocks.items() if key not in LATENT)
+
+    @property
+    def n_outliers(self) -> int:
+        """Those of the free values that only give another parameter's prior its tails."""
+        return sum(len(self.blocks[key].start) for key in OUTLIERS.values() if key in self.blocks)
 
     def updated(self, **arrays: Any) -> Self:
         return replace(self, arrays=self.arrays | flat(arrays))
@@ -117,7 +125,9 @@ def make_plan(design: Design, integrated: bool) -> Plan:
     _add_means(plan, rough.coefficients / slope)
     covariance = design.covariance
     sds, partials = describe(covariance.sd_labels), describe(covariance.partial_labels)
-    plan.add_block("sd", "sd", np.full(len(sds), np.log(rough.sd / slope)), None if growth else sds)
+    plan.add_block(
+        "sd", "sd", np.full(len(sds), np.log(rough.sd / slope)), sds if any(sds) else None
+    )
     lag_one = np.isin(np.arange(len(partials)), covariance.partial[..., :1])
     plan.add_block("correlation", "ar" if growth else "correlation", lag_one * 1.0, partials)
     if integrated:
@@ -159,7 +169,8 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     known_log_slope = items.known_log_slope + items.fixed_slope * np.log(scale.unit)
     plan.add_map("slope", items.slope_map, known_log_slope)
     origin = scale.origin * items.held[items.threshold_version]
-    plan.add_map("threshold", items.threshold_map, (items.known_threshold - origin) / scale.unit)
+    fixed = (items.known_threshold - origin) / scale.unit + FAR_THRESHOLD * items.aside
+    plan.add_map("threshold", items.threshold_map, fixed)
     plan.add_map("step", items.step_map)
     wide_steps = float("step" not in spec.priors)
     average = np.full((items.step_map.shape[1], len(breadth)), 1 / len(breadth))
@@ -185,7 +196,7 @@ def _add_means(plan: Plan, start: np.ndarray) -> None:
     growth = isinstance(spec, GMFML)
     # On a grid, fixed severities and facets are no more than further coefficients.
     effects = (raters.main_map.shape[1] + raters.facet_map.shape[1]) * plan.integrated
-    labels = None if effects else describe(means.free_labels)
+    labels = None if effects else means.free_labels
     name = "growth" if growth else "mean"
     plan.add_block("coefficient", name, np.pad(start, (0, effects)), labels)
     plan.add_map("coefficient", _padded(plan, means.free_map))
@@ -195,7 +206,7 @@ def _add_means(plan: Plan, start: np.ndarray) -> None:
     plan.add_map("centre", _padded(plan, np.where(np.abs(centre) > 1e-12, centre, 0)))
 
     # Sampling puts 0 near the persons; results put it where the model's definition does.
-    moved, baseline = not items.held.any(), items.versions.baseline
+    moved, baseline = not items.held.any(), items.versions.baseline & ~items.idle
     shares = moved * growth * baseline / baseline.sum()
     scale = design.scale
     plan.add_map("item_origin", shares[None] @ items.difficulty_map, -scale.origin / scale.unit)
@@ -218,7 +229,8 @@ def _add_grid(plan: Plan) -> None:
     effects = sparse.block_diag([raters.main_map, raters.facet_map])
     before = sparse.coo_array((effects.shape[0], means.free_map.shape[1]))
     effects = sparse.hstack([before, effects])
-    known = np.append(raters.known / design.scale.unit, np.zeros(raters.facet_map.shape[0]))
+    known = raters.known / design.scale.unit + FAR_SEVERITY * raters.aside
+    known = np.append(known, np.zeros(raters.facet_map.shape[0]))
     plan.add_map("effect", effects, known)
     offsets = raters.condition_map[cells.cell_condition]
     centres = _padded(plan, by_stratum[cells.cell_stratum, cells.cell_time])
@@ -256,6 +268,21 @@ def pivot_weights(design: Design, alpha: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def outlier_maps(design: Design) -> dict[str, tuple[Matrix, Matrix]]:
+    """The seats that each possible outlier covers, and what it adds to the free coordinates."""
+    raters, wanted = design.raters, isinstance(design.spec, GMFML) and design.spec.heavy_tails
+    by_rater = indicator(raters.seat_rater, len(design.data.raters))
+    by_seat = sparse.eye_array(len(raters.known), format="csr")
+    maps = {}
+    for name, members, effects in zip(
+        OUTLIERS, (by_rater, by_seat), (raters.main_map, raters.drift_map), strict=True
+    ):
+        to_free = sparse.csr_array(effects.T @ (members / members.sum(0).clip(1)))
+        kept = (to_free.power(2).sum(0) > 1e-12) & bool(wanted)
+        maps[name] = members[:, kept], to_free[:, kept]
+    return maps
+
+
 def _add_raters(plan: Plan, trait_sd: float) -> None:
     design = plan.design
     raters = design.raters
@@ -268,6 +295,10 @@ def _add_raters(plan: Plan, trait_sd: float) -> None:
     for name, size in zip(POOLED, sizes, strict=True):
         plan.blocks[name] = Block(name, np.zeros(size))
         plan.add(**{f"{name}_information": np.zeros(size)})
+    for name, (members, to_free) in outlier_maps(design).items():
+        plan.blocks[OUTLIERS[name]] = Block(OUTLIERS[name], np.zeros(members.shape[1]))
+        plan.add(**{f"{OUTLIERS[name]}_variance": np.ones(members.shape[1])})
+        plan.add_map(OUTLIERS[name], to_free)
 
     # Effects are the seats' severities, then the facets' levels.
     rows = sparse.eye_array(raters.condition_map.shape[1], format="csr")

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.design.extremes import one_sided, score_range
 from lirt_bayes.design.labels import label_table, pick, position
 from lirt_bayes.design.linear import (
     Matrix,
@@ -27,6 +28,8 @@ class Raters:
     seat severities = main_map @ free + drift_map @ free + known
     facet effects   = facet_map @ free
     offsets         = condition_map @ (severities, facet effects)
+
+    `aside` is -1 or 1 for a seat whose severity is set aside at that infinity, and else 0.
     """
 
     random: bool
@@ -37,13 +40,14 @@ class Raters:
     drift_map: Matrix
     facet_map: Matrix
     known: np.ndarray
+    aside: np.ndarray
     seat_rater: np.ndarray
     seat_time: np.ndarray
     labels: pd.DataFrame
     facet_labels: pd.DataFrame
 
 
-def rater_design(spec: Spec, data: Responses) -> Raters:
+def rater_design(spec: Spec, data: Responses, set_aside: bool = False) -> Raters:
     by_time = isinstance(spec, GMFML) and spec.severity_by_time
     first = data.rating_start
     rater, time = data.rater[first], data.time[first]
@@ -55,10 +59,15 @@ def rater_design(spec: Spec, data: Responses) -> Raters:
     known = np.full(len(data.raters), np.nan)
     for name, value in spec.known.get("severity", {}).items():
         known[position(name, data.raters, "rater")] = value[0]
-    free = np.isnan(known[present])
-    main = indicator(holder, len(present))[:, free]
+    free, aside = np.isnan(known[present]), np.zeros(len(present), int)
+    if set_aside and data.raters:
+        scores = score_range(data, spec.steps == "shared", "threshold" in spec.known)
+        aside = one_sided(data, data.rater, *scores)[present] * free
+        if aside.all():
+            raise InputError("Every rater gave one extreme score only, so none can be measured.")
+    main = indicator(holder, len(present))[:, free & (aside == 0)]
     if free.all() and len(present):
-        main = main @ zero_sum(len(present))
+        main = main @ zero_sum(main.shape[1])
     drift = sparse.csr_array((len(seated), 0))
     if by_time:
         within_rater = block_diagonal([zero_sum(size) for size in np.bincount(holder)])
@@ -72,6 +81,7 @@ def rater_design(spec: Spec, data: Responses) -> Raters:
         drift_map=drift,
         facet_map=block_diagonal([zero_sum(len(levels)) for levels in data.facets.values()]),
         known=np.nan_to_num(known)[seat_rater],
+        aside=aside[holder],
         seat_rater=seat_rater,
         seat_time=seat_time,
         labels=label_table(time=pick(data.times, seat_time), rater=pick(data.raters, seat_rater)),

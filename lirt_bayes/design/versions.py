@@ -69,6 +69,19 @@ def groups_of(data: Responses, column: str | None) -> tuple[np.ndarray, list[Any
     return codes, labels
 
 
+def or_everyone(columns: list[str]) -> list[str | None]:
+    """The columns, or without any the one that puts all persons in a single group."""
+    return [*columns] if columns else [None]
+
+
+def fitted_groups(data: Responses, fitted: Responses, column: str | None) -> np.ndarray:
+    """Each person's position among the groups of the `fitted` data."""
+    (codes, own), known = groups_of(data, column), groups_of(fitted, column)[1]
+    if unknown := [label for label in own if label not in known]:
+        raise InputError(f"Column '{column}' has '{unknown[0]}', a group that was not fitted.")
+    return np.array([known.index(label) for label in own])[codes]
+
+
 def declared_splits(spec: Spec, data: Responses) -> Splits:
     drift = spec.drift if isinstance(spec.drift, dict) else dict.fromkeys(spec.drift, data.times[0])
     pairs = spec.dependence
@@ -167,9 +180,8 @@ def with_responses(
     """
     keys = version_keys(versions.splits, data)
     for item, column in versions.splits.dif_column.items():
-        known, own = groups_of(fitted, column)[1], groups_of(data, column)[1]
-        level = np.array([position(label, known, "fitted group") for label in own])
-        keys[3, data.item == item] = level[keys[3, data.item == item]]
+        own = data.item == item
+        keys[3, own] = fitted_groups(data, fitted, column)[data.person[own]]
     which, first = distinct_rows(*(keys + 1))
     numbers = {tuple(key): v for v, key in enumerate(versions.keys.T.tolist())}
     found = []

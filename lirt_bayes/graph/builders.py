@@ -3,7 +3,9 @@
 import pymc as pm
 import pytensor.tensor as pt
 
+from lirt_bayes.design.plan import OUTLIERS
 from lirt_bayes.graph.parts import Parts, Tensor
+from lirt_bayes.spec.priors import NARROW, WIDE
 
 
 def measurement(parts: Parts, coefficients: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,15 +52,38 @@ def integrated(parts: Parts) -> dict[str, Tensor]:
     return arguments | identified(parts, beta, coefficients) | {"sd": sd, "effect": effects}
 
 
+def outliers(parts: Parts, key: str, spread: Tensor) -> Tensor:
+    """Shifts ~ Cauchy(0, NARROW), damped by Normal(0, WIDE): nearly all slight, and a few large.
+
+    The free coordinate is the shift on a log scale until the data can tell it from the spread, and
+    in units of their error beyond. So its posterior is about as wide wherever it lies.
+    """
+
+    def shift(raw: Tensor, error: Tensor) -> Tensor:
+        return error * pt.arcsinh(NARROW / error * pt.sinh(raw))
+
+    def log_density(raw: Tensor, error: Tensor) -> Tensor:
+        value = shift(raw, error)
+        log_jacobian = pt.log(pt.cosh(raw) / pt.cosh(value / error))
+        return log_jacobian - pt.log1p((value / NARROW) ** 2) - (value / WIDE) ** 2 / 2
+
+    error = pt.sqrt(spread**2 + parts[f"{key}_variance"] + (2 * NARROW) ** 2)
+    raw = parts.variable(key, pm.CustomDist, error, logp=log_density)
+    return parts.linear(key, shift(raw, error))
+
+
 def pooled(parts: Parts, key: str) -> tuple[Tensor, Tensor]:
-    """Effects ~ Normal(0, spread), and that spread.
+    """Effects ~ Normal(outliers, spread), and that spread.
 
     The free coordinate is the effect in units of its posterior SD. That is the centred form when
     the data say much, and the non-centred form when the spread vanishes, so neither funnel arises.
     """
-    spread = parts.free(f"{key}_spread")
-    stretch = pt.sqrt(1 + spread.sum() ** 2 * parts[f"{key}_information"])
-    return spread.sum() / stretch * parts.variable(key, pm.Normal, sigma=stretch), spread
+    spread, information = parts.free(f"{key}_spread"), parts[f"{key}_information"]
+    sd = spread.sum()
+    stretch = pt.sqrt(1 + sd**2 * information)
+    centre = outliers(parts, OUTLIERS[key], sd) if key in OUTLIERS else 0.0
+    raw = parts.variable(key, pm.Normal, centre * sd * information / stretch, stretch)
+    return centre / stretch**2 + sd / stretch * raw, spread
 
 
 def raters(parts: Parts) -> dict[str, Tensor]:

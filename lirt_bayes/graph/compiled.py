@@ -27,10 +27,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, overload
 
+from lirt_bayes.caches import allow_pytensor, drop_damaged
 from lirt_bayes.design.plan import HYPERPARAMETERS, Plan
 from lirt_bayes.graph.coordinates import Coordinates, pull_back, transform
 from lirt_bayes.graph.linking import KERNELS, Kernel
-from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, source_hash
+from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, prepare_cache, source_hash
 from lirt_bayes.likelihood.marginal import BLOCK
 
 # The quantities that a graph gives by name: its kernel's arguments, and what results need.
@@ -145,7 +146,10 @@ def _output_names(plan: Plan) -> tuple[str, ...]:
 
 @cache
 def _code_version() -> list[str]:
-    return [KERNEL_VERSION, source_hash(Path(__file__).parent), *map(version, ("pymc", "pytensor"))]
+    """Everything that a graph is built from, the constants that it imports included."""
+    package = Path(__file__).parents[1]
+    own = source_hash(package / "graph", package / "design/plan.py", package / "spec/priors.py")
+    return [KERNEL_VERSION, own, *map(version, ("pymc", "pytensor"))]
 
 
 def _function(plan: Plan) -> Any:
@@ -163,6 +167,8 @@ def _compile(plan: Plan, key: str) -> Any:
 
     @cache
     def graph() -> Any:
+        allow_pytensor()
+        import pytensor
         from pytensor.compile.compilelock import lock_ctx
 
         _log.info("Compiling. This happens once, and takes up to half a minute.")
@@ -171,6 +177,7 @@ def _compile(plan: Plan, key: str) -> Any:
         until_compiled.callback(gc.enable)
         # The pieces of all graphs share cache files, which two runs must not write at once.
         until_compiled.enter_context(lock_ctx(timeout=900))
+        drop_damaged(pytensor.config.base_compiledir / "numba")
         # The kernel can compile on another core meanwhile, and reach this process by the cache.
         script = f"from {Kernel.__module__} import KERNELS; KERNELS['{plan.route}'].load()"
         until_compiled.enter_context(
@@ -193,6 +200,7 @@ def _compile(plan: Plan, key: str) -> Any:
     written = scope[f"density_{key}"]
     # numba looks up the source at this line, which must therefore start a real function.
     written.__code__ = written.__code__.replace(co_firstlineno=_source.__code__.co_firstlineno)
+    prepare_cache(written)
     with until_compiled:
         function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(written)
     KERNELS[plan.route].load()

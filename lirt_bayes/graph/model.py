@@ -17,6 +17,8 @@ from lirt_bayes.graph.parts import Parts, Tensor
 from lirt_bayes.spec.models import GMFML
 
 
+# The kernels take doubles, whatever the user's own models do.
+@pytensor.config.change_flags(floatX="float64")
 def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
     """The model with the user's labels on its parameters, starting at the free values given."""
     model, parts, outputs = _assemble(plan, generic=False)
@@ -52,6 +54,7 @@ def labelled_model(plan: Plan, start: np.ndarray) -> pm.Model:
     return model
 
 
+@pytensor.config.change_flags(floatX="float64")
 def jitted_function(plan: Plan, names: tuple[str, ...], mode: str = "NUMBA") -> Any:
     """A numba or JAX function of every block, every array by name, and a weight for the prior.
 

@@ -65,13 +65,13 @@ class Parts:
         value = self.variable(key, distribution, **arguments)
         return 2 * value - 1 if prior.family == "beta" else value
 
-    def variable(self, key: str, distribution: Any, **arguments: Tensor) -> Tensor:
+    def variable(self, key: str, distribution: Any, *inputs: Tensor, **arguments: Any) -> Tensor:
         block, model = self.plan.blocks[key], pm.modelcontext(None)
         if not len(block.start) and not self.generic:
             return pt.zeros(0)
         name = f"{key if self.generic else block.name}_raw"
         model.add_coord(f"{name}_dim", block.labels or range(len(block.start)))
-        self.variables[key] = distribution(name, **arguments, dims=f"{name}_dim")
+        self.variables[key] = distribution(name, *inputs, **arguments, dims=f"{name}_dim")
         return self.variables[key]
 
     def log_density(self, *parameters: Tensor) -> Tensor:

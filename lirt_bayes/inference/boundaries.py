@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lirt_bayes.design.design import Design
+from lirt_bayes.design.extremes import one_sided
 from lirt_bayes.design.labels import describe
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import listing
@@ -21,8 +22,11 @@ class Causes:
 
     texts: list[str] = field(default_factory=list)
     unbounded: dict[str, list[int]] = field(default_factory=dict)
+    # Whether any of them enters the averages that give the GMFM-L its origin and unit.
+    moves_scale: bool = False
 
-    def mark(self, name: str, positions: np.ndarray | list[int]) -> None:
+    def mark(self, name: str, positions: np.ndarray | list[int], moves_scale: bool = True) -> None:
+        self.moves_scale |= moves_scale and len(positions) > 0
         self.unbounded.setdefault(name, []).extend(int(i) for i in positions)
 
 
@@ -43,32 +47,51 @@ def empty_cells(design: Design) -> Causes:
     """Categories that nobody used, where a free parameter depends on them alone."""
     items, data, causes, cells = design.items, design.data, Causes(), []
     names = describe(items.versions.labels)
-    shared = design.spec.steps == "shared"
+    shared, (low, high) = design.spec.steps == "shared", items.score_range
     for v in np.flatnonzero(~items.held).tolist():
         counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
         empty = counts == 0
-        if shared and counts.sum() not in (counts[0], counts[-1]):
+        if shared and counts.sum() not in (counts[low[v]], counts[high[v]]):
             # Shared steps need a category in some item only, and none if they are known.
             empty &= (items.counts.reshape(len(names), -1).sum(0) == 0) & ~items.held.any()
+        empty[: low[v]] = empty[high[v] + 1 :] = False
         if empty.any():
             cells.append(f"{listing(scale[k] for k in np.flatnonzero(empty))} for ({names[v]})")
-            causes.mark("threshold", items.first[v] + np.flatnonzero(empty[1:] | empty[:-1]))
+            # Around an inner category, two thresholds go opposite ways and keep their mean.
+            inner = not (empty[low[v]] or empty[high[v]])
+            thresholds = items.first[v] + np.flatnonzero(empty[1:] | empty[:-1])
+            causes.mark("threshold", thresholds, moves_scale=not inner)
             if (counts > 0).sum() == 1 and design.spec.discrimination == "free":
                 causes.mark("discrimination", [v])
     if cells:
         causes.texts.append(
             f"Empty cell: nobody answered {'; '.join(cells[:5])}{' and more' * (len(cells) > 5)}."
         )
-    extreme = [data.score == 0, data.score == data.top[data.item]]
-    seat = design.raters.seat[design.raters.condition][data.rating]
-    for at_end in extreme if data.raters else []:
-        stuck = np.flatnonzero(np.bincount(seat, ~at_end) == 0).tolist()
-        stuck = [s for s in stuck if design.raters.main_map[[s]].nnz]
-        if stuck:
-            who = listing(describe(design.raters.labels.iloc[stuck]))
+    if data.raters:
+        raters = design.raters
+        seat = raters.seat[raters.condition][data.rating]
+        stuck = np.flatnonzero(one_sided(data, seat, 0 * data.top, data.top))
+        if len(stuck := stuck[raters.main_map.count_nonzero(axis=1)[stuck] > 0]):
+            who = listing(describe(raters.labels.iloc[stuck]))
             causes.texts.append(f"Only one extreme score was given by {who}.")
-            causes.mark("severity", np.arange(len(design.raters.known)))
+            causes.mark("severity", np.arange(len(raters.known)))
     return causes
+
+
+def set_aside_names(design: Design) -> dict[str, list[str]]:
+    """The items, categories and raters that the design sets aside, where there are any."""
+    items, data, (low, high) = design.items, design.data, design.items.score_range
+    found: dict[str, list[str]] = {"items": [], "categories": []}
+    for v in np.flatnonzero(items.versions.baseline):
+        name, scale = data.items[items.versions.item[v]], data.categories[items.versions.item[v]]
+        if items.idle[v]:
+            found["items"].append(name)
+        else:
+            unused = scale[: low[v]] + scale[high[v] + 1 :]
+            found["categories"] += [f"{code} for {name}" for code in unused]
+    stuck = design.raters.seat_rater[design.raters.aside != 0]
+    found["raters"] = [str(data.raters[rater]) for rater in stuck]
+    return {kind: names for kind, names in found.items() if names}
 
 
 def runaways(design: Design, outputs: Values, causes: Causes) -> None:
@@ -103,3 +126,5 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
                 f"The trait's {name} ({listing(describe(labels[at_edge]))}) goes to {limit}."
             )
             causes.mark(name, np.flatnonzero(at_edge))
+    if design.spec.group_sd and (outputs["sd"] < 0.01).any():
+        causes.texts.append("Raise 'least_for_sd', or set group_sd = false.")

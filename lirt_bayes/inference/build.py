@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lirt_bayes.caches import allow_pytensor
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import make_design
 from lirt_bayes.inference.machine import single_blas_thread
@@ -17,6 +18,7 @@ def build(spec: Spec, data: Responses, *, integrate: bool | None = None) -> Any:
     the likelihood is the potential `responses`. `reference_item` is not applied.
     """
     plan = choose_plan(make_design(spec, data), integrate)
+    allow_pytensor()
     from lirt_bayes.graph.model import labelled_model
 
     with single_blas_thread():

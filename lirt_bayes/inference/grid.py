@@ -81,7 +81,10 @@ def refine_at(
         here, *others = (pattern_log_likelihood(patterns_on(arrays, g), outputs) for g in grids)
         coarse, narrow = (float(arrays["pattern_count"] @ np.abs(x - here)) for x in others)
         error = coarse + narrow
-        if error <= tolerance or not np.isfinite(error) or grid.nodes >= most:
+        if not np.isfinite(error):
+            # NaN would pass any comparison with a tolerance that asks whether it is exceeded.
+            return grid, np.inf
+        if error <= tolerance or grid.nodes >= most:
             return grid, error
         if narrow > coarse and grid.reach < WIDEST:
             grid = grid.wider(0.3 if error < 100 * tolerance else 1.0)

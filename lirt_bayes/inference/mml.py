@@ -15,13 +15,19 @@ from lirt_bayes.design.patterns import some_families
 from lirt_bayes.design.plan import Plan, carried_over, make_plan
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.graph.compiled import Density, compile_seconds
-from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways, search_limits
+from lirt_bayes.inference.boundaries import (
+    Causes,
+    empty_cells,
+    runaways,
+    search_limits,
+    set_aside_names,
+)
 from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
 from lirt_bayes.inference.machine import Advance, progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import Objective, climb, information
 from lirt_bayes.inference.packing import announced, common_info, labels_for, make_fit
 from lirt_bayes.results.fit import Fit, posterior_dataset
-from lirt_bayes.results.values import Values, report
+from lirt_bayes.results.values import Values, report, step_labels
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.spec.models import GMFML, Spec
 from lirt_bayes.threads import cores
@@ -57,16 +63,18 @@ def mml(spec: Spec, data: Responses, *, progress: bool = True) -> Fit:
     Covers the longitudinal GPCM with one or two occasions or Markov correlation, and the GMFM-L
     with fixed severity at one occasion. Standard errors come from the full observed information.
 
-    Where no finite maximum exists, the fit is returned with `converged` false, a verdict that
-    names the cause, NaN for the estimates concerned, and a `ConvergenceWarning`.
+    Unused end categories, items with one answer only and raters with one extreme score only are
+    set aside by name, with NaN for their estimates. Where otherwise no finite maximum exists,
+    the fit is returned with `converged` false, a verdict that names the cause, NaN for the
+    estimates concerned, and a `ConvergenceWarning`.
     """
     return announced(fit_mml(mml_design(spec, data), progress))
 
 
 def mml_design(spec: Spec, data: Responses) -> Design:
-    design = make_design(spec, data)
+    design = make_design(spec, data, set_aside=True)
     if design.can_integrate:
-        return make_design(spec.replace(priors={}), data) if spec.priors else design
+        return make_design(spec.replace(priors={}), data, set_aside=True) if spec.priors else design
     if not isinstance(spec, GMFML):
         raise InputError(
             'MML covers more than two occasions only with correlation = "markov". Use that, pick '
@@ -109,6 +117,7 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
         ),
     }
     info = {"log_likelihood": log_likelihood, "grid": asdict(found.grid)}
+    info["set_aside"] = set_aside_names(design)
     info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
     return make_fit(design, "mml", labels, groups, verdict, info)
 
@@ -229,11 +238,12 @@ def _unbounded(design: Design, values: Values, causes: Causes) -> np.ndarray:
     marks = {name: np.zeros(len(value), bool) for name, value in values.items()}
     for name, positions in causes.unbounded.items():
         marks[name][positions] = True
-    if isinstance(design.spec, GMFML) and any(mark.any() for mark in marks.values()):
+    if isinstance(design.spec, GMFML) and causes.moves_scale:
         # Origin and unit are averages over items and raters here, so one runaway takes all along.
         return np.ones(sum(map(len, marks.values())), bool)
-    if "difficulty" in marks:
+    if "difficulty" in marks and causes.moves_scale:
         marks["difficulty"] = design.items.difficulty_map @ marks["threshold"] > 0
     if "step" in marks:
-        marks["step"][:] = marks["difficulty"].all()
+        lost = marks["threshold"] | marks["difficulty"][design.items.threshold_version]
+        marks["step"] = lost[step_labels(design).index]
     return _side_by_side(marks)

@@ -3,7 +3,9 @@
 import logging
 import secrets
 import time
+from collections.abc import Callable
 from dataclasses import asdict, replace
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -13,21 +15,24 @@ from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import compile_seconds
-from lirt_bayes.inference.diagnostics import LEAST_ESS, judge
+from lirt_bayes.inference.diagnostics import LEAST_ESS
 from lirt_bayes.inference.grid import refine
 from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import whitening
-from lirt_bayes.inference.packing import announced, common_info, labels_for
+from lirt_bayes.inference.packing import announced, common_info
 from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
 from lirt_bayes.inference.run import Run, run_once, run_to_fit, sampler
 from lirt_bayes.inference.settings import Settings, require_valid
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.spec.models import Spec
+from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.stopping import salvaged
 
 ATTEMPTS = 4
 MOST_DRAWS = 8000
 # From this many responses on, draws on a grid are worth saving: most of them are effective.
 _COSTLY = 30_000
+# With fewer latent variables, steps grow long enough to diverge where an effect turns outlier.
+_FEW_LATENTS = 1000
 _log = logging.getLogger(__name__)
 
 
@@ -45,6 +50,7 @@ def sample(
     keep_deviations: bool = False,
     backend: str = "numba",
     progress: bool = True,
+    before_rerun: Callable[[Fit], None] | None = None,
 ) -> Fit:
     """Sample the posterior with NUTS.
 
@@ -68,6 +74,9 @@ def sample(
         `jax`.
     progress : bool
         Show a progress bar in a terminal or notebook.
+    before_rerun : function
+        Is given the fit of each run that is about to be repeated, for instance to save it. If a
+        later run is interrupted, the exception has the last such fit as its `fit`.
     """
     options: dict[str, Any] = {
         "draws": draws,
@@ -79,7 +88,8 @@ def sample(
     }
     require_valid(seed=seed, **options)
     design = make_design(spec, data)
-    return announced(sample_design(design, seed, integrate, keep_deviations, progress, **options))
+    fit = sample_design(design, seed, integrate, keep_deviations, progress, before_rerun, **options)
+    return announced(fit)
 
 
 def sample_design(
@@ -88,47 +98,64 @@ def sample_design(
     integrate: bool | None = None,
     keep_deviations: bool = False,
     progress: bool = False,
+    before_rerun: Callable[[Fit], None] | None = None,
+    first: dict[str, Any] | None = None,
     **options: Any,
 ) -> Fit:
-    """`sample` without its checks and warning. `options` are fields of `Settings`, or None."""
+    """`sample` without its checks and warning.
+
+    `options` are fields of `Settings`, or None. Those in `first` hold for the first run only.
+    """
     sampler(options.get("backend", "numba"))
     began = time.perf_counter()
     seed = secrets.randbelow(2**31) if seed is None else int(seed)
     plan = choose_plan(design, integrate)
     compiling = compile_seconds(plan)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
-    settings = replace(_defaults(plan, fixed.get("draws", Settings.draws)), **fixed)
+    settings = replace(_defaults(plan, fixed.get("draws", Settings.draws)), **(first or {}) | fixed)
     rng = np.random.default_rng(seed)
-    with single_blas_thread():
+    latest: list[Fit] = []
+    with single_blas_thread(), salvaged(latest, "fit"):
         with progress_bar("Preparing", progress) as advance:
             prepared = prepare(plan, advance)
         for attempt in range(1, ATTEMPTS + 1):
             run = run_once(prepared, settings, rng, keep_deviations, progress)
             prepared, grid_error = _regridded(run)
+            latest[:] = [fit := run_to_fit(run, grid_holds=grid_error < 1)]
+            fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
+            fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
             stronger = replace(_stronger(run), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
                 break
-            _log.info("Sampling again. %s", _complaint(run))
+            if before_rerun:
+                before_rerun(fit)
+            _log.info("Sampling again. %s.", fit.verdict.problems[0].split(". ")[0])
             prepared, settings = _refitted(prepared, run.free), stronger
             run.recorders.clear()
-    fit = run_to_fit(run, grid_holds=grid_error < 1)
-    fit.info |= {"seed": seed, "runs": attempt} | asdict(settings)
-    fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
     return fit
+
+
+def settings_of(fit: Fit) -> dict[str, Any]:
+    """Keywords for `sample_design` that sample other data as this fit's were."""
+    info = fit.info
+    backend = info["backend"] if find_spec("numpyro") else "numba"
+    fixed = {"integrate": info["traits"] == "integrated", "backend": backend}
+    raisable = {name: info[name] for name in ("draws", "tune", "target_accept")}
+    fixed |= {name: info[name] for name in ("chains", "max_treedepth")}
+    return fixed | ({"first": raisable} if fit.converged else raisable)
 
 
 def _defaults(plan: Plan, draws: int) -> Settings:
     if plan.integrated:
         return Settings(0.85, draws=1000) if len(plan.design.data) > _COSTLY else Settings(0.85)
+    if isinstance(plan.design.spec, GMFML) and plan.design.spec.sparse_prior:
+        # Nearly empty categories put walls in the posterior, and such small data are cheap.
+        return Settings(0.95, draws=3000, tune=300)
+    if len(plan.start) - plan.n_parameters < _FEW_LATENTS:
+        return Settings(0.85)
     # With thousands of latent variables, longer steps gain more than their rejections lose.
     # A short run can afford fewer rejections, though.
     return Settings(0.7 if draws >= Settings.draws else 0.75)
-
-
-def _complaint(run: Run) -> str:
-    labels = labels_for(run.prepared.plan.design, run.values)
-    problems = judge(run.diagnostics, labels).problems or ("The grid was too coarse",)
-    return problems[0].split(". ")[0] + "."
 
 
 def _regridded(run: Run) -> tuple[Prepared, float]:

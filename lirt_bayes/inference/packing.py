@@ -26,7 +26,7 @@ def labels_for(design: Design, values: Values) -> pd.DataFrame:
 def common_info(plan: Plan, compile_seconds: float, fit_seconds: float) -> dict[str, Any]:
     clock = plan.design.means.clock
     return {
-        "n_parameters": plan.n_parameters,
+        "n_parameters": plan.n_parameters - plan.n_outliers,
         "seconds": {"compile": round(compile_seconds, 3), "fit": round(fit_seconds, 3)},
         "traits": plan.route,
         "time_origin": clock.origin,
@@ -48,6 +48,13 @@ def make_fit(
     )
     # This spares the fit from working its design out again.
     fit.__dict__["design"] = design
+    return fit
+
+
+def cautioned(fit: Fit) -> Fit:
+    """For functions whose numbers would otherwise look like any others."""
+    if not fit.converged:
+        warnings.warn(f"These results rest on a failed fit. {fit.verdict}", ConvergenceWarning, 3)
     return fit
 
 

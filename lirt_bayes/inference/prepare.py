@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
+from lirt_bayes.design.counting import require_enough_items
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.patterns import guide_arrays
-from lirt_bayes.design.plan import POOLED, Plan, make_plan, pivot_weights
+from lirt_bayes.design.plan import OUTLIERS, POOLED, Plan, make_plan, outlier_maps, pivot_weights
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.graph.coordinates import Coordinates
@@ -43,7 +44,9 @@ def choose_plan(design: Design, integrate: bool | None) -> Plan:
             "NUTS can integrate the trait out only without raters, and with Markov correlation or "
             "at most two occasions (one in the GMFM-L). Leave 'integrate' unset."
         )
-    return make_plan(design, possible if integrate is None else integrate)
+    plan = make_plan(design, possible if integrate is None else integrate)
+    require_enough_items(plan)
+    return plan
 
 
 def prepare(plan: Plan, advance: Advance = lambda share: None) -> Prepared:
@@ -160,6 +163,8 @@ def _with_pooling(plan: Plan, outputs: Values, x: np.ndarray) -> tuple[Plan, np.
     for key, (name, new) in zip(POOLED, arrays.items(), strict=True):
         squared = outputs[f"{key}_spread"].sum() ** 2
         x[plan.slices[key]] *= np.sqrt((1 + squared * new) / (1 + squared * plan.arrays[name]))
+    for key, (members, _) in outlier_maps(plan.design).items():
+        arrays[f"{OUTLIERS[key]}_variance"] = 1 / (1 + members.T @ by_seat(about_deviation))
     return plan.updated(**{name: new.astype(float) for name, new in arrays.items()}), x
 
 

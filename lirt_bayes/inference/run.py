@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from lirt_bayes.design.plan import Plan
+from lirt_bayes.design.plan import OUTLIERS, Plan
 from lirt_bayes.design.working_scale import WorkingScale
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.boundaries import empty_cells
@@ -19,6 +19,7 @@ from lirt_bayes.inference.prepare import Prepared
 from lirt_bayes.inference.settings import Settings
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report, reporting_factor
+from lirt_bayes.spec.priors import NARROW, WIDE
 
 
 @dataclass(frozen=True)
@@ -133,4 +134,8 @@ def _priors(plan: Plan) -> dict[str, str]:
     for name, centre in (("threshold", ", about the respondents' mean"), ("step", "")):
         if name in priors and not {name, "threshold"} & set(replaced):
             priors[name] += widened + centre
+    for name, key in OUTLIERS.items():
+        if key in plan.blocks and len(plan.blocks[key].start):
+            tails = f"cauchy(0, {NARROW:g}) damped by normal(0, {WIDE:g})"
+            priors[name] = f"normal(0, {name}_spread) + {tails}"
     return priors

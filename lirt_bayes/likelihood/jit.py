@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,19 @@ from typing import Any
 import numba
 import numpy as np
 from numba import types
+from numba.core.caching import FunctionCache
 from numba.extending import intrinsic
+
+from lirt_bayes.caches import drop_damaged, passing_folder
 
 type Floats = np.ndarray
 type Indices = np.ndarray
 
 
-def source_hash(*folders: Path) -> str:
-    sources = (path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py")))
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:16]
+def source_hash(*paths: Path) -> str:
+    """Of these files, and of the modules in these folders."""
+    files = (file for path in paths for file in sorted(path.glob("*.py")) or [path])
+    return hashlib.sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
 
 
 KERNEL_VERSION = source_hash(Path(__file__).parent)
@@ -26,10 +31,20 @@ OPTIONS = {"fastmath": {"contract", "reassoc", "arcp", "nsz"}, "error_model": "n
 _INTERNAL = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **OPTIONS}
 
 
+def prepare_cache(function: Callable[..., Any]) -> None:
+    """See that numba has a folder for this function, with nothing damaged of it there."""
+    try:
+        drop_damaged(FunctionCache(function).cache_path, f"*{function.__qualname__}*")
+    except RuntimeError:
+        # Worker processes find it in their environment.
+        numba.config.CACHE_DIR = os.environ["NUMBA_CACHE_DIR"] = passing_folder()
+
+
 def kernel(function: Callable[..., Any]) -> Any:
     """A compiled function that Python can call, cached on disk."""
     # numba names its cache files after the function, and would miss a change in a callee's file.
     function.__qualname__ += f"_{KERNEL_VERSION}"
+    prepare_cache(function)
     return numba.njit(cache=True, nogil=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 

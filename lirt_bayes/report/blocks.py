@@ -10,6 +10,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lirt_bayes.report.canvas import plain_text
 from lirt_bayes.results.text import number
 
 type Block = dict[str, Any]
@@ -47,6 +48,10 @@ _HEADS = {
     "p_disordered": "P(disordered)",
     "sum_score_lower": "2.5%",
     "sum_score_upper": "97.5%",
+    "standardised_lower": "2.5%",
+    "standardised_upper": "97.5%",
+    "icc": "Intraclass correlation",
+    "n_clusters": "Clusters",
 }
 
 
@@ -60,7 +65,10 @@ def bullets(lines: Iterable[str], lead: str = "") -> Block:
 
 def picture(figure: Figure, caption: str) -> Block:
     buffer = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lirt-bayes"}):
+    with (
+        plain_text(),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lirt-bayes"}),
+    ):
         figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     return {
         "kind": "figure",

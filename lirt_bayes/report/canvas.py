@@ -7,7 +7,7 @@ from math import ceil
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
@@ -18,6 +18,11 @@ DASHES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2)))
 GREY = "#8a8a8a"
 WIDTH = 7.2
 type Legend = Sequence[tuple[object, dict[str, Any]]]
+
+
+def plain_text() -> Any:
+    """A context or decorator in which no style hands labels to TeX, which would run them."""
+    return rc_context({"text.usetex": False})
 
 
 def text(label: object, width: int = 30) -> str:

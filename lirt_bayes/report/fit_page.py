@@ -102,10 +102,15 @@ def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -
         caption = (
             "Each group's change less the reference group's. The tipping shift is how far the "
             "group's drop-outs would have to lie from the model's prediction for the interval to "
-            "reach 0."
+            "reach 0. Standardised effects are in SDs of the whole baseline trait."
         )
         rows = effects.drop(
-            columns=["sum_score_se", "reference_dropout", "reference_tipping_shift"]
+            columns=[
+                "sum_score_se",
+                "standardised_se",
+                "reference_dropout",
+                "reference_tipping_shift",
+            ]
         )
         blocks.append(table(rows.replace([np.inf, -np.inf], np.nan), caption, 2))
     if fit.data.n_times > 1:
@@ -145,7 +150,12 @@ def _items(checks: Checks) -> list[Block]:
             item_plots.wright_map(checks),
             "Wright map. A triangle marks a threshold beyond the range shown.",
         ),
-        table(checks.reliability, "Reliability of the posterior mean scores.", 2),
+        table(
+            checks.reliability,
+            "Reliability and error of one occasion's responses. Model reliability is that of the "
+            "scores, which also use other occasions, groups and covariates.",
+            2,
+        ),
     ]
 
 
@@ -202,6 +212,14 @@ def _checks(checks: Checks) -> list[Block]:
             )
             for names in _drawn_items(checks)
         ),
+        table(
+            checks.structure.head(10),
+            "The most significant tests of means, spreads and correlations that the model does not "
+            "leave free. Size is in SDs for a mean, and a log ratio for a spread.",
+            2,
+        ),
+        table(checks.clusters, "How alike persons are who share a value of a kept column.", 2),
+        table(checks.extremes, "The shares at an end of the scale on all occasions.", 3),
         table(checks.predictive, "The sum score, against its prediction for new persons.", 2),
         table(
             checks.q3.head(10),

@@ -2,10 +2,19 @@
 
 from pathlib import Path
 
-from lirt_bayes.results.files import write_csv, write_json, write_text
+from lirt_bayes.results.files import (
+    FIT,
+    INTERIM,
+    check_destination,
+    write_bytes,
+    write_csv,
+    write_json,
+    write_text,
+)
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.store import serialised
 
-FIT_FILES = ("fit.nc", "parameters.csv", "summary.json")
+FIT_FILES = (FIT, "parameters.csv", "summary.json")
 REPORT_FILES = ("persons.csv", "raters.csv", "report.html")
 SAS_FILES = tuple(
     f"OUT_{name}.csv"
@@ -14,10 +23,21 @@ SAS_FILES = tuple(
 
 
 def write_fit(fit: Fit, folder: Path) -> None:
-    """The fit comes first, so that no later failure can cost it."""
-    fit.save(folder / "fit.nc", overwrite=True)
+    """The fit comes first, so that no later failure can cost it.
+
+    Anything left from an earlier fit would pass for this one's, and so goes when that fit does.
+    """
+    check_destination(folder, [FIT], overwrite=True)
+    earlier = *FIT_FILES[1:], *REPORT_FILES, *SAS_FILES
+    write_bytes(folder / FIT, *serialised(fit), outdates=earlier)
+    (folder / INTERIM).unlink(missing_ok=True)
     write_csv(folder / "parameters.csv", fit.parameters())
     write_json(folder / "summary.json", fit.summary())
+
+
+def write_interim(fit: Fit, folder: Path) -> None:
+    """Keep a run that is about to be repeated, beside any earlier fit and not in its place."""
+    fit.save(folder / INTERIM, overwrite=True)
 
 
 def write_analysis(fit: Fit, folder: Path) -> Path:
@@ -27,7 +47,7 @@ def write_analysis(fit: Fit, folder: Path) -> Path:
     from lirt_bayes.report.fit_page import fit_page
 
     persons, checks = scores(fit), Checks(fit)
-    write_csv(folder / "persons.csv", persons)
+    write_csv(folder / "persons.csv", persons, outdates=REPORT_FILES[1:])
     raters = RaterReport(checks) if fit.data.raters else None
     if raters:
         write_csv(folder / "raters.csv", raters.table)

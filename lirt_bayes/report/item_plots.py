@@ -12,11 +12,12 @@ from lirt_bayes.analysis.scale import item_information
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.labels import describe
-from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, shades, text
+from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied
 
 
+@plain_text()
 def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     """Each category's probability by trait. An item's versions are overlaid in other dashes."""
     data, versions, chosen = fit.data, fit.design.items.versions, _chosen(fit, items)
@@ -49,6 +50,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     return figure
 
 
+@plain_text()
 def information(fit: Fit) -> Figure:
     """The information in each baseline item, and in all together."""
     trait, versions = np.linspace(*trait_range(fit), 160), fit.design.items.versions
@@ -69,6 +71,7 @@ def information(fit: Fit) -> Figure:
     return figure
 
 
+@plain_text()
 def item_means(
     fit: Fit | Checks, items: Sequence[str] | None = None, time: object = None
 ) -> Figure:
@@ -93,6 +96,7 @@ def item_means(
     return figure
 
 
+@plain_text()
 def wright_map(fit: Fit | Checks) -> Figure:
     """Persons, item thresholds and rater severities on one scale."""
     checks = as_checks(fit)
@@ -112,6 +116,7 @@ def wright_map(fit: Fit | Checks) -> Figure:
     if data.raters:
         rater = fit.design.raters.seat_rater
         severity = np.bincount(rater, values["severity"]) / np.bincount(rater)
+        severity = severity[np.bincount(rater, fit.design.raters.aside) == 0]
         panel.plot(severity, np.full(len(severity), -1), "|", color=COLOURS[1], ms=8)
 
     margin = 0.5 * np.ptp(edges)

@@ -6,10 +6,11 @@ from matplotlib.figure import Figure
 
 from lirt_bayes.analysis.criteria import require_draws
 from lirt_bayes.design.labels import full_names
-from lirt_bayes.report.canvas import COLOURS, GREY, panels, shades, text
+from lirt_bayes.report.canvas import COLOURS, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
 
 
+@plain_text()
 def traces(fit: Fit, count: int = 4) -> Figure:
     """The chains of the parameters with the fewest effective draws, one of each kind first."""
     table = require_draws(fit, "A trace plot").parameters().dropna(subset="ess").sort_values("ess")
@@ -25,6 +26,7 @@ def traces(fit: Fit, count: int = 4) -> Figure:
     return figure
 
 
+@plain_text()
 def comparison(table: pd.DataFrame) -> Figure:
     """Each model's distance from the best, from a result of `compare`."""
     names = [
@@ -50,6 +52,7 @@ def comparison(table: pd.DataFrame) -> Figure:
     return figure
 
 
+@plain_text()
 def recovery(table: pd.DataFrame) -> Figure:
     """RMSE against the true value, from one model's rows of `Study.parameters`."""
     kinds = list(table.parameter.unique())

@@ -4,23 +4,39 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.effects import group_means
+from lirt_bayes.analysis.effects import group_means, mean_entry
 from lirt_bayes.analysis.scores import scores
+from lirt_bayes.design.course import Growth
 from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError
-from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, shades, text
+from lirt_bayes.report.canvas import (
+    COLOURS,
+    DASHES,
+    GREY,
+    mark_occasions,
+    panels,
+    plain_text,
+    shades,
+    text,
+)
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.spec.models import GMFML
 
 _MOST_PERSONS = 1500
 
 
+@plain_text()
 def growth(fit: Fit) -> Figure:
     """Each group's mean trait over time, with its 95% band."""
     data, groups = _repeated(fit).data, fit.design.means.groups
     places = data.time_values if data.ages is None else data.ages[data.seen]
-    smooth = isinstance(fit.spec, GMFML)
-    x = np.linspace(places.min(), places.max(), 40) if smooth else places
+    course, clock = fit.design.means.course, fit.design.means.clock
+    x, smooth = places, isinstance(course, Growth)
+    if isinstance(course, Growth):
+        if course.cohort or len(course.knots):
+            # The curve is then known only as far as persons were followed.
+            followed = course.knots if len(course.knots) else slice(None)
+            x = clock.origin + mean_entry(fit.design) + clock.schedule[followed]
+        x = np.union1d(np.linspace(x.min(), x.max(), 40), x if len(course.knots) else [])
     table = group_means(fit, x if smooth else None)
     styles = [
         {"color": c, "ls": DASHES[i % 4], "marker": "" if smooth else "o", "ms": 4}
@@ -39,6 +55,7 @@ def growth(fit: Fit) -> Figure:
     return figure
 
 
+@plain_text()
 def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None = None) -> Figure:
     """Each person's change from the first occasion to `time`, by default the last.
 

@@ -22,7 +22,7 @@ def findings(
     checks: Checks, scores: pd.DataFrame, raters: RaterReport | None, effects: pd.DataFrame | None
 ) -> list[str]:
     lines = [*_change(checks.fit, scores)] if checks.fit.data.n_times > 1 else []
-    lines += [] if effects is None else _effects(effects[effects.time == checks.fit.data.times[-1]])
+    lines += [] if effects is None else _effects(effects)
     return [*lines, *_measurement(checks), *(_severity(raters) if raters else [])]
 
 
@@ -44,10 +44,16 @@ def _change(fit: Fit, scores: pd.DataFrame) -> Iterator[str]:
 
 
 def _effects(effects: pd.DataFrame) -> list[str]:
+    """At the last occasion, and where the effect is clearest if that is earlier: it may fade."""
+    effects = effects.dropna(subset="estimate")
+    clearness = (effects.estimate / effects.se).abs().where(effects.lower * effects.upper > 0)
+    clearest = clearness == clearness.groupby(effects.group).transform("max")
+    last = ~effects.group.duplicated(keep="last")
     return [
-        f"The change in group {row.group} less that in group {row.reference} is {interval(row)}, "
+        f"By time {row.time}, the change in group {row.group} less that in group "
+        f"{row.reference} is {interval(row)}, or {interval(row, 'standardised_')} baseline SDs, "
         f"or {interval(row, 'sum_score_')} in sum-score points."
-        for _, row in effects.dropna(subset="estimate").head(5).iterrows()
+        for _, row in effects[clearest | last].head(6).iterrows()
     ]
 
 
@@ -59,7 +65,7 @@ def _measurement(checks: Checks) -> Iterator[str]:
     reliability = checks.reliability.reliability.dropna()
     if len(reliability):
         ends = dict.fromkeys(f"{x:.2f}" for x in (reliability.min(), reliability.max()))
-        yield f"Reliability is {' to '.join(ends)}."
+        yield f"The instrument's reliability at a single occasion is {' to '.join(ends)}."
 
 
 def _severity(raters: RaterReport) -> Iterator[str]:

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from lirt_bayes.analysis.raters import rater_report
 from lirt_bayes.design.linear import indicator
-from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, text
+from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, plain_text, text
 from lirt_bayes.results.fit import Fit
 
 _MOST_NAMED, _MOST_IN_NETWORK, _MOST_LINKS = 40, 400, 3000
@@ -16,6 +16,7 @@ _MOST_NAMED, _MOST_IN_NETWORK, _MOST_LINKS = 40, 400, 3000
 type Measures = dict[str, tuple[str, int]]
 
 
+@plain_text()
 def severity(fit: Fit) -> Figure:
     """The mean and the variance of each rater's severity: over time, or else with intervals."""
     seats, measures = rater_report(fit).by_time, {"Mean severity": ("severity", 1)}
@@ -61,6 +62,7 @@ def _over_time(fit: Fit, seats: pd.DataFrame, measures: Measures) -> Figure:
     return figure
 
 
+@plain_text()
 def rater_network(fit: Fit) -> Figure:
     """Raters joined by the persons they share. With very many raters, the busiest are shown."""
     rater_report(fit)

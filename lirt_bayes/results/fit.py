@@ -11,11 +11,11 @@ import pandas as pd
 import xarray as xr
 
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, unchecked_design
+from lirt_bayes.design.design import Design, design_as_written
 from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.results import derived, text
-from lirt_bayes.results.values import Values
+from lirt_bayes.results.values import Values, set_aside
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.spec.models import Spec
 
@@ -29,7 +29,7 @@ class Fit:
     Attributes
     ----------
     spec, data
-        The model, with defaults that depend on the data filled in, and the responses.
+        The model, with the keys that were left unset decided, and the responses.
     method : "nuts" or "mml"
     labels : DataFrame
         One row for each parameter.
@@ -77,7 +77,7 @@ class Fit:
 
     @cached_property
     def design(self) -> Design:
-        return unchecked_design(self.spec, self.data)
+        return design_as_written(self.spec, self.data, set_aside=bool(self.info.get("set_aside")))
 
     @cached_property
     def matrix(self) -> np.ndarray:
@@ -117,15 +117,16 @@ class Fit:
         """Every parameter with its labels, estimate, standard error and 95% interval.
 
         For NUTS these are the posterior mean, SD and equal-tailed interval, with bulk and tail
-        effective sample sizes and R-hat. For MML the interval is Wald's. An MML estimate that has
-        no finite value is NaN.
+        effective sample sizes and R-hat. For MML the interval is Wald's, on a scale that keeps it
+        within the parameter's range. An MML estimate that has no finite value is NaN.
         """
         return self._parameters.copy()
 
     def table(self, name: str) -> pd.DataFrame:
         """One parameter's rows, or "population", "eta" or "standardised"."""
         if name in derived.TABLES:
-            return _without_empty(self.summarise(*derived.TABLES[name](self.spec, self.labels)))
+            labels, function = derived.TABLES[name](self.spec, self.labels, set_aside(self.design))
+            return _without_empty(self.summarise(labels, function))
         table = self.parameters()
         wanted = table.parameter.isin(derived.POPULATION if name == "population" else [name])
         if not wanted.any() and name != "population":
@@ -147,7 +148,7 @@ class Fit:
             unbounded = self.idata["errors"]["unbounded"].to_numpy()
             lost = np.isnan(function(self.split(np.where(unbounded, np.nan, self.matrix)))[0])
             estimate, se = np.where(lost, np.nan, estimate), np.where(lost, np.nan, se)
-            lower, upper = estimate - Z_95 * se, estimate + Z_95 * se
+            lower, upper = derived.moved(labels, estimate, Z_95 * np.array([-se, se]))
         return labels.assign(estimate=estimate, se=se, lower=lower, upper=upper)
 
     def summary(self) -> dict[str, Any]:
@@ -155,7 +156,7 @@ class Fit:
         counts = {"n_persons": self.data.n_persons, "n_responses": len(self.data)}
         criteria = {"aic": self.aic, "bic": self.bic} if self.method == "mml" else {}
         status = {"method": self.method, "converged": self.converged, "verdict": str(self.verdict)}
-        context = {"model": self.spec.to_dict(), "notes": list(self.data.notes)}
+        context = {"model": self.spec.every_key(), "notes": list(self.data.notes)}
         return status | counts | criteria | self.info | context
 
     def save(self, path: str | Path, overwrite: bool = False) -> None:
@@ -185,6 +186,8 @@ class Fit:
     def _parameters(self) -> pd.DataFrame:
         table = self.summarise(self.labels, lambda values: np.hstack(list(values.values())))
         if self.method == "mml":
+            blank = np.concatenate(list(set_aside(self.design).values()))
+            table.loc[blank, ["estimate", "se", "lower", "upper"]] = np.nan
             return table
         for name in ("ess", "ess_tail", "r_hat"):
             table[name] = self.idata["diagnostics"][name].to_numpy()

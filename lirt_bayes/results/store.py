@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,17 @@ import xarray as xr
 
 from lirt_bayes.data.files import existing_file
 from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.defaults import resolved
+from lirt_bayes.design.labels import full_names
+from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import InputError
-from lirt_bayes.results.files import atomic, check_destination
+from lirt_bayes.results.files import check_destination, saved_fit, write_bytes
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.values import parameter_labels, stack_labels
 from lirt_bayes.results.verdict import Verdict
-from lirt_bayes.spec.models import spec_from_dict
+from lirt_bayes.spec.models import Spec, spec_from_dict
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _KEYS = ("person", "time", "item", "rater", "score")
 _COMPRESSED = {"zlib": True, "complevel": 1}
 # This, and a checksum of all before it, follow the netCDF content, where readers ignore them.
@@ -28,8 +33,13 @@ _LISTS = ("times", "items", "raters", "facets")
 def save(fit: Fit, path: str | Path, overwrite: bool = False) -> None:
     path = Path(path).expanduser()
     check_destination(path.parent, [path.name], overwrite)
+    write_bytes(path, *serialised(fit))
+
+
+def serialised(fit: Fit) -> tuple[bytes | memoryview, bytes]:
+    """The file's content and its seal. HDF5 crashes if a write fails, so it writes to memory."""
     description = {
-        "spec": fit.spec.to_dict(),
+        "spec": fit.spec.every_key(),
         "method": fit.method,
         "labels": fit.labels.to_dict("list"),
         "verdict": {"evidence": fit.verdict.evidence, "problems": fit.verdict.problems},
@@ -51,23 +61,21 @@ def save(fit: Fit, path: str | Path, overwrite: bool = False) -> None:
         }
         for node in tree.subtree
     }
-    with atomic(path) as scratch:
-        tree.to_netcdf(scratch, engine="h5netcdf", encoding=encoding)
-        seal = _SEAL + _digest(scratch.read_bytes())
-        with scratch.open("ab") as file:
-            file.write(seal)
+    content = tree.to_netcdf(engine="h5netcdf", encoding=encoding)
+    return content, _SEAL + _digest(content)
 
 
 def load(path: str | Path) -> Fit:
     """Read a fit from its file, or from the folder that `lirt-bayes fit` wrote."""
-    path = Path(path).expanduser()
-    path = existing_file(path / "fit.nc" if path.is_dir() else path)
+    path = existing_file(saved_fit(Path(path).expanduser()))
     try:
         _require_whole(path)
         tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
         version = int(tree.attrs.pop("lirt_bayes_format"))
         if version <= FORMAT_VERSION:
-            return _restore(tree)
+            return _with_checked_labels(_restore(tree, version), path)
+    except InputError:
+        raise
     except (OSError, KeyError, ValueError, RuntimeError) as error:
         raise InputError(
             f"{path} is damaged, or is not a fit saved by lirt-bayes. Restore it from a copy, or "
@@ -105,7 +113,31 @@ def _describe(data: Responses) -> dict[str, Any]:
     }
 
 
-def _restore(tree: xr.DataTree) -> Fit:
+def _with_checked_labels(fit: Fit, path: Path) -> Fit:
+    """The design is worked out again on loading, and must have the parameters that were stored."""
+    stored = full_names(fit.labels[~fit.labels.parameter.isin(HYPERPARAMETERS)])
+    expected = full_names(stack_labels(parameter_labels(fit.design)))
+    for had, has in zip_longest(stored, expected, fillvalue="nothing"):
+        if had != has:
+            raise InputError(
+                f"{path} holds {had} where its model has {has}, so its numbers would be misread. "
+                f"Open it with lirt-bayes {fit.info['versions']['lirt-bayes']}, which wrote it, "
+                "or fit the model again."
+            )
+    return fit
+
+
+def _from_format_1(spec: Spec, data: Responses) -> Spec:
+    """Format 1 left out the keys at their defaults. Those that the data now decide were off.
+
+    They are stated where they bear on the model, so that fitting it again gives the same model.
+    """
+    now = resolved(spec, data).keywords()
+    keys = {"group_sd", "centre_covariates", "departures", "cohort", "heavy_tails", "sparse_prior"}
+    return spec.replace(**dict.fromkeys(keys & now.keys() - spec.keywords().keys(), False))
+
+
+def _restore(tree: xr.DataTree, version: int) -> Fit:
     def column(stored: dict[str, Any]) -> Any:
         if "codes" in stored:
             levels = pd.Index(stored["levels"])
@@ -132,9 +164,9 @@ def _restore(tree: xr.DataTree) -> Fit:
         ages=None if stored["ages"] is None else np.array(stored["ages"]),
         notes=tuple(stored["notes"]),
     )
-    verdict = description["verdict"]
+    verdict, spec = description["verdict"], spec_from_dict(description["spec"])
     return Fit(
-        spec=spec_from_dict(description["spec"]),
+        spec=_from_format_1(spec, data) if version == 1 else spec,
         data=data,
         method=description["method"],
         labels=pd.DataFrame(description["labels"], dtype=object),

@@ -8,9 +8,16 @@ import pandas as pd
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.labels import describe
+from lirt_bayes.design.spreads import persons_by_cell
+from lirt_bayes.errors import listing
 from lirt_bayes.spec.models import GMFML, Spec
 
 MOST_ROWS = 24
+_SET_ASIDE = {
+    "items": "the items that got one answer only",
+    "categories": "the end categories that nobody used",
+    "raters": "the raters who gave only the lowest, or only the highest, scores",
+}
 
 
 def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
@@ -32,8 +39,23 @@ def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
             f"Time counts from age {info['time_origin']:g}, and autocorrelation is over an age "
             f"difference of {info['time_unit']:g}."
         )
+    if spec.centre_covariates:
+        lines.append("Means and growth are those at the sample's own covariates.")
+    if isinstance(spec, GMFML) and spec.cohort:
+        lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
+    if isinstance(spec, GMFML) and spec.departures:
+        lines.append("The mean at each occasion is the growth curve plus its departure there.")
+    if spec.least_for_sd and spec.group_sd:
+        by_time = not isinstance(spec, GMFML) or bool(spec.sd_by_time)
+        if (persons_by_cell(data, spec.sd_columns, by_time)[1] < spec.least_for_sd).any():
+            lines.append(
+                f"Where a group has fewer than {spec.least_for_sd} persons, it takes the SD of the "
+                "largest group."
+            )
     if len(data) < len(data.items) * data.seen.size and not data.raters:
         lines.append("Responses that were not given are taken as missing at random.")
+    for kind, names in info.get("set_aside", {}).items():
+        lines.append(f"Set aside, with no estimate, are {_SET_ASIDE[kind]}: {listing(names, 40)}.")
     return lines + list(info.get("remarks", []))
 
 

@@ -7,6 +7,7 @@ from lirt_bayes.data.scales import item_position
 from lirt_bayes.design.covariance import lagged_pairs, pair_index
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import LABELS, label_table
+from lirt_bayes.design.means import MEAN_PARAMETERS
 from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.design.working_scale import UNITLESS
 from lirt_bayes.likelihood.factors import correlation_factors
@@ -30,11 +31,12 @@ def parameter_labels(design: Design) -> dict[str, pd.DataFrame]:
     means = design.means.labels[reported_means(design)]
     labels = {"discrimination": items.versions.labels, "threshold": items.threshold_labels}
     if isinstance(design.spec, GMFML) or design.spec.steps == "shared":
-        labels |= {"difficulty": items.versions.labels, "step": _step_labels(design)}
-    labels |= {name: rows.drop(columns="parameter") for name, rows in means.groupby("parameter")}
+        labels |= {"difficulty": items.versions.labels, "step": step_labels(design)}
+    for name in MEAN_PARAMETERS:
+        labels[name] = means[means.parameter == name].drop(columns="parameter")
     labels["sd"] = covariance.sd_labels
     if isinstance(design.spec, GMFML):
-        labels |= {"innovation_sd": label_table(), "ar": covariance.partial_labels}
+        labels |= {"innovation_sd": covariance.sd_labels, "ar": covariance.partial_labels}
     else:
         labels["correlation"] = covariance.partial_labels
     labels |= {
@@ -77,7 +79,7 @@ def report(design: Design, outputs: Values) -> Values:
         "facet": outputs["effect"][..., seats:],
         "severity_sd": outputs.get("severity_sd", np.zeros(0)),
     }
-    for name in ("mean", "growth", "regression"):
+    for name in MEAN_PARAMETERS:
         values[name] = outputs["coefficient"][..., kept & (design.means.labels.parameter == name)]
     values |= _dependence_over_time(design, outputs)
     values = {name: values[name] for name in parameter_labels(design)}
@@ -91,7 +93,20 @@ def split_thresholds(design: Design, thresholds: np.ndarray) -> Values:
     difficulty = (items.difficulty_map @ thresholds.reshape(-1, thresholds.shape[-1]).T).T
     difficulty = difficulty.reshape(*thresholds.shape[:-1], -1)
     steps = thresholds - difficulty[..., items.threshold_version]
-    return {"difficulty": difficulty, "step": steps[..., _step_labels(design).index]}
+    return {"difficulty": difficulty, "step": steps[..., step_labels(design).index]}
+
+
+def set_aside(design: Design) -> Values:
+    """Marks the parameters that are held at infinity, or that mean nothing because others are."""
+    items, labels = design.items, parameter_labels(design)
+    marks = {
+        "discrimination": items.idle & items.fixed_slope,
+        "threshold": items.aside != 0,
+        "difficulty": items.idle,
+        "step": items.aside[step_labels(design).index] != 0,
+        "severity": design.raters.aside != 0,
+    }
+    return {name: marks.get(name, np.zeros(len(rows), bool)) for name, rows in labels.items()}
 
 
 def rescaled(values: Values, factor: np.ndarray) -> Values:
@@ -141,9 +156,11 @@ def _dependence_over_time(design: Design, outputs: Values) -> Values:
     return values
 
 
-def _step_labels(design: Design) -> pd.DataFrame:
+def step_labels(design: Design) -> pd.DataFrame:
     """The rows of the threshold labels that have a step of their own."""
     items = design.items
-    labels = items.threshold_labels[items.top[items.threshold_version] > 1]
-    shared = design.spec.steps == "shared"
-    return labels.iloc[: items.top[0]][["step", "between"]] if shared else labels
+    stepped = items.top[items.threshold_version] > 1
+    if design.spec.steps == "item":
+        return items.threshold_labels[stepped]
+    example = items.threshold_version == np.argmin(items.idle)
+    return items.threshold_labels.loc[stepped & example, ["step", "between"]]

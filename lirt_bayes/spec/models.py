@@ -19,6 +19,9 @@ Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
 class Spec(Settings):
     """What both families share: the measurement model, groups, covariates and priors.
 
+    A key that is set is fitted as written. One left as None is chosen to suit the data, and the
+    fit's own `spec` has the choice.
+
     Attributes
     ----------
     discrimination : "free", "common" or list of items
@@ -33,8 +36,16 @@ class Spec(Settings):
         Items with parameters of their own in each group of that column.
     group : column
         Groups with means of their own.
+    group_sd : bool, or list of columns
+        Give each group its own SDs; with a list, each combination of those `group` and `dif`
+        columns. On by default, unless a GMFM-L sets `ar`.
+    least_for_sd : int
+        A group with fewer persons at an occasion takes the SD of the largest group there. It is 20
+        where `group_sd` is left unset.
     regression : str
         A formula on person covariates, such as "age + sex".
+    centre_covariates : bool
+        Report means and growth at the sample's covariates, and not where they are 0. On by default.
     priors : dict of name to str
         Replaced priors, such as {"threshold": "normal(0, 3)"}.
     known : dict
@@ -43,8 +54,6 @@ class Spec(Settings):
 
     family: ClassVar[str]
     default_priors: ClassVar[dict[str, str]]
-    # (a, b): the default prior on thresholds and steps is wider by sqrt(a + b / slope^2).
-    widening: ClassVar[tuple[float, float]]
     # Priors on effects that sum to zero, which only a centred normal law treats alike.
     centred_priors: ClassVar[tuple[str, ...]] = ("step",)
 
@@ -54,7 +63,10 @@ class Spec(Settings):
     dependence: Names | dict[str, str] = ()
     dif: dict[str, str] = {}
     group: str | None = None
+    group_sd: bool | Items | None = None
+    least_for_sd: Annotated[int, Field(ge=0)] | None = None
     regression: str | None = None
+    centre_covariates: bool | None = None
     priors: dict[str, str] = {}
     known: dict[str, dict[str, Numbers]] = {}
 
@@ -73,13 +85,35 @@ class Spec(Settings):
             if name not in KNOWABLE:
                 raise InputError(f"'known' cannot hold '{name}'. {suggestion(name, KNOWABLE)}")
         self.columns()
+        if self.group_sd and not self.groupings:
+            raise InputError("'group_sd' concerns groups. Name a 'group'.")
+        for name in self.sd_columns:
+            if name not in self.groupings:
+                raise InputError(
+                    f"'group_sd' lists '{name}', which is in neither 'group' nor 'dif'. "
+                    f"{suggestion(name, self.groupings)}"
+                )
         return self
+
+    @property
+    def groupings(self) -> list[str]:
+        """The column that means are reported by, then any other DIF columns."""
+        return list(dict.fromkeys(filter(None, [self.group, *self.dif.values()])))
+
+    @property
+    def has_covariates(self) -> bool:
+        """Whether anything but the first grouping column shifts the mean."""
+        return bool(self.regression) or len(self.groupings) > 1
+
+    @property
+    def sd_columns(self) -> list[str]:
+        """The columns whose groups have SDs of their own."""
+        return self.groupings[:1] if self.group_sd is True else list(self.group_sd or ())
 
     def columns(self) -> list[str]:
         """The person-level columns that the model uses."""
         regressors = formula_columns(self.regression) if self.regression else []
-        names = [self.group, *self.dif.values(), *regressors]
-        return list(dict.fromkeys(name for name in names if name))
+        return list(dict.fromkeys([*self.groupings, *regressors]))
 
     @property
     def scale_is_known(self) -> bool:
@@ -87,12 +121,25 @@ class Spec(Settings):
         thresholds = {value for item in self.known.get("threshold", {}).values() for value in item}
         return bool(self.known.get("discrimination")) or len(thresholds) > 1
 
+    @property
+    def widening(self) -> tuple[float, float]:
+        """(a, b): the default prior on thresholds and steps is wider by sqrt(a + b / slope^2).
+
+        This is nearly a prior on slope x threshold. One on the thresholds themselves rewards
+        stretching the scale, once per threshold, and so flattens every slope of a long test.
+        """
+        return 0.1, 4
+
     def prior(self, name: str) -> Prior:
         return Prior.parse((self.default_priors | self.priors)[name])
 
     def to_dict(self) -> dict[str, Any]:
         """The `[model]` table of a model file."""
         return {"family": self.family} | self.keywords()
+
+    def every_key(self) -> dict[str, Any]:
+        """The same with the keys at their defaults too, so that no later default can alter it."""
+        return {"family": self.family} | self.model_dump(mode="json")
 
 
 class LongitudinalGPCM(Spec):
@@ -106,8 +153,6 @@ class LongitudinalGPCM(Spec):
         Beyond two occasions: every pair's own, or each occasion's with the one before.
     shared_baseline : bool
         Give all groups one mean at the first occasion, as randomised arms have.
-    group_sd : bool
-        Give each group its own SDs.
 
     References
     ----------
@@ -123,18 +168,14 @@ class LongitudinalGPCM(Spec):
         "sd": "lognormal(0, 0.7)",
         "correlation": "uniform(-1, 1)",
     }
-    # Nearly a prior on slope x threshold. One on the thresholds themselves rewards stretching the
-    # scale, once per threshold, and so flattens every slope of a long test.
-    widening = 0.1, 4
 
     correlation: Literal["unstructured", "markov"] = "unstructured"
     shared_baseline: bool = False
-    group_sd: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if (self.shared_baseline or self.group_sd) and not self.group:
-            raise InputError("'shared_baseline' and 'group_sd' concern groups. Name a 'group'.")
+        if self.shared_baseline and not self.group:
+            raise InputError("'shared_baseline' concerns groups. Name a 'group'.")
         return self
 
 
@@ -148,8 +189,22 @@ class GMFML(Spec):
     growth, ar : int
         The degree of the growth curve, and the order (0 to 2) of its autoregressive residuals.
         Both default to 1, or to 0 at a single occasion.
+    departures : bool
+        Let the means depart from that curve at each occasion. On where `growth` is left unset.
+    cohort : bool
+        With `age`, give age at entry a coefficient apart from that of time since entry. On where
+        `growth` is left unset.
+    sd_by_time : bool
+        Give the residuals an SD at each occasion. On where `group_sd` is on by default, unless
+        there are ages or random effects.
     severity : "random" or "fixed"
-        Whether a rater's severity varies between ratings. Random where the design identifies it.
+        Whether a rater's severity varies between ratings. Random where the design identifies it:
+        some performance has two raters, and most ratings have several items.
+    heavy_tails : bool
+        Allow for raters far from the rest, whom a normal prior would pull in. On by default.
+    sparse_prior : bool
+        Put the thresholds' prior on the logit scale, which keeps an item with a category of one or
+        two answers from taking an endless slope. On where few responses leave such categories.
     severity_by_time : bool
         Give each rater a severity, and an SD, at each occasion.
     random_effects : list of "intercept", "linear", ...
@@ -183,17 +238,26 @@ class GMFML(Spec):
         "log_sd_mean": "normal(-0.5, 1)",
         "log_sd_spread": "half_normal(0.5)",
     }
-    widening = 1, 1
     centred_priors = ("discrimination", "step", "facet")
 
     growth: Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | None = None
     ar: Literal[0, 1, 2] | None = None
+    departures: bool | None = None
+    cohort: bool | None = None
+    sd_by_time: bool | None = None
     severity: Literal["random", "fixed"] | None = None
+    heavy_tails: bool | None = None
+    sparse_prior: bool | None = None
     severity_by_time: bool = False
     random_effects: Names = ()
     heteroskedastic: bool = False
     reference_item: str | None = None
     allow_disconnected: bool = False
+
+    @property
+    def widening(self) -> tuple[float, float]:
+        """The slopes set the unit here, so nothing can stretch. Both agree at a slope of 1."""
+        return (0.01, 2) if self.sparse_prior else (1, 1)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -24,6 +24,10 @@ FAMILIES: dict[str, tuple[Support, tuple[str, ...]]] = {
     "beta": ("correlation", ("alpha", "beta")),
 }
 
+# In logits, the widths of the heavy-tailed part of a severity. They leave 2% of raters more than a
+# logit from where the others would put them, and keep one with only extreme scores finite.
+NARROW, WIDE = 0.05, 3.0
+
 
 @dataclass(frozen=True)
 class Prior:

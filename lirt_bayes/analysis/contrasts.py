@@ -1,0 +1,143 @@
+"""Bias analysis: how much harsher than usual a rater is on an item, occasion, group or facet."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.residuals import Residuals, critical_z
+from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.design.labels import label_table, pick
+from lirt_bayes.design.linear import indicator
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import Implied, one_draw
+
+COLUMNS = ["rater", "by", "level", "n", "contrast", "se", "z"]
+# As in Facets, a total at the end of the scale is moved this far inward to keep its shift finite.
+_INWARD = 0.3
+
+
+def harshness(fit: Fit, found: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """Each rating's extra harshness times its precision, and that precision, at each draw."""
+    lead, condition = fit.data.rating_start, fit.design.raters.condition
+    pull = np.add.reduceat(-found.alpha * found.residual, lead, axis=1)
+    information = np.add.reduceat(found.alpha**2 * found.variance, lead, axis=1)
+    share = 1 / (1 + found.spread**2 * information)
+    # Weighing a deviation by the information at its own location would favour inward ones.
+    usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
+    return (pull + usual * found.deviation) / (1 + found.spread**2 * usual), share * information
+
+
+def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
+    data, design, parts = fit.data, fit.design, []
+    if len(data.items) > 1:
+        parts.append(_Shifts(fit, found, by_rating=False).table("item", data.items, data.item))
+    kinds: list[tuple[str, list[Any], np.ndarray]] = []
+    if (design.raters.seat_time >= 0).any():
+        parts.append(_of_seats(fit))
+    else:
+        kinds.append(("time", data.times, data.time))
+    kinds.append(("group", design.means.groups, design.means.group[data.person]))
+    kinds += zip(data.facets, data.facets.values(), data.facet.T, strict=True)
+    if kinds := [kind for kind in kinds if len(kind[1]) > 1]:
+        shifts = _Shifts(fit, found, by_rating=True)
+        parts += [shifts.table(*kind) for kind in kinds]
+    table = pd.concat(parts or [pd.DataFrame(columns=COLUMNS, dtype=float)], ignore_index=True)
+    table = table.dropna(subset="contrast", ignore_index=True)
+    return table.assign(flagged=table.z.abs() > critical_z(len(table)))
+
+
+class _Shifts:
+    """The shift in location that makes the expected scores of some responses their observed ones.
+
+    A rater's deviation is shared by a rating's items. It stays as drawn for a contrast between
+    items, and is part of the error for a contrast `by_rating`.
+    """
+
+    def __init__(self, fit: Fit, found: Residuals, by_rating: bool) -> None:
+        data, implied, condition = fit.data, Implied(fit.design), fit.design.raters.condition
+        self.fit, self.alpha, rng = fit, found.alpha, np.random.default_rng(0)
+        self.unit = data.rating if by_rating else np.arange(len(data))
+        self.spread = found.spread if by_rating else np.zeros(len(data))
+        self.pull, self.weight = -found.alpha * found.residual, found.alpha**2 * found.variance
+        if by_rating:
+            self.pull, self.weight = harshness(fit, found)
+        self.states, noise = [], np.zeros(len(condition))
+        for i in range(min(len(found.trait), 2 * max(200_000 // len(data), 1))):
+            values = one_draw(found.draws, i)
+            noise = -noise if i % 2 else rng.standard_normal(len(condition))
+            deviation = found.spread * noise if by_rating else found.deviation[i]
+            location = found.trait[i] - implied.offset(values)[condition] - deviation
+            self.states.append((implied.curves(values), location[data.rating]))
+        self.usual = self._solve(data.rater)[0]
+
+    def table(self, by: str, labels: list[Any], level: np.ndarray) -> pd.DataFrame:
+        data = self.fit.data
+        cell, first = distinct_rows(data.rater, level)
+        rater, (shift, information) = data.rater[first], self._solve(cell)
+        of_unit = cell[np.flatnonzero(np.diff(self.unit, prepend=-1))]
+        information = np.bincount(self.unit, information)
+        precision = np.bincount(of_unit, information / (1 + self.spread**2 * information))
+        aside = self.fit.design.raters.seat_rater[self.fit.design.raters.aside != 0]
+        version = self.fit.design.items.versions.of_response
+        idle = np.isin(rater, aside) | (
+            np.bincount(cell, ~self.fit.design.items.idle[version]) == 0
+        )
+        who = pick(data.raters, rater)
+        return label_table(rater=who, by=[by] * len(who), level=pick(labels, level[first])).assign(
+            n=np.bincount(of_unit),
+            contrast=np.where(idle, np.nan, shift - self.usual[rater]),
+            se=np.maximum(precision, 1e-300) ** -0.5,
+            z=self._z(of_unit, rater),
+        )
+
+    def _z(self, cell: np.ndarray, rater: np.ndarray) -> np.ndarray:
+        """The score test, which stays valid where a shift is large or nearly infinite."""
+        pull, weight = (np.bincount(cell, x.mean(0)) for x in (self.pull, self.weight))
+        share = weight / np.bincount(rater, weight)[rater]
+        # A rater with a single level has nothing to compare it with.
+        variance = np.where(share < 1 - 1e-9, weight * (1 - share), np.nan)
+        return (pull - share * np.bincount(rater, pull)[rater]) / np.sqrt(variance)
+
+    def _solve(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell's shift, and each response's information there."""
+        data, version = self.fit.data, self.fit.design.items.versions.of_response
+        low, high = (end[version] for end in self.fit.design.items.score_range)
+        lowest, highest, target = (
+            np.bincount(cell, self.alpha * x) for x in (low, high, data.score)
+        )
+        inward = _INWARD * np.bincount(cell, self.alpha) / np.maximum(np.bincount(cell), 1)
+        target = target.clip(lowest + inward, highest - inward)
+        shift, last, variance = np.zeros(len(target)), np.zeros(len(target)), np.zeros(len(data))
+        longest, unsettled = np.full(len(target), 1 / np.median(self.alpha)), highest > lowest
+        for _ in range(40):
+            due = np.flatnonzero(unsettled[cell])
+            if not len(due):
+                break
+            moments = [c.moments(version[due], at[due] - shift[cell[due]]) for c, at in self.states]
+            expected, variance[due] = np.mean(moments, 0)
+            sums = self.alpha[due] * expected, self.alpha[due] ** 2 * variance[due]
+            total, information = (np.bincount(cell[due], x, len(target)) for x in sums)
+            step = unsettled * (total - target) / np.maximum(information, 1e-12)
+            # Newton's steps can overshoot for ever, so each turn halves the longest allowed.
+            longest = np.where(step * last < 0, longest / 2, longest)
+            last = step.clip(-longest, longest)
+            shift += last
+            unsettled &= np.abs(last) * np.median(self.alpha) > 0.02
+        return shift, self.alpha**2 * variance
+
+
+def _of_seats(fit: Fit) -> pd.DataFrame:
+    """With severities by occasion, the contrasts are parameters of the model."""
+    raters = fit.design.raters
+    members = indicator(raters.seat_rater, len(fit.data.raters))
+    average = members @ (members.T / np.maximum(members.sum(0), 1)[:, None])
+    found = fit.summarise(raters.labels, lambda v: v["severity"] - (average @ v["severity"].T).T)
+    return found[["rater"]].assign(
+        by="time",
+        level=found.time,
+        n=np.bincount(raters.seat[raters.condition], minlength=len(found)),
+        contrast=found.estimate,
+        se=found.se,
+        z=found.estimate / found.se.where(found.se > 1e-9),
+    )

@@ -1,0 +1,195 @@
+"""What the checks flag, in words: each finding with its size and with what answers it."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.defaults import has_several_items
+from lirt_bayes.design.design import Design
+from lirt_bayes.design.labels import describe
+from lirt_bayes.errors import listing
+from lirt_bayes.spec.models import GMFML, Spec
+
+
+def finding(title: str, entries: list[str], remedy: str) -> list[str]:
+    """One sentence and its remedy, or nothing without entries."""
+    return [f"{title}: {listing(entries, 5)}. {remedy}"] if entries else []
+
+
+def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
+    def entries(assumption: str, size: Any) -> list[str]:
+        rows = table[table.flagged & (table.assumption == assumption)]
+        rows = rows.sort_values("size", key=abs, ascending=False)
+        return [f"{_place(row, design)} ({size(row.size)})" for row in rows.itertuples()]
+
+    spec, in_sds = design.spec, "about {:+.2f} SD".format
+    curve = "Set departures = true, or leave 'growth' unset."
+    if isinstance(spec, GMFML) and spec.departures:
+        curve = "Raise 'growth', or fit fewer occasions with 'times'."
+    return [
+        *finding("Means that lie off the growth curve", entries("mean", in_sds), curve),
+        *finding(
+            "Groups that start apart, although the model gives them one baseline",
+            entries("shared baseline", in_sds),
+            "Set shared_baseline = false.",
+        ),
+        *finding(
+            "Cohorts differ otherwise than persons change with age",
+            entries("cohort", "about {:+.2f} SD for each SD of it".format),
+            "Set cohort = true.",
+        ),
+        *finding(
+            "Spreads that the model does not reproduce",
+            entries("spread", lambda size: f"about {np.exp(size):.2f} times its SD"),
+            _for_spreads(design),
+        ),
+        *finding(
+            "Correlations between occasions that the model does not reproduce",
+            entries("correlation", "about {:+.2f}".format),
+            _for_correlations(spec),
+        ),
+    ]
+
+
+def _place(row: Any, design: Design) -> str:
+    if row.assumption == "cohort":
+        return "age at entry"
+    if row.assumption == "correlation":
+        return f"{row.lag} apart"
+    when = "all times" if row.time is None else f"time {row.time}"
+    if row.group is None:
+        return when
+    return f"group {row.group}" + f" at {when}" * (design.data.n_times > 1)
+
+
+def _for_spreads(design: Design) -> str:
+    spec, keys = design.spec, []
+    if spec.groupings and not spec.group_sd:
+        keys.append("group_sd = true")
+    if isinstance(spec, GMFML) and design.data.n_times > 1 and not spec.sd_by_time:
+        keys.append("sd_by_time = true")
+    return f"Set {' and '.join(keys)}." if keys else "Lower 'least_for_sd'."
+
+
+def _for_correlations(spec: Spec) -> str:
+    if not isinstance(spec, GMFML):
+        return 'Set correlation = "unstructured".'
+    if "intercept" not in spec.random_effects:
+        return "Add \"intercept\" to 'random_effects', or raise 'ar'."
+    return "Raise 'ar', or add a growth term to 'random_effects'."
+
+
+def on_clusters(table: pd.DataFrame) -> list[str]:
+    found = []
+    for column, rows in table[table.flagged].groupby("column", sort=False):
+        entries = [
+            f"their {row.of} (intraclass correlation {row.icc:.2f})" for row in rows.itertuples()
+        ]
+        remedy = f"Add C({column}) to 'regression'."
+        if rows.nested.any():
+            remedy = (
+                f"Groups are made of whole clusters, so their standard errors are about "
+                f'{rows.design_effect.max() ** 0.5:.1f} times too small. Set group = "{column}", '
+                "and compare the clusters' means."
+            )
+        found += finding(f"Persons with the same '{column}' are alike in", entries, remedy)
+    return found
+
+
+def on_extremes(table: pd.DataFrame) -> list[str]:
+    return finding(
+        "More persons stay at an end of the scale on all occasions than a normal trait allows",
+        [
+            f"{row.observed:.1%} at the {row.end}, against {row.expected:.1%}"
+            for row in table[table.flagged].itertuples()
+        ],
+        "They may be a class of their own, which inflates correlations and dilutes change. If a "
+        "column tells whom the items apply to, select those with 'where'.",
+    )
+
+
+def on_severity(design: Design) -> list[str]:
+    single = np.mean(np.bincount(design.data.rating) == 1)
+    doubtful = design.raters.random and not has_several_items(design.data)
+    return finding(
+        "Random severity cannot be told from an item's own noise, and stretches the scale",
+        [f"{single:.0%} of the ratings have one item"] * doubtful,
+        'Set severity = "fixed".',
+    )
+
+
+def on_items(table: pd.DataFrame, spec: Spec) -> list[str]:
+    shared = "Give them slopes of their own in 'discrimination', or leave"
+    return finding(
+        "Items that misfit",
+        [
+            f"{row.item} ({row.flag}, infit {row.infit:.2f})"
+            for row in table[table.flag != ""].itertuples()
+        ],
+        f"{'Leave' if spec.discrimination == 'free' else shared} them out of 'items'.",
+    )
+
+
+def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
+    def entries(kind: str, words: str) -> list[str]:
+        rows = table[table.flagged & (table.occasions == kind)]
+        return [
+            f"{row.item} with {row.other} {words} (Q3 {row.q3:.2f})" for row in rows.itertuples()
+        ]
+
+    title, within = (
+        "Residuals that correlate, suggesting local dependence",
+        "Leave one of each pair out of 'items'",
+    )
+    if data.n_times == 1:
+        within += ", or name the pair in 'dependence'"
+    return [
+        *finding(title, entries("within", "at one occasion"), f"{within}."),
+        *finding(title, entries("across", "an occasion later"), "List them in 'dependence'."),
+    ]
+
+
+def on_sum_scores(table: pd.DataFrame) -> list[str]:
+    return finding(
+        "Features of the sum score that the model does not reproduce",
+        [
+            f"{row.statistic} at time {row.time} ({row.observed:.2f} against {row.expected:.2f})"
+            for row in table[table.flagged].itertuples()
+        ],
+        "Selective attendance does this too. Otherwise, name what divides the persons in 'group' "
+        "or 'regression'.",
+    )
+
+
+def on_categories(table: pd.DataFrame) -> list[str]:
+    rows = table[table.flag.isin(["unused", "disordered"])]
+    return finding(
+        "Categories that need a look",
+        [
+            f"{row.category} of ({name}) is {row.flag} ({row.count:,} answers)"
+            for name, row in zip(describe(rows), rows.itertuples(), strict=True)
+        ],
+        "Check the codes and their order in 'categories'.",
+    )
+
+
+def on_persons(table: pd.DataFrame, data: Responses) -> list[str]:
+    erratic = table.infit[table.flag != ""].sort_values(ascending=False)
+    return finding(
+        "Persons whose answers are erratic",
+        [f"{data.person_name(person)} (infit {infit:.1f})" for person, infit in erratic.items()],
+        "Check their records, and leave out invalid ones with 'where'.",
+    )
+
+
+def on_priors(table: pd.DataFrame) -> list[str]:
+    return finding(
+        "Priors that matter",
+        [
+            f"{row.prior} (twice its weight moves {row.parameter} by {abs(row.shift):.1f} SD)"
+            for row in table[table.flagged].itertuples()
+        ],
+        "Try others in 'priors', and report whether the conclusions hold.",
+    )

@@ -1,0 +1,95 @@
+"""How much of the trait's variance the responses recover."""
+
+import numpy as np
+import pandas as pd
+from scipy import fft, sparse
+from scipy.special import softmax
+
+from lirt_bayes.analysis.residuals import Residuals
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.design.design import Design, for_persons
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.implied import Implied, one_draw, repeated
+from lirt_bayes.results.values import Values
+
+_NODES, _REACH = 256, 6
+# Ratings x draws. Larger data are sampled, and need no more than one set of parameters.
+_MOST_WORK = 20_000
+
+
+def reliability(fit: Fit, found: Residuals) -> pd.DataFrame:
+    data, design = fit.data, fit.design
+    ratings = len(data.rating_start)
+    if ratings > _MOST_WORK:
+        chosen = np.random.default_rng(0).random(data.n_persons) < _MOST_WORK / ratings
+        design = for_persons(design, data.select_persons(chosen))
+    count = min(_MOST_WORK // ratings, 64) if fit.method == "nuts" else 0
+    draws = fit.draws(count) if count > 3 else repeated(fit.estimates(), 1)
+    sets = (one_draw(draws, i) for i in range(len(draws["threshold"])))
+    means, variances = map(
+        np.array, zip(*(_one_occasion(design, one) for one in sets), strict=True)
+    )
+    own = _recovered(design.data, means, variances.mean(0))
+    model = _recovered(data, found.trait[:, data.first_ratings], 0.0)
+    table = model[["n_persons"]].assign(
+        reliability=own.reliability, rms_error=own.rms_error, model_reliability=model.reliability
+    )
+    return table.rename(index=dict(enumerate(data.times))).rename_axis("time").reset_index()
+
+
+def _recovered(data: Responses, draws: np.ndarray, further: np.ndarray | float) -> pd.DataFrame:
+    """By occasion, from draws for each visit, and any error variance that those leave out."""
+    # The origin moves from draw to draw, and takes all persons along.
+    draws = draws - draws.mean(1, keepdims=True)
+    between = draws.var(0, ddof=1) if len(draws) > 1 else 0.0
+    visits = pd.DataFrame({"mean": draws.mean(0), "between": between, "error": between + further})
+    by_time = visits.groupby(np.nonzero(data.seen)[1])
+    # The mean of a few draws varies a little more than the posterior mean does.
+    true = (by_time["mean"].var() - by_time["between"].mean() / len(draws)).clip(lower=0)
+    table, error = by_time.size().to_frame("n_persons"), by_time.error.mean()
+    return table.assign(reliability=true / (true + error), rms_error=error**0.5)
+
+
+def _one_occasion(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    """Each visit's posterior mean and variance, given its responses and no group or covariate."""
+    data, implied, condition = design.data, Implied(design), design.raters.condition
+    person, time = np.nonzero(data.seen)
+    mean = pd.Series(implied.mean(values)[design.means.population[person], time]).groupby(time)
+    within = (implied.factor(values) ** 2).sum(-1)[design.covariance.kind[person], time]
+    centre = mean.transform("mean").to_numpy()
+    sd = np.sqrt(mean.transform("var", ddof=0) + pd.Series(within).groupby(time).transform("mean"))
+    trait = centre[:, None] + sd.to_numpy()[:, None] * np.linspace(-_REACH, _REACH, _NODES // 2)
+
+    offset, spread = implied.offset(values)[condition], implied.spread(values)[condition]
+    usual = np.quantile(offset, [0.98, 0.02], method="nearest").clip(-np.ptp(trait), np.ptp(trait))
+    places = np.linspace(trait.min() - usual[0], trait.max() - usual[1], _NODES)
+    table = _rating_log_likelihood(design, values, places, spread)
+    visit = np.searchsorted(np.flatnonzero(data.seen), data.rating_visit)
+    place = (trait[visit] - offset[:, None] - places[0]) / (places[1] - places[0])
+    place = place.clip(0, _NODES - 1.000001)
+    below = place.astype(int)
+    low, high = (np.take_along_axis(table, below + k, 1) for k in (0, 1))
+    total = np.add.reduceat(low + (place - below) * (high - low), data.first_ratings)
+    posterior = softmax(total - 0.5 * np.linspace(-_REACH, _REACH, _NODES // 2) ** 2, 1)
+    estimate = (posterior * trait).sum(1)
+    return estimate, (posterior * (trait - estimate[:, None]) ** 2).sum(1)
+
+
+def _rating_log_likelihood(
+    design: Design, values: Values, places: np.ndarray, spread: np.ndarray
+) -> np.ndarray:
+    """At evenly spaced locations, with the rater's deviation integrated out."""
+    data, size = design.data, len(design.items.top)
+    chance = Implied(design).curves(values).probabilities(np.arange(size)[:, None], places)
+    answer = data.score * size + design.items.versions.of_response
+    members = sparse.csr_array(
+        (np.ones(len(data)), answer, np.append(data.rating_start, len(data))),
+        (len(data.rating_start), len(chance) * size),
+    )
+    table = members @ np.log(chance.reshape(-1, len(places)) + 1e-300)
+    if not design.raters.random:
+        return table
+    # Averaging over a normal deviation damps each cosine of the likelihood.
+    frequency = np.pi * np.arange(len(places)) / (len(places) * (places[1] - places[0]))
+    cosines = fft.dct(softmax(table, 1)) * np.exp(-0.5 * np.outer(spread, frequency) ** 2)
+    return np.log(fft.idct(cosines).clip(1e-14))
