@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.12 || command -v python3.13 || echo python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench studies peers install-check
+.PHONY: setup demo test lint bench studies peers install-check lowest
 
 setup: .venv/ready
 
@@ -23,6 +23,13 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# An environment of its own, with every direct dependency at its lower bound.
+lowest: setup
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
+	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct '.[jax,dask]'
+	$(BIN)/uv pip install --quiet --python build/lowest -c constraints.txt openpyxl playwright pytest pytest-xdist
+	build/lowest/bin/pytest -n 2 --dist loadfile
+
 # The targets below take up to an hour each, and need the shared data.
 bench: setup
 	$(BIN)/python benchmarks/speed.py
@@ -32,6 +39,7 @@ bench: setup
 studies: setup
 	$(BIN)/python benchmarks/convergence.py
 	$(BIN)/python benchmarks/error_rates.py
+	$(BIN)/python benchmarks/defaults.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/paper2.py
 

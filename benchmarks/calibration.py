@@ -15,6 +15,7 @@ from scipy import stats
 import lirt_bayes as lb
 from lirt_bayes.analysis.screen import adjusted
 from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+from lirt_bayes.spec.priors import NARROW, WIDE
 
 KEPT, BINS = 99, 10
 SHARED = {"threshold": "normal(0, 1)", "sd": "lognormal(0, 0.3)"}
@@ -60,6 +61,9 @@ def gmfml(rng):
         "log_sd_mean": rng.normal(-0.5, 0.3),
         "log_sd_spread": abs(rng.normal(0, 0.3)),
     }
+    outliers = NARROW * rng.standard_cauchy(100)
+    outliers = outliers[rng.random(100) < np.exp(-0.5 * (outliers / WIDE) ** 2)][:4]
+    values["severity"] = rng.normal(outliers, values["severity_spread"])
     design = lb.new_design(40, 3, 3, times=3, raters=4, raters_per_person=2)
     return lb.GMFML(priors=SHARED | priors), design, values
 
@@ -69,7 +73,7 @@ def ranks(family, seed):
     spec, design, given = family(rng)
     layout, truth = simulation_setup(spec, design, given, rng)
     data, trait = draw_responses(layout, truth, rng)
-    fit = lb.sample(spec, data, seed=seed, draws=500, progress=False)
+    fit = lb.sample(layout.spec, data, seed=seed, draws=500, progress=False)
     found = {}
     for name, draws in fit.draws(KEPT).items():
         below = (draws < (truth | {k: v for k, v in given.items() if k not in truth})[name]).sum(0)

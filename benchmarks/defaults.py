@@ -6,6 +6,7 @@ python benchmarks/defaults.py [waves] [growth] [raters] [real]
 import sys
 import warnings
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ sys.path.append(str(ROOT / "tests"))
 import faults
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
-SEEDS = range(int(__import__("os").environ.get("N", 40)))
+SEEDS = range(40)
 warnings.simplefilter("ignore", lb.ConvergenceWarning)
 
 
@@ -28,6 +29,11 @@ def mml(spec, data, seed=None):
 
 def nuts(spec, data, seed):
     return lb.sample(spec, data, seed=seed, progress=False)
+
+
+def briefly(spec, data, seed):
+    """Enough for the checks, which use 64 draws."""
+    return lb.sample(spec, data, seed=seed, draws=300, progress=False)
 
 
 def fits(method, spec, make):
@@ -100,9 +106,11 @@ def growth():
     coverage("Fading effect", fits(nuts, trial, faults.fading_effect), effect, faults.FADING[1])
     coverage("Varied response", fits(nuts, trial, faults.varied_response), effect, 0)
     coverage("Cohorts", fits(nuts, G(), faults.cohorts), lambda fit: mean_change(fit).iloc[0], 0.1)
-    flagged("Fading effect", fits(nuts, line, faults.fading_effect), "departures = true")
-    flagged("Cohorts", fits(nuts, G(growth=1), faults.cohorts), "cohort = true")
-    flagged("Clean", fits(nuts, line, faults.clean_trial))
+    flagged("Fading effect", fits(briefly, line, faults.fading_effect), "departures = true")
+    for persons in (300, 600):
+        found = fits(briefly, G(growth=1), partial(faults.cohorts, persons=persons))
+        flagged(f"Cohorts of {persons}", found, "cohort = true")
+    flagged("Clean", fits(briefly, line, faults.clean_trial))
 
 
 def raters():

@@ -44,7 +44,8 @@ def panel(rng, trait, covariates=None, age=None, **items):
 def ratings(rng, location, person, rater, items=4, **facets):
     table = answers(rng, location, items, slope=1.0)
     layout = {"person": "id", "rater": "rater", "items": list(table), "facets": list(facets)}
-    return lb.read_responses(table.assign(id=person, rater=rater, **facets), **layout)
+    table = table.assign(id=person, rater=rater, **facets)
+    return lb.read_responses(table, categories=range(4), **layout)
 
 
 def clean_trial(seed, persons=300, times=3):
@@ -73,7 +74,7 @@ def cohorts(seed, persons=300):
 
 
 def varied_response(seed, control=150, treated=150):
-    """The treatment does nothing on average, but doubles the variance. Scores lie near the floor."""
+    """The treatment does nothing on average, but doubles the variance. Scores are low."""
     rng, arm = np.random.default_rng(seed), np.repeat([0, 1], [control, treated])
     trait = traits(rng, len(arm), 2, 0.7) + np.array([0, -0.5])
     trait[:, 1] += arm * rng.standard_normal(len(arm))

@@ -1,7 +1,9 @@
 """Saved fits, the SAS tables, and reports."""
 
+import json
 import os
 import shutil
+from dataclasses import replace
 
 import h5py
 import numpy as np
@@ -13,6 +15,7 @@ from conftest import ROOT
 from matplotlib.figure import Figure
 
 import lirt_bayes as lb
+from lirt_bayes.design.design import make_design
 from lirt_bayes.results.files import write_csv
 
 L = lb.LongitudinalGPCM
@@ -29,15 +32,37 @@ def test_saving_and_loading_changes_nothing(name, request, tmp_path):
         pd.testing.assert_frame_equal(table(loaded), table(fit))
 
 
-@pytest.mark.parametrize("name", ["longitudinal_mml", "gmfml_nuts"])
-def test_format_1_still_opens(name):
-    fit = lb.load(ROOT / f"tests/format_1/{name}.nc")
+@pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/format_1/*.nc")))
+def test_format_1_still_opens(name, tmp_path):
+    old = lb.load(ROOT / f"tests/format_1/{name}.nc")
+    old.save(tmp_path / "fit.nc")
     expected = pd.read_csv(ROOT / f"tests/format_1/{name}.csv")
-    assert fit.parameters().parameter.tolist() == expected.parameter.tolist()
-    assert fit.parameters()[["estimate", "se"]].to_numpy() == pytest.approx(
-        expected[["estimate", "se"]].to_numpy(), abs=1e-8
-    )
+    for fit in (old, lb.load(tmp_path)):
+        found = pd.concat([fit.parameters(), lb.group_means(fit).assign(parameter="group mean")])
+        found = found[: len(expected)]
+        assert found.parameter.tolist() == expected.parameter.tolist()
+        assert found[["estimate", "se"]].to_numpy() == pytest.approx(
+            expected[["estimate", "se"]].to_numpy(), abs=1e-8, nan_ok=True
+        )
     assert lb.scores(fit).estimate.notna().all() and np.isfinite(lb.log_likelihood(fit)).all()
+    # Its specification says what it meant, so today's defaults leave it as it is.
+    assert make_design(fit.spec, fit.data).spec == fit.spec
+    if fit.converged:
+        assert lb.mml(fit.spec, fit.data).matrix == pytest.approx(fit.matrix, abs=1e-3)
+
+
+def test_every_key_is_stored_and_the_labels_are_checked(rated_nuts, tmp_path):
+    rated_nuts.save(tmp_path / "fit.nc")
+    with h5py.File(tmp_path / "fit.nc") as file:
+        stored = json.loads(file["lirt_bayes/description"][:].tobytes())["spec"]
+        assert file.attrs["lirt_bayes_format"] == 2
+    assert set(stored) == {"family", *lb.GMFML.model_fields}
+    assert (stored["steps"], stored["heavy_tails"], stored["departures"]) == ("item", True, False)
+    replace(rated_nuts, spec=rated_nuts.spec.replace(growth=2)).save(tmp_path / "other.nc")
+    with pytest.raises(
+        lb.InputError, match=r"holds sd where its model has growth \(group A, quadratic"
+    ):
+        lb.load(tmp_path / "other.nc")
 
 
 def test_damaged_newer_and_existing_files(waves_nuts, tmp_path):

@@ -106,8 +106,8 @@ class Checks:
     def structure(self) -> pd.DataFrame:
         """Tests of each mean, spread and correlation that the model does not leave free.
 
-        `size` is about how far the data lie from the model: in SDs for a mean or a shared
-        baseline, in SDs per SD of age at entry for a cohort, and as a log ratio for a spread.
+        `size` is about how far the data lie from the model: in SDs for a mean, a shared baseline
+        and the change that a cohort hides, and as a log ratio of SDs for a spread.
         """
         with single_blas_thread():
             return structure(self.fit, self.residuals)

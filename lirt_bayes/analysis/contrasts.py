@@ -58,10 +58,12 @@ class _Shifts:
         data, implied, condition = fit.data, Implied(fit.design), fit.design.raters.condition
         self.fit, self.alpha, rng = fit, found.alpha, np.random.default_rng(0)
         self.unit = data.rating if by_rating else np.arange(len(data))
+        self.lead = data.rating_start if by_rating else self.unit
         self.spread = found.spread if by_rating else np.zeros(len(data))
         self.pull, self.weight = -found.alpha * found.residual, found.alpha**2 * found.variance
         if by_rating:
             self.pull, self.weight = harshness(fit, found)
+        self._centred_pull = self.pull - self.pull.mean(0)
         self.states, noise = [], np.zeros(len(condition))
         for i in range(min(len(found.trait), 2 * max(200_000 // len(data), 1))):
             values = one_draw(found.draws, i)
@@ -75,7 +77,7 @@ class _Shifts:
         data = self.fit.data
         cell, first = distinct_rows(data.rater, level)
         rater, (shift, information) = data.rater[first], self._solve(cell)
-        of_unit = cell[np.flatnonzero(np.diff(self.unit, prepend=-1))]
+        of_unit = cell[self.lead]
         information = np.bincount(self.unit, information)
         precision = np.bincount(of_unit, information / (1 + self.spread**2 * information))
         aside = self.fit.design.raters.seat_rater[self.fit.design.raters.aside != 0]
@@ -88,15 +90,30 @@ class _Shifts:
             n=np.bincount(of_unit),
             contrast=np.where(idle, np.nan, shift - self.usual[rater]),
             se=np.maximum(precision, 1e-300) ** -0.5,
-            z=self._z(of_unit, rater),
+            z=self._z(of_unit, rater, level[first] if by not in ("time", "group") else None),
         )
 
-    def _z(self, cell: np.ndarray, rater: np.ndarray) -> np.ndarray:
-        """The score test, which stays valid where a shift is large or nearly infinite."""
+    def _z(self, cell: np.ndarray, rater: np.ndarray, level: np.ndarray | None) -> np.ndarray:
+        """The score test, which stays valid where a shift is large or nearly infinite.
+
+        `level` numbers the cells that share a fitted effect, as those of an item or facet do.
+        """
         pull, weight = (np.bincount(cell, x.mean(0)) for x in (self.pull, self.weight))
         share = weight / np.bincount(rater, weight)[rater]
         # A rater with a single level has nothing to compare it with.
         variance = np.where(share < 1 - 1e-9, weight * (1 - share), np.nan)
+        # The traits follow the very scores that are tested, and take up part of their variance.
+        visit = self.fit.data.visit[self.lead]
+        (part, first), whole = distinct_rows(cell, visit), distinct_rows(rater[cell], visit)[0]
+        own, every = (self._centred_pull @ indicator(x, x.max() + 1) for x in (part, whole))
+        by_rater = np.bincount(rater[cell], (every**2).sum(0)[whole] / np.bincount(whole)[whole])
+        squares, products = (
+            np.bincount(cell[first], (own * x).sum(0)) for x in (own, every[:, whole[first]])
+        )
+        taken = squares - 2 * share * products + share**2 * by_rater[rater]
+        variance = np.maximum(variance - taken / (len(own) - 1), variance / 4)
+        if level is not None:
+            variance *= (1 - weight / np.bincount(level, weight)[level]).clip(0.25)
         return (pull - share * np.bincount(rater, pull)[rater]) / np.sqrt(variance)
 
     def _solve(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

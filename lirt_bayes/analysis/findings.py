@@ -37,7 +37,7 @@ def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
         ),
         *finding(
             "Cohorts differ otherwise than persons change with age",
-            entries("cohort", "about {:+.2f} SD for each SD of it".format),
+            entries("cohort", in_sds),
             "Set cohort = true.",
         ),
         *finding(
@@ -55,7 +55,7 @@ def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
 
 def _place(row: Any, design: Design) -> str:
     if row.assumption == "cohort":
-        return "age at entry"
+        return "the change that the model misses"
     if row.assumption == "correlation":
         return f"{row.lag} apart"
     when = "all times" if row.time is None else f"time {row.time}"

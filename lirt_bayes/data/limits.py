@@ -9,6 +9,7 @@ LIMITS = {
     "items": 2_000,
     "raters": 50_000,
     "occasions": 100,
+    "parameters by MML": 6_500,
 }
 
 

@@ -84,7 +84,7 @@ def _raters(data: Responses) -> dict[str, Any]:
 
 
 def _is_sparse(data: Responses) -> bool:
-    """Whether a category has so few answers, among so few, that a steep slope could isolate them."""
+    """Whether a category has so few answers, among so few, that a slope could isolate them."""
     if len(data) >= FEW_RESPONSES * len(data.items):
         return False
     counts = category_use(data)

@@ -264,7 +264,9 @@ def _add_covariance(plan: Plan) -> None:
 
 def pivot_weights(design: Design, alpha: np.ndarray) -> np.ndarray:
     """Weights for a mean of the thresholds that leans on those that the data fix best."""
-    weights = design.items.threshold_support * alpha[design.items.threshold_version] ** 2
+    # One that rests on a few answers can wander far, and would take the mean along.
+    support = np.maximum(design.items.threshold_support - 5, 0.01)
+    weights = support * alpha[design.items.threshold_version] ** 2
     return weights / weights.sum()
 
 

@@ -4,6 +4,8 @@ import ctypes
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -13,9 +15,12 @@ from nutpie.sample import CompiledModel
 
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.machine import Advance
-from lirt_bayes.inference.settings import Settings, starting_point
+from lirt_bayes.inference.settings import Settings
 from lirt_bayes.threads import cores
 
+# In memory, nutpie reserves room for some ten vectors a draw, although it is told to store none.
+# Beyond so many numbers that aborts a process whose address space is limited, as on a cluster.
+_MOST_RESERVED = 1.2e7
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _EXPAND = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p
@@ -68,6 +73,7 @@ class _Chain(CompiledModel):
 
 def run_chains(
     density: Density,
+    starts: Sequence[np.ndarray],
     recorders: Sequence[Callable[[np.ndarray], None]],
     settings: Settings,
     rng: np.random.Generator,
@@ -77,6 +83,34 @@ def run_chains(
 
     An interrupt cancels all chains and is raised again, so partial chains are never returned.
     """
+    if density.size * (settings.tune + settings.draws) < _MOST_RESERVED:
+        traces = _run(density, starts, recorders, settings, rng, advance, None)
+        batches = [trace.get_arrow_trace()[1][0] for trace in traces]
+        return {
+            name: np.array([batch.column(own).to_numpy()[settings.tune :] for batch in batches])
+            for own, name in _STATISTICS.items()
+        }
+    import zarr
+
+    with TemporaryDirectory() as folder:
+        _run(density, starts, recorders, settings, rng, advance, Path(folder))
+        stores = [Path(folder, str(chain), "sample_stats") for chain in range(len(recorders))]
+        return {
+            name: np.vstack([zarr.open_array(store / own, mode="r")[:] for store in stores])
+            for own, name in _STATISTICS.items()
+        }
+
+
+def _run(
+    density: Density,
+    starts: Sequence[np.ndarray],
+    recorders: Sequence[Callable[[np.ndarray], None]],
+    settings: Settings,
+    rng: np.random.Generator,
+    advance: Advance,
+    folder: Path | None,
+) -> list[Any]:
+    """Each chain's trace. With a `folder`, its statistics go there."""
     done, failures = [0] * len(recorders), []
 
     def launch(chain: int) -> Any:
@@ -89,7 +123,7 @@ def run_chains(
                 failures.append(error)
 
         return nutpie.sample(
-            _Chain({}, density, on_draw, starting_point(density, rng)),
+            _Chain({}, density, on_draw, starts[chain]),
             draws=settings.draws,
             tune=settings.tune,
             chains=1,
@@ -100,6 +134,9 @@ def run_chains(
             progress_bar=False,
             blocking=False,
             return_raw_trace=True,
+            zarr_store=nutpie.zarr_store.LocalStore(folder / str(chain), mkdir=True)
+            if folder
+            else None,
         )
 
     waiting, traces = list(range(len(done))), {}
@@ -120,8 +157,4 @@ def run_chains(
     if failures or set(done) != {settings.tune + settings.draws}:
         cause = failures[0] if failures else None
         raise RuntimeError("The sampler stopped before its chains were complete.") from cause
-    batches = [traces[chain].get_arrow_trace()[1][0] for chain in sorted(traces)]
-    return {
-        name: np.array([batch.column(own).to_numpy()[settings.tune :] for batch in batches])
-        for own, name in _STATISTICS.items()
-    }
+    return [traces[chain] for chain in sorted(traces)]

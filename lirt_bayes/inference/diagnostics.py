@@ -7,6 +7,7 @@ import pandas as pd
 from arviz_stats.base import array_stats
 
 from lirt_bayes.design.labels import full_names
+from lirt_bayes.results.values import Values
 from lirt_bayes.results.verdict import Verdict
 
 # The limits of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021).
@@ -38,22 +39,31 @@ class Diagnostics:
         }
 
 
-def diagnose(draws: np.ndarray, statistics: dict[str, np.ndarray]) -> Diagnostics:
-    """Diagnose an array of chain x draw x parameter."""
-    moving = np.ptp(draws, axis=(0, 1)) > 1e-10
-    varying = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0))
-    axes = {"chain_axis": 1, "draw_axis": 2}
-    # A single chain is compared with itself, by halves.
-    compared = varying
-    if len(draws) == 1:
-        compared = varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
-    table = pd.DataFrame(np.nan, range(len(moving)), ["ess", "ess_tail", "r_hat"])
-    if moving.any():
-        bulk = array_stats.ess(varying, method="bulk", **axes)
-        tail = array_stats.ess(varying, method="tail", prob=(0.05, 0.95), **axes)
-        table.loc[moving] = np.column_stack([bulk, tail, array_stats.rhat(compared, **axes)])
+def diagnose(values: Values, statistics: dict[str, np.ndarray]) -> Diagnostics:
+    """Diagnose arrays of chain x draw x label, a few hundred labels at a time to save memory."""
+    parts = (
+        draws[..., a : a + 256] for draws in values.values() for a in range(0, draws.shape[2], 256)
+    )
+    table = pd.DataFrame(
+        np.vstack(list(map(_figures, parts))), columns=["ess", "ess_tail", "r_hat"]
+    )
     deep_share = float(statistics["reached_max_treedepth"].mean())
     return Diagnostics(table, int(statistics["diverging"].sum()), deep_share)
+
+
+def _figures(draws: np.ndarray) -> np.ndarray:
+    moving = np.ptp(draws, axis=(0, 1)) > 1e-10
+    varying = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0))
+    axes, found = {"chain_axis": 1, "draw_axis": 2}, np.full((len(moving), 3), np.nan)
+    if moving.any():
+        # A single chain is compared with itself, by halves.
+        compared = varying
+        if len(draws) == 1:
+            compared = varying[..., : draws.shape[1] // 2 * 2].reshape(len(varying), 2, -1)
+        bulk = array_stats.ess(varying, method="bulk", **axes)
+        tail = array_stats.ess(varying, method="tail", prob=(0.05, 0.95), **axes)
+        found[moving] = np.column_stack([bulk, tail, array_stats.rhat(compared, **axes)])
+    return found
 
 
 def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:

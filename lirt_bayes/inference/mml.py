@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy import sparse
 
+from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.labels import full_names
@@ -24,8 +26,9 @@ from lirt_bayes.inference.boundaries import (
 )
 from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
 from lirt_bayes.inference.machine import Advance, progress_bar, single_blas_thread
-from lirt_bayes.inference.optimise import Objective, climb, information
+from lirt_bayes.inference.optimise import FIRM, Objective, climb, covariance_factor, information
 from lirt_bayes.inference.packing import announced, common_info, labels_for, make_fit
+from lirt_bayes.results.derived import along
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report, step_labels
 from lirt_bayes.results.verdict import Verdict
@@ -94,17 +97,22 @@ def mml_design(spec: Spec, data: Responses) -> Design:
 def fit_mml(design: Design, progress: bool = False) -> Fit:
     began = time.perf_counter()
     plan = make_plan(design, integrated=True)
+    require_within(
+        "parameters by MML",
+        plan.n_parameters,
+        "The model",
+        'Their standard errors need a matrix of that size squared. Use steps = "shared" or '
+        'discrimination = "common", or fit fewer items or raters at a time.',
+    )
     compiling = compile_seconds(plan)
     with single_blas_thread(), progress_bar("Maximising", progress) as advance:
         found = maximise(plan, advance)
         plan, density = found.plan, Density(found.plan, prior=False)
         x, factor, is_flat = _polish(found, density)
         values = report(design, density.outputs(x))
-        # The delta method: how each reported parameter moves along each column of the factor.
-        ahead, behind = (
-            report(design, density.reported(x + 1e-4 * sign * factor.T)) for sign in (1, -1)
+        errors = along(
+            lambda points: _side_by_side(report(design, density.reported(points))), x, factor
         )
-        errors = (_side_by_side(ahead) - _side_by_side(behind)).T / 2e-4
 
     labels, unbounded = labels_for(design, values), _unbounded(design, values, found.causes)
     log_likelihood, gradient = density(x)
@@ -201,23 +209,34 @@ def _rough_errors(plan: Plan) -> np.ndarray:
     counts[plan.slices["threshold"]] = 4 * items.threshold_map.power(2).T @ items.threshold_support
     counts[plan.slices["step"]] = 2 * items.step_map.power(2).T @ items.threshold_support
     counts[plan.slices["correlation"]] /= 10
+    design, raters = plan.design, plan.design.raters
+    visits = np.bincount(
+        design.mean_row[design.data.rating_start], minlength=len(design.mean_columns)
+    )
+    effects = raters.condition_map @ sparse.block_diag([raters.main_map, raters.facet_map])
+    by_effect = effects.power(2).T @ np.bincount(raters.condition)
+    counts[plan.slices["coefficient"]] = np.append(visits @ design.mean_columns**2, by_effect) + 1
+    sd = design.covariance.sd[design.covariance.kind][design.data.seen]
+    counts[plan.slices["sd"]] = (
+        np.bincount(sd + 1, minlength=len(design.covariance.sd_labels) + 1)[1:] + 1
+    )
     return counts**-0.5
 
 
 def _polish(found: Maximum, density: Density) -> tuple[np.ndarray, np.ndarray, bool]:
     """Newton steps to the exact maximum. Returns it, its covariance factor and if it is flat.
 
-    The factor's first column is the least certain direction.
+    If it is flat, the factor's first column is that direction.
     """
     x, (lower, upper) = found.x, search_limits(found.plan)
     inside = (x > lower + 1e-6) & (x < upper - 1e-6)
-    large = len(found.plan.arrays["pattern_count"]) >= _LARGE
-    values, vectors = np.linalg.eigh(information(density, x, threads=large)[np.ix_(inside, inside)])
-    factor = np.zeros((len(x), len(values)))
-    factor[inside] = vectors / np.sqrt(np.maximum(values, _FLAT))
+    large = len(found.plan.arrays["pattern_count"]) >= _LARGE or len(x) >= _LARGE / 10
+    precision = information(density, x, threads=large)
+    factor, values = covariance_factor(precision[np.ix_(inside, inside)], least=_FLAT)
+    factor = factor if inside.all() else np.eye(len(x))[:, inside] @ factor
     if found.causes.texts:
         return x, factor[:, values > _FLAT], False
-    (value, gradient), firm = density(x), factor[:, values > 0.1]
+    (value, gradient), firm = density(x), factor[:, values >= FIRM]
     for _ in range(5):
         moved = x + firm @ (firm.T @ gradient)
         trial = density(moved)

@@ -10,11 +10,12 @@ from numpyro.infer.hmc import hmc
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.graph.for_jax import jax_density
 from lirt_bayes.inference.machine import Advance
-from lirt_bayes.inference.settings import Settings, starting_point
+from lirt_bayes.inference.settings import Settings
 
 
 def run_chains(
     density: Density,
+    starts: Sequence[np.ndarray],
     recorders: Sequence[Callable[[np.ndarray], None]],
     settings: Settings,
     rng: np.random.Generator,
@@ -46,9 +47,7 @@ def run_chains(
         )
 
     keys = jax.random.split(jax.random.PRNGKey(rng.integers(2**31)), len(recorders))
-    state = jax.jit(jax.vmap(start))(
-        np.array([starting_point(density, rng) for _ in recorders]), keys
-    )
+    state = jax.jit(jax.vmap(start))(np.array(starts), keys)
     step, rows = jax.jit(jax.vmap(kernel)), []
     for i in range(settings.tune + settings.draws):
         state = step(state)

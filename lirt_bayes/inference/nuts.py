@@ -14,6 +14,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.plan import Plan
+from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import compile_seconds
 from lirt_bayes.inference.diagnostics import LEAST_ESS
 from lirt_bayes.inference.grid import refine
@@ -113,6 +114,12 @@ def sample_design(
     compiling = compile_seconds(plan)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
     settings = replace(_defaults(plan, fixed.get("draws", Settings.draws)), **(first or {}) | fixed)
+    if not _memory_allows(plan, settings):
+        raise InputError(
+            f"{settings.chains} chains of {settings.draws:,} draws need about "
+            f"{_bytes_needed(plan, settings) / 1e9:.1f} GB, which this process cannot have. Allow "
+            "it more memory, or lower 'draws'."
+        )
     rng = np.random.default_rng(seed)
     latest: list[Fit] = []
     with single_blas_thread(), salvaged(latest, "fit"):
@@ -126,6 +133,9 @@ def sample_design(
             fit.info |= common_info(plan, compiling, time.perf_counter() - began - compiling)
             stronger = replace(_stronger(run), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and prepared is run.prepared):
+                break
+            if not _memory_allows(plan, stronger):
+                fit.info["remarks"].append("There is not memory enough for a longer run.")
                 break
             if before_rerun:
                 before_rerun(fit)
@@ -156,6 +166,21 @@ def _defaults(plan: Plan, draws: int) -> Settings:
     # With thousands of latent variables, longer steps gain more than their rejections lose.
     # A short run can afford fewer rejections, though.
     return Settings(0.7 if draws >= Settings.draws else 0.75)
+
+
+def _bytes_needed(plan: Plan, settings: Settings) -> int:
+    """Four copies of the parameters are held as they are reported, and two of any traits."""
+    traits = 0 if plan.integrated else plan.design.data.seen.size
+    return settings.chains * settings.draws * (4 * 8 * plan.n_parameters + 2 * 4 * traits)
+
+
+def _memory_allows(plan: Plan, settings: Settings) -> bool:
+    """Reserving memory costs nothing until it is used, and fails now if it would fail later."""
+    try:
+        np.empty(_bytes_needed(plan, settings), np.uint8)
+    except MemoryError:
+        return False
+    return True
 
 
 def _regridded(run: Run) -> tuple[Prepared, float]:

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import LinAlgError, cholesky, eigh
+from scipy.linalg.lapack import dtrtri
 from scipy.optimize import Bounds, minimize
 
 from lirt_bayes.threads import in_threads
 
+# A precision on the free scales that leaves no doubt of a maximum.
+FIRM = 0.1
 type Objective = Callable[[np.ndarray], tuple[float, np.ndarray]]
 
 
@@ -46,14 +49,37 @@ def information(
     """Minus the Hessian in the first `size` coordinates, from differences of the exact gradient."""
     size, step, gradient = size or len(x), 2e-6, objective(x)[1]
 
-    def column(i: int) -> np.ndarray:
+    found = np.empty((size, size))
+
+    def fill(i: int) -> None:
         moved = x.copy()
         moved[i] += step
-        return (gradient - objective(moved)[1])[:size] / step
+        found[i] = (gradient - objective(moved)[1])[:size] / (2 * step)
 
-    each = range(size)
-    columns = np.array(in_threads(column, each) if threads else [column(i) for i in each])
-    return (columns + columns.T) / 2
+    if threads:
+        in_threads(fill, range(size))
+    else:
+        for i in range(size):
+            fill(i)
+    found += found.T
+    return found
+
+
+def covariance_factor(precision: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """F such that F @ F.T is the covariance, and the least precision along each column.
+
+    Unless every direction is `FIRM`, the columns are the principal axes, with the least certain
+    first. None is longer than a precision of `least` would make it.
+    """
+    size = len(precision)
+    try:
+        # Many times faster than the eigenvalues, which a firm maximum does not need.
+        cholesky(precision - FIRM * np.eye(size), overwrite_a=True)
+        return dtrtri(cholesky(precision), overwrite_c=True)[0], np.full(size, FIRM)
+    except LinAlgError:
+        values, vectors = eigh(precision, overwrite_a=True)
+        vectors /= np.sqrt(np.maximum(values, least))
+        return vectors, values
 
 
 def whitening(precision: np.ndarray, least: float) -> np.ndarray:

@@ -16,7 +16,7 @@ from lirt_bayes.inference.latents import Recorder, log_cpo
 from lirt_bayes.inference.machine import progress_bar
 from lirt_bayes.inference.packing import labels_for, make_fit
 from lirt_bayes.inference.prepare import Prepared
-from lirt_bayes.inference.settings import Settings
+from lirt_bayes.inference.settings import Settings, starting_point
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report, reporting_factor
 from lirt_bayes.spec.priors import NARROW, WIDE
@@ -48,12 +48,14 @@ def run_once(
     densities = [Density(plan, coordinates=coordinates) for _ in range(settings.chains)]
     recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
     with progress_bar("Sampling", progress) as advance:
-        statistics = sampler(settings.backend)(densities[0], recorders, settings, rng, advance)
-    free = np.array([recorder.parameters for recorder in recorders])
+        starts = [starting_point(densities[0], prepared.mode, rng) for _ in recorders]
+        run_chains = sampler(settings.backend)
+        statistics = run_chains(densities[0], starts, recorders, settings, rng, advance)
+    free = np.array([recorder.__dict__.pop("parameters") for recorder in recorders])
     free[..., : len(coordinates)] = coordinates.values(free[..., : len(coordinates)])
     outputs = Density(plan).reported(free)
     values = report(plan.design, outputs)
-    diagnostics = diagnose(np.concatenate(list(values.values()), -1), statistics)
+    diagnostics = diagnose(values, statistics)
     factor = reporting_factor(plan.design, outputs)
     log_prior = {
         b.name: outputs[f"{key}_log_prior"][..., 0]

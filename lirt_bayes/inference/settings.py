@@ -37,10 +37,16 @@ def require_valid(
         )
 
 
-def starting_point(density: Density, rng: np.random.Generator) -> np.ndarray:
-    """Twice as dispersed as the posterior, so that R-hat can tell if chains disagree."""
-    start = rng.standard_normal(density.size)
-    start[: density.plan.n_parameters] *= 2
-    while not np.isfinite(density(start)[0]) and np.abs(start).max() > 1e-3:
-        start /= 2
-    return start
+def starting_point(density: Density, mode: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Twice as dispersed as the posterior, so that R-hat can tell if chains disagree.
+
+    Parameters that are not whitened have no known width, and start near their mode.
+    """
+    whitened, size = len(density.coordinates), density.plan.n_parameters
+    centre, noise = np.zeros(density.size), rng.standard_normal(density.size)
+    centre[whitened:size] = mode[whitened:size]
+    noise[:whitened] *= 2
+    noise[whitened:size] *= 0.2
+    while not np.isfinite(density(centre + noise)[0]) and np.abs(noise).max() > 1e-3:
+        noise /= 2
+    return centre + noise

@@ -62,6 +62,15 @@ def standardised(spec: Spec, labels: pd.DataFrame, aside: Values) -> tuple[pd.Da
 TABLES = {"eta": etas, "standardised": standardised}
 
 
+def along(
+    function: Callable[[np.ndarray], np.ndarray], point: np.ndarray, directions: np.ndarray
+) -> np.ndarray:
+    """The delta method: how a function of rows of points moves along each column of directions."""
+    parts = np.array_split(directions, directions.size // 2_000_000 + 1, axis=1)
+    steps = (1e-4 * part.T for part in parts)
+    return np.vstack([(function(point + h) - function(point - h)) / 2e-4 for h in steps]).T
+
+
 def normal_draws(
     labels: pd.DataFrame, estimate: np.ndarray, factor: np.ndarray, count: int, seed: int
 ) -> np.ndarray:

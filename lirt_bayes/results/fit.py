@@ -141,10 +141,10 @@ class Fit:
             estimate, se = found.mean(0), found.std(0, ddof=1)
             lower, upper = np.quantile(found, [0.025, 0.975], axis=0)
         else:
-            # The delta method, by differences along the columns of the error factor.
-            step = 1e-4 * self.error_factor.T
-            ahead, behind = (function(self.split(self.matrix + sign * step)) for sign in (1, -1))
-            estimate, se = found[0], np.linalg.norm(ahead - behind, axis=0) / 2e-4
+            errors = derived.along(
+                lambda x: function(self.split(x)), self.matrix, self.error_factor
+            )
+            estimate, se = found[0], np.sqrt(np.einsum("ij,ij->i", errors, errors))
             unbounded = self.idata["errors"]["unbounded"].to_numpy()
             lost = np.isnan(function(self.split(np.where(unbounded, np.nan, self.matrix)))[0])
             estimate, se = np.where(lost, np.nan, estimate), np.where(lost, np.nan, se)

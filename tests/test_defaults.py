@@ -1,0 +1,280 @@
+"""Keys that are left unset give right answers on data that break the papers' assumptions."""
+
+from dataclasses import replace
+
+import faults
+import numpy as np
+import pandas as pd
+import pytest
+from cases import estimate, item_values
+from scipy import integrate, stats
+
+import lirt_bayes as lb
+from lirt_bayes.analysis.effects import mean_change
+from lirt_bayes.design.design import make_design
+from lirt_bayes.design.plan import make_plan
+from lirt_bayes.graph.compiled import Density
+
+L, G = lb.LongitudinalGPCM, lb.GMFML
+FIXED = G(severity="fixed")
+
+
+def covers(row, truth):
+    return row.lower < truth < row.upper
+
+
+def test_an_effect_that_fades_is_followed():
+    fit = lb.sample(G(group="arm"), faults.fading_effect(1), seed=1)
+    effects = lb.treatment_effect(fit)
+    assert all(map(covers, effects.itertuples(), faults.FADING[1:])) and effects.upper[0] < -0.4
+    assert (fit.spec.growth, fit.spec.departures) == (1, True)
+    means = lb.group_means(fit).query("group == 1").estimate
+    line = fit.table("growth").query("group == 1").estimate
+    assert list(line) == pytest.approx(np.polyfit(range(5), means, 1)[::-1])
+    assert list(lb.group_means(fit, np.arange(5)).estimate) == pytest.approx(
+        list(lb.group_means(fit).estimate)
+    )
+    again = lb.simulate(G(group="arm"), fit.data, fit.parameters(), seed=1)
+    assert np.array_equal(again.score, lb.simulate(fit, seed=1).score)
+
+
+def test_a_group_that_skips_an_occasion_stays_on_its_line_there():
+    data = faults.fading_effect(1)
+    design = make_design(G(group="arm"), data.select((data.person % 2 == 0) | (data.time != 2)))
+    held = design.means.labels[design.means.tied]
+    assert held[["parameter", "time", "group"]].to_numpy().tolist() == [["departure", 2, 1]]
+    assert design.means.free_map.shape[1] == 9 - 1
+
+
+def test_a_cohort_difference_is_not_read_as_change():
+    data = faults.cohorts(1)
+    fit = lb.sample(G(), data, seed=1)
+    assert covers(mean_change(fit).iloc[0], 0.1) and covers(fit.table("cohort").iloc[0], -0.04)
+    at_entry = replace(data, covariates=pd.DataFrame({"entry": data.ages[:, 0]}))
+    means = make_design(G(regression="entry"), at_entry).means
+    assert list(means.labels[~means.tied].query("parameter == 'cohort'").term) == ["entry"]
+
+
+def test_a_varied_response_is_no_effect():
+    fit = lb.mml(L(group="arm"), faults.varied_response(1, 5000, 5000))
+    assert covers(lb.treatment_effect(fit).iloc[0], 0)
+    grown = lb.sample(G(group="arm"), faults.varied_response(1, 400, 400), seed=1)
+    for table, error in ((fit.table("sd"), 0.1), (grown.table("sd"), 0.2)):
+        treated, control = (estimate(table, time=1, group=arm) for arm in (1, 0))
+        assert treated / control == pytest.approx(2**0.5, abs=error)
+
+
+@pytest.mark.parametrize("spec", [L(group="arm"), L(), L(group="sex")], ids=repr)
+def test_unequal_spreads_are_not_dif(spec):
+    found = lb.screen(spec, faults.unequal_spreads(1, 2000), tests=["dif"], dif=["arm"])
+    assert not found.table.flagged.any() and set(found.table.df) == {4}
+
+
+def test_a_small_group_borrows_its_sd_unless_told_otherwise():
+    data = faults.varied_response(1)
+    arm = np.where(np.arange(300) < 8, -1, data.covariates.arm)
+    data = replace(data, covariates=pd.DataFrame({"arm": arm}))
+    fit = lb.mml(L(group="arm"), data)
+    assert fit.table("sd")[["group", "time"]].to_numpy().tolist() == [[0, 0], [0, 1], [1, 1]]
+    assert "takes the SD of the largest" in " ".join(fit.heading())
+    assert len(make_design(L(group="arm", group_sd=True), data).covariance.sd_labels) == 5
+    assert lb.scores(fit, data.select_persons(arm == 0)).estimate.tolist() == pytest.approx(
+        lb.scores(fit).estimate[arm.repeat(2) == 0].tolist(), abs=1e-4
+    )
+
+
+@pytest.mark.parametrize("formula", ["age", "arm * age", "age + I(age**2)"])
+def test_means_are_reported_at_the_samples_covariates(formula):
+    fit = lb.mml(L(group="arm", regression=formula), faults.aged_trial(1, 2000))
+    means = fit.table("mean").set_index(["group", "time"]).estimate
+    assert means[0, 1] == pytest.approx(-0.4 / 0.5**0.5, abs=0.1)
+    expected = lb.group_means(fit).set_index(["group", "time"]).estimate
+    assert list(means) == pytest.approx(list(expected[means.index]))
+    effect = lb.treatment_effect(fit).iloc[0]
+    assert effect.standardised_lower < -0.5 < effect.standardised_upper
+    assert effect.standardised / effect.estimate == pytest.approx(0.5**0.5, abs=0.04)
+
+
+def test_a_harsh_rater_among_alike_ones_is_found():
+    data, true = faults.harsh_rater(1)
+    fit = lb.sample(G(), data, seed=1)
+    assert covers(fit.table("severity").iloc[-1], true[-1])
+    assert lb.rater_report(fit).table.flag.tolist() == [""] * 24 + ["harsh"]
+
+
+def test_a_rater_who_is_harsh_at_one_occasion_is_found():
+    design, severity = (
+        lb.new_design(150, 4, 4, times=3, raters=20, raters_per_person=2),
+        np.zeros(60),
+    )
+    severity[2] = 2.5
+    values = item_values(design, 1, growth=0, ar=0.5, sd=1, severity=severity)
+    spec = G(severity="fixed", severity_by_time=True)
+    fit = lb.sample(spec, lb.simulate(spec, design, values, seed=1), seed=1)
+    found = fit.table("severity").estimate
+    assert found[2] - found[:2].mean() == pytest.approx(2.5 * 19 / 20, abs=0.6)
+
+
+def test_the_heavy_tails_are_as_documented():
+    """For two raters, the prior of the free coordinates must add up to that of the difference."""
+    design = lb.new_design(10, 2, 2, raters=2)
+    plan = make_plan(
+        make_design(
+            G(),
+            lb.simulate(
+                G(severity="fixed"), design, item_values(design, growth=0, sd=1, severity=0), seed=1
+            ),
+        ),
+        False,
+    )
+    plan = plan.updated(severity_information=[9.0], severity_outlier_variance=[0.2, 0.05])
+    with_prior, without = Density(plan), Density(plan, prior=False)
+    rng, logs = np.random.default_rng(0), []
+    part = np.r_[plan.slices["severity"], plan.slices["severity_outlier"]]
+    for raw in 3 * rng.standard_normal((5, 3)):
+        x = plan.start
+        x[part] = raw
+        outputs = with_prior.outputs(x)
+        spread, effect = outputs["severity_spread"].item(), outputs["effect"]
+        error = np.sqrt(spread**2 + np.array([0.2, 0.05]) + 0.01)
+
+        def shift(raw, error=error):
+            return error * np.arcsinh(0.05 / error * np.sinh(raw))
+
+        shifts, slopes = shift(raw[1:]), (shift(raw[1:] + 1e-6) - shift(raw[1:] - 1e-6)) / 2e-6
+        expected = stats.norm.logpdf(np.diff(effect), np.diff(shifts), spread * 2**0.5).item()
+        expected += (stats.cauchy.logpdf(shifts, 0, 0.05) + stats.norm.logpdf(shifts, 0, 3)).sum()
+        logs.append(with_prior(x)[0] - without(x)[0] - expected - np.log(slopes).sum())
+    assert np.ptp(logs) < 1e-6
+
+    def tails(x):
+        return stats.cauchy.pdf(x, 0, 0.05) * stats.norm.pdf(x, 0, 3)
+
+    assert integrate.quad(tails, 1, 30)[0] / integrate.quad(tails, 0, 30)[0] == pytest.approx(
+        0.02, abs=0.005
+    )
+
+
+def test_one_item_a_rating_has_fixed_severity(shared):
+    layout = {"person": "ExamineeID", "rater": "RaterID", "facets": "TimeID", "items": "Score"}
+    data = lb.read_responses(shared / "data/uto_drift.csv", **layout)
+    fit, maximum = lb.sample(G(), data, seed=1), lb.mml(G(severity="fixed"), data)
+    assert fit.info["runs"] == 1
+    assert fit.table("sd").estimate[0] == pytest.approx(maximum.table("sd").estimate[0], rel=0.1)
+    drifting = lb.rater_report(fit).contrasts.query("flagged").rater
+    assert {11, 12, 13} <= set(drifting)
+
+
+def test_a_small_rubric_converges_with_errors_free_of_its_origin(shared):
+    layout = {"person": "examinee", "rater": "rater", "item": "item", "score": "score"}
+    data = lb.read_responses(shared / "data/uto_osce.csv", categories=range(4), **layout)
+    fit = lb.sample(G(), data, seed=1)
+    assert fit.info["runs"] == 1
+    scores, checks = lb.scores(fit, sum_cut=54), lb.checks(fit)
+    assert scores.sum_score_se.mean() == pytest.approx(1.86, abs=0.1)
+    assert checks.reliability.reliability.item() == pytest.approx(0.8, abs=0.03)
+    assert 1 - (scores.se**2).mean() / ((scores.se**2).mean() + scores.estimate.var()) > 0.75
+    clear = (scores.sum_score - 54).abs() > 3 * scores.sum_score_se
+    assert clear.any() and (scores.consistency[clear] > 0.97).all()
+
+
+def test_items_that_all_pass_are_set_aside(shared, tmp_path):
+    folder = shared / "cases/files/everyone-passes"
+    model = lb.read_model(folder / "model.toml")
+    lb.mml(model.spec, model.read(folder / "data.csv")).save(tmp_path / "fit.nc")
+    fit = lb.load(tmp_path)
+    assert (fit.n_parameters, fit.log_likelihood) == pytest.approx((10, -134.226), abs=1e-3)
+    assert fit.table("discrimination").loc[3, ["estimate", "se"]].tolist() == pytest.approx(
+        [1.586, 0.338], abs=1e-3
+    )
+    assert "one answer only: tap1, tap2, tap12." in " ".join(fit.heading())
+    assert fit.table("threshold").estimate.notna().sum() == 9
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [L(group="arm"), FIXED, FIXED.replace(steps="shared"), FIXED.replace(discrimination="common")],
+    ids=repr,
+)
+def test_what_is_set_aside_changes_nothing_else(spec, tmp_path):
+    if spec.family == "gmfml":
+        plain, layout = faults.crossed_panel(1), {"rater": "rater"}
+    else:
+        plain, layout = faults.varied_response(1), {"time": "time", "covariates": "arm"}
+    table = plain.to_frame()
+    constant = table[table["item"] == "qa"].assign(item="everyone", score=3)
+    extra = [constant, table]
+    if plain.raters:
+        extra.append(table.query("rater == 0 and id < 4").assign(rater=9, score=0))
+    layout |= {"person": "id", "item": "item", "score": "score"}
+    fit = lb.mml(spec, lb.read_responses(pd.concat(extra), categories=range(-1, 5), **layout))
+    expected = lb.mml(spec, lb.read_responses(table, **layout))
+    assert (fit.log_likelihood, fit.aic) == pytest.approx(
+        (expected.log_likelihood, expected.aic), abs=2e-3
+    )
+    assert fit.info["set_aside"].get("raters") == (["9"] if plain.raters else None)
+    for name in (
+        "threshold",
+        "population",
+        "standardised",
+        *["difficulty", "severity"] * bool(plain.raters),
+    ):
+        own, other = (
+            f.table(name).query("se > 0")[["estimate", "se"]].to_numpy() for f in (fit, expected)
+        )
+        if spec.discrimination == "free" or name != "standardised":
+            assert own == pytest.approx(other, abs=2e-3)
+    for method in ("eap", "wle", "ml"):
+        own, other = (lb.scores(f, method=method) for f in (fit, expected))
+        assert own.flag.tolist() == other.flag.tolist()
+        assert list(own.estimate) == pytest.approx(list(other.estimate), abs=0.01, nan_ok=True)
+        assert list(own.sum_score - 3) == pytest.approx(
+            list(other.sum_score), abs=0.03, nan_ok=True
+        )
+    assert set(lb.simulate(fit, seed=1).to_frame().score) == {0, 1, 2, 3}
+    assert "Set aside" in lb.write_report(fit, tmp_path / "report.html").read_text()
+
+
+def test_an_unused_inner_category_blanks_only_its_thresholds():
+    data = faults.crossed_panel(1)
+    data = replace(data, score=np.where((data.item == 0) & (data.score == 1), 0, data.score))
+    with pytest.warns(lb.ConvergenceWarning, match=r"nobody answered 1 for \(qa\)"):
+        table = lb.mml(G(severity="fixed"), data).parameters()
+    assert table[table.estimate.isna()].parameter.tolist() == ["threshold"] * 2 + ["step"] * 2
+
+
+@pytest.mark.parametrize(
+    ("spec", "items", "categories", "times"),
+    [
+        (L(), 1, 2, 2),
+        (L(), 1, 5, 2),
+        (L(), 2, 2, 1),
+        (L(correlation="markov"), 1, 2, 5),
+        (G(ar=0), 1, 4, 3),
+    ],
+)
+def test_sampling_refuses_too_few_items(spec, items, categories, times):
+    design = lb.new_design(200, items, categories, times=times)
+    data = replace(design, score=np.random.default_rng(0).integers(categories, size=len(design)))
+    with pytest.raises(lb.InputError, match=r"do not identify the model.*Use more items"):
+        lb.sample(spec, data)
+
+
+def test_two_hundred_groups_by_mml():
+    design = lb.new_design({f"g{i}": 10 for i in range(200)}, 6, 4, times=2)
+    means = np.random.default_rng(0).normal(0, 0.4, 399)
+    values = item_values(design, mean=means, sd=1, correlation=0.7)
+    fit = lb.mml(L(group="group"), lb.simulate(L(group="group"), design, values, seed=1))
+    assert fit.converged and np.corrcoef(fit.table("mean").estimate, means)[0, 1] > 0.6
+
+
+def test_draws_that_cannot_be_held_are_refused_at_once(waves):
+    with pytest.raises(lb.InputError, match=r"need about [\d.]+ GB.*lower 'draws'"):
+        lb.sample(L(), waves, draws=10**13)
+
+
+def test_too_many_parameters_for_mml_are_refused_at_once():
+    design = lb.new_design(60, 2000, 4)
+    data = replace(design, score=np.random.default_rng(0).integers(4, size=len(design)))
+    with pytest.raises(lb.InputError, match=r"8,000 parameters by MML; the limit is 6,500"):
+        lb.mml(L(), data)
