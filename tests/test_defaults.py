@@ -278,3 +278,50 @@ def test_too_many_parameters_for_mml_are_refused_at_once():
     data = replace(design, score=np.random.default_rng(0).integers(4, size=len(design)))
     with pytest.raises(lb.InputError, match=r"8,000 parameters by MML; the limit is 6,500"):
         lb.mml(L(), data)
+    with pytest.raises(lb.InputError, match=r"8,000 item parameters by NUTS; the limit is 3,000"):
+        lb.sample(L(), data)
+
+
+def test_new_responses_to_what_was_set_aside_count_toward_no_score():
+    layout = {
+        "person": "id",
+        "rater": "rater",
+        "item": "item",
+        "score": "score",
+        "categories": range(4),
+    }
+    table = faults.crossed_panel(1).to_frame()
+    stuck = table.query("rater == 0 and id < 2").assign(rater=9, score=0)
+    fit = lb.mml(FIXED, lb.read_responses(pd.concat([table, stuck]), **layout))
+    assert lb.rater_report(fit).table.flag.tolist() == [""] * 6
+    rows = [(p, r, item, 1) for p, r in ((1, 0), (2, 0), (2, 9), (3, 9)) for item in fit.data.items]
+    new = lb.read_responses(pd.DataFrame(rows, columns=["id", "rater", "item", "score"]), **layout)
+    for method in ("eap", "wle"):
+        scores = lb.scores(fit, new, method=method)
+        assert scores.estimate[0] == pytest.approx(scores.estimate[1], abs=1e-4)
+        assert scores.flag.tolist() == ["", "", "set aside"]
+
+
+def test_a_test_of_dif_does_not_test_the_spreads_unasked():
+    data = faults.unequal_spreads(1)
+    split = lb.mml(L(dif={"qa": "arm"}), data)
+    assert lb.likelihood_ratio_test(lb.mml(L(group="arm"), data), split).p > 0.01
+    with pytest.raises(lb.InputError, match="unequal spreads for DIF"):
+        lb.likelihood_ratio_test(lb.mml(L(regression="arm"), data), split)
+
+
+def test_a_pilot_serves_a_design_with_other_covariates():
+    pilot = lb.mml(L(group="arm", regression="age"), faults.aged_trial(0, 300))
+    covariates = {"arm": np.arange(3000) % 2, "age": np.random.default_rng(0).normal(70, 10, 3000)}
+    design = lb.new_design(3000, pilot.data.items, 4, times=[0, 1], covariates=covariates)
+    table = lb.recover(pilot, design, replications=1, method="mml").parameters
+    assert table.query("parameter in ('threshold', 'mean')").bias.abs().max() < 0.3
+
+
+def test_sds_by_occasion_reach_occasions_that_nobody_attended():
+    data = faults.fading_effect(1)
+    with pytest.warns(lb.ConvergenceWarning):
+        fit = lb.sample(G(group="arm"), data.select(data.time > 0), draws=20, seed=1)
+    assert set(fit.table("sd").time) == {1, 2, 3, 4}
+    design = lb.new_design(40, data.items, 4, times=[0, 1, 2], covariates={"arm": [0, 1] * 20})
+    assert len(lb.simulate(fit, design, seed=1)) == len(design)

@@ -80,11 +80,7 @@ class _Shifts:
         of_unit = cell[self.lead]
         information = np.bincount(self.unit, information)
         precision = np.bincount(of_unit, information / (1 + self.spread**2 * information))
-        aside = self.fit.design.raters.seat_rater[self.fit.design.raters.aside != 0]
-        version = self.fit.design.items.versions.of_response
-        idle = np.isin(rater, aside) | (
-            np.bincount(cell, ~self.fit.design.items.idle[version]) == 0
-        )
+        idle = np.bincount(cell, self.fit.design.informative) == 0
         who = pick(data.raters, rater)
         return label_table(rater=who, by=[by] * len(who), level=pick(labels, level[first])).assign(
             n=np.bincount(of_unit),

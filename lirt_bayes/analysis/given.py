@@ -184,14 +184,23 @@ def _require_valid(design: Design, values: Values) -> None:
         raise InputError("The given correlations contradict each other. Correct them.") from None
 
 
-def _orthogonal(design: Design, values: Values) -> Values:
-    """The same means, with any part of the departures that follows the curve moved into it."""
-    means, implied = design.means, Implied(design)
+def restated(values: Values, design: Design, other: Design) -> Values:
+    """The same model in the coefficients, and under the constraints, of the `other` design.
+
+    Any part of the departures that follows the curve moves into it.
+    """
+    means, target = other.means, Implied(design).mean(values)[design.means.population]
     span = np.column_stack([means.free_map, means.level])
     columns = means.basis.reshape(-1, len(span)) @ span
-    found = span @ np.linalg.lstsq(columns, implied.mean(values).ravel())[0]
-    kind = means.labels.parameter.where(reported_means(design))
-    return {name: found[kind == name] for name in kind.dropna().unique()}
+    found = span @ np.linalg.lstsq(columns, target[means.member].ravel())[0]
+    reported, values = reported_means(other), dict(values)
+    origin = 0.0 if reported[0] else found[0]
+    for name in {"threshold", "difficulty"} & set(values):
+        values[name] = values[name] - origin
+    kind = means.labels.parameter.where(reported)
+    return values | {
+        name: (found - origin * means.level)[kind == name] for name in kind.dropna().unique()
+    }
 
 
 def _identified(design: Design, values: Values) -> Values:
@@ -208,7 +217,7 @@ def _identified(design: Design, values: Values) -> Values:
         main = raters.main_map @ (raters.main_map.T @ (average / seats))
         values["severity"] = raters.known + main + raters.drift_map @ (raters.drift_map.T @ own)
     if "departure" in values:
-        values |= _orthogonal(design, values)
+        values = restated(values, design, design)
     if not items.held.any():
         origin = values["difficulty"][items.versions.baseline].mean()
         intercepts = design.means.level[design.means.labels.parameter == "growth"]

@@ -13,11 +13,10 @@ _ROWS = 5000
 
 def at_the_ends(design: Design, unit: np.ndarray, size: int) -> list[np.ndarray]:
     """Whether each unit of responses is at the floor, and at the ceiling, of what is measured."""
-    data, version, raters = design.data, design.items.versions.of_response, design.raters
+    data, version = design.data, design.items.versions.of_response
     low, high = design.items.score_range
-    counted = (np.append(raters.aside, 0)[raters.seat] == 0)[raters.condition[data.rating]]
     inward = data.score > low[version], data.score < high[version]
-    return [np.bincount(unit, counted & away, size) == 0 for away in inward]
+    return [np.bincount(unit, design.informative & away, size) == 0 for away in inward]
 
 
 def likelihood_scores(

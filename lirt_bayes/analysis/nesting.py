@@ -98,6 +98,18 @@ def _population_gap(null: Design, larger: Design) -> str | None:
     sd = [d.covariance.sd[d.covariance.kind[person]].ravel() + 1 for d in designs]
     if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
         return "only the smaller one has SDs by group (set 'group_sd' alike in both)"
+    splits_more = len(larger.items.top) > len(null.items.top)
+    same_means = null.means.free_map.shape[1] == larger.means.free_map.shape[1]
+    if (
+        splits_more
+        and same_means
+        and larger.spec.least_for_sd
+        and len(set(sd[1])) > len(set(sd[0]))
+    ):
+        return (
+            "the larger one also got SDs by its DIF column, and the test would take unequal "
+            "spreads for DIF (make that column the 'group' of both, or use the screen)"
+        )
     known = [d.spec.known.get("severity", {}).items() for d in designs]
     if not set(null.data.facets) <= set(larger.data.facets) or not known[1] <= known[0]:
         return "the smaller one has rater or facet effects that the larger lacks"

@@ -108,7 +108,7 @@ def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:
         table = pd.DataFrame({"n_responses": count})
         for name, (value, variance) in statistics.items():
             # As in Facets, the spread is capped: rare, extreme residuals make it meaningless.
-            spread = np.sqrt(np.clip(variance, 1e-12, 2))
+            spread, value = np.sqrt(np.clip(variance, 1e-12, 2)), np.where(uncertain, value, np.nan)
             table[name], table[f"{name}_z"] = value, (np.cbrt(value) - 1) * 3 / spread + spread / 3
     return table
 

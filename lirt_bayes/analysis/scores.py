@@ -56,8 +56,9 @@ def scores(
         `estimate`, `se`, `lower` and `upper` (95%); the same for the `change` since the first
         occasion, with `p_increase` and `p_decrease` beyond the threshold; all of these again for
         the expected `sum_score`, which with raters is the fair score; and with a cut, `p_pass` and
-        `consistency`. `flag` is "floor", "ceiling" or "no responses". If the fit did not
-        converge, every row has the flag "not converged", and a `ConvergenceWarning` is given.
+        `consistency`. `flag` is "floor", "ceiling", "no responses" or, where MML has no estimates
+        for any of them, "set aside". If the fit did not converge, every row has the flag
+        "not converged", and a `ConvergenceWarning` is given.
     """
     if method not in METHODS:
         raise InputError(f"Unknown scoring method '{method}'. {suggestion(method, METHODS)}")
@@ -65,7 +66,8 @@ def scores(
         raise InputError(
             "Give only one of 'cut' and 'sum_cut', and thresholds that are not negative."
         )
-    design = design_for(fit, data)
+    given = design_for(fit, data)
+    design = _measured(fit, given)
     estimates = cautioned(fit).estimates()
 
     def summarise(draws: np.ndarray) -> Columns:
@@ -104,7 +106,7 @@ def scores(
             if name.startswith(("p_", "consistency")):
                 level = name in ("p_pass", "consistency")
                 column[np.isnan(exact["estimate" if level else "change"])] = np.nan
-    return _keyed(design.data, _observed(design, fit.converged) | found)
+    return _keyed(design.data, _observed(given, fit.converged) | found)
 
 
 def plausible_values(
@@ -114,7 +116,7 @@ def plausible_values(
 
     Analyse each column apart and pool the results. They reflect only the covariates in the model.
     """
-    design, rng = design_for(cautioned(fit), data), np.random.default_rng(seed)
+    design, rng = _measured(cautioned(fit), design_for(fit, data)), np.random.default_rng(seed)
     if "latent" in fit.idata.children and data is None:
         stored = _stored(fit)
         draws = stored[rng.choice(len(stored), count, replace=count > len(stored))]
@@ -131,6 +133,18 @@ def plausible_values(
 
 def design_for(fit: Fit, data: Responses | None) -> Design:
     return fit.design if data is None else for_persons(fit.design, aligned(data, fit.data))
+
+
+def _measured(fit: Fit, design: Design) -> Design:
+    """Without new responses to items, or from raters, that the fit has no estimates for."""
+    if design is fit.design or design.informative.all():
+        return design
+    if not design.informative.any():
+        raise InputError(
+            "All these responses are to items, or from raters, that the fit set aside. Fit the "
+            "model again with the new responses included."
+        )
+    return for_persons(fit.design, design.data.select(design.informative))
 
 
 def posterior_blocks(
@@ -239,8 +253,9 @@ def _observed(design: Design, converged: bool) -> Columns:
     data = design.data
     count = np.bincount(data.visit, minlength=data.seen.size)
     points = np.bincount(data.visit, data.points[data.item, data.score], data.seen.size)
-    kinds = [count == 0, *at_the_ends(design, data.visit, data.seen.size)]
-    flag = np.select(kinds, ["no responses", "floor", "ceiling"], "")
+    floor, ceiling = at_the_ends(design, data.visit, data.seen.size)
+    kinds = [count == 0, floor & ceiling, floor, ceiling]
+    flag = np.select(kinds, ["no responses", "set aside", "floor", "ceiling"], "")
     if not converged:
         flag = np.where(flag == "", "not converged", np.char.add("not converged; ", flag))
     return {"n_responses": count, "observed_sum": np.where(count > 0, points, np.nan), "flag": flag}

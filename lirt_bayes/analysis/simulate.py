@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.given import Given, as_given, complete_values
+from lirt_bayes.analysis.given import Given, as_given, complete_values, restated
 from lirt_bayes.analysis.scores import design_for
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, design_as_written, trait_design, unchecked_design
+from lirt_bayes.design.means import mean_design
 from lirt_bayes.design.versions import answering_order, with_responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.results.fit import Fit
@@ -72,7 +73,13 @@ def simulation_setup(
     # Groups, centred covariates and the unit of time must mean what they did in the fit.
     means, covariance = trait_design(design.spec, design.data, model.data, design.items)
     design = replace(design, means=means, covariance=covariance)
-    return design, complete_values(design, model.parameters() if values is None else values, rng)
+    truth = complete_values(design, model.parameters() if values is None else values, rng)
+    if data is None or not design.spec.centre_covariates:
+        return design, truth
+    # A fit to the new design reports at that sample's covariates, and the truth must do so too.
+    known = bool(design.items.held.any())
+    moved = replace(design, means=mean_design(design.spec, data, model.data, known, sample=data))
+    return moved, restated(truth, design, moved)
 
 
 def draw_responses(

@@ -8,7 +8,7 @@ import pandas as pd
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.design.labels import label_table, pick
 from lirt_bayes.design.versions import fitted_groups, groups_of, or_everyone
-from lirt_bayes.spec.models import Spec
+from lirt_bayes.spec.models import GMFML, Spec
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,10 @@ def spreads(
     (kinds, times), largest = persons.shape, persons.argmax(0)
     owner = np.where(persons >= (spec.least_for_sd or 0), np.arange(kinds)[:, None], largest)
     cell = owner * times + np.arange(times)
+    enough = np.flatnonzero(persons.max(0) >= (spec.least_for_sd or 0))
+    if isinstance(spec, GMFML) and by_time and len(enough):
+        # A growth curve also reaches occasions that few attended, or none.
+        cell = cell[:, enough[_nearest(fitted.time_values, fitted.time_values[enough])]]
     own = np.setdiff1d(cell, cell[0, 0] if first_is_one else [])
     index = np.where(np.isin(cell, own), np.searchsorted(own, cell), -1)
 
@@ -55,6 +59,12 @@ def spreads(
     kind = pd.MultiIndex.from_arrays(groups).get_indexer(pd.MultiIndex.from_arrays(theirs))
     return Spreads(
         kind=np.where(kind >= 0, kind, persons.sum(1).argmax()),
-        index=np.broadcast_to(index, (kinds, data.n_times)),
+        index=index
+        if times == data.n_times
+        else index[:, _nearest(data.time_values, fitted.time_values[:times])],
         labels=label_table(**labels),
     )
+
+
+def _nearest(times: np.ndarray, among: np.ndarray) -> np.ndarray:
+    return np.abs(times[:, None] - among).argmin(1)

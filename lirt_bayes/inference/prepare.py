@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import eigh
 
+from lirt_bayes.data.limits import require_within
 from lirt_bayes.design.counting import require_enough_items
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.patterns import guide_arrays
@@ -46,6 +47,12 @@ def choose_plan(design: Design, integrate: bool | None) -> Plan:
         )
     plan = make_plan(design, possible if integrate is None else integrate)
     require_enough_items(plan)
+    require_within(
+        "item parameters by NUTS",
+        sum(len(plan.blocks[key].start) for key in ("slope", "threshold", "step")),
+        "The model",
+        'So many mix too slowly. Use MML, or steps = "shared" and discrimination = "common".',
+    )
     return plan
 
 
