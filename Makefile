@@ -27,7 +27,7 @@ lint: setup
 lowest: setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
 	$(BIN)/uv pip install --quiet --python build/lowest --resolution lowest-direct '.[jax,dask]'
-	$(BIN)/uv pip install --quiet --python build/lowest -c constraints.txt openpyxl playwright pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python build/lowest -c constraints.txt hypothesis playwright pytest pytest-xdist
 	build/lowest/bin/pytest -n 2 --dist loadfile
 
 # The targets below take up to an hour each, and need the shared data.

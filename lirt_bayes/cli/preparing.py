@@ -19,14 +19,12 @@ def init(
     person: Annotated[str | None, typer.Option(help="With --names, the id column.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a first model file from a table's columns."""
+    """Write a first model file from a table. It marks what you have to choose."""
+    from lirt_bayes.guess.first_file import propose
     from lirt_bayes.results.files import write_text
-    from lirt_bayes.spec.template import first_model_file
 
     text = (
-        first_model_file(data)
-        if names is None
-        else lb.read_sas_names(names, data, person).to_toml()
+        propose(data).text() if names is None else lb.read_sas_names(names, data, person).to_toml()
     )
     with destination(out.parent, [out.name], overwrite, data, names, whole=False):
         write_text(out, text)

@@ -21,6 +21,9 @@ _BLANK = re.compile(rf"|na|n/a|#n/a|nan|<na>|null|#null!|{_DOT}")
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
+UNCALCULATED = "#UNCALCULATED!"
+_ERROR = rf"#(REF!|DIV/0!|VALUE!|NAME\?|NUM!|SPILL!|CALC!)|{UNCALCULATED}"
+
 
 def fold(name: object) -> str:
     """A name without regard to letter case and spacing."""
@@ -53,6 +56,30 @@ def is_blank(value: object) -> bool:
 
 def tidy_number(number: float) -> int | float:
     return int(number) if float(number).is_integer() else float(number)
+
+
+def with_typed_decimals(table: pd.DataFrame) -> pd.DataFrame:
+    """Single precision holds 0.1 as 0.10000000149. Whole numbers, such as ids, stay as they are."""
+    single = [i for i, kind in enumerate(table.dtypes) if str(kind).casefold() == "float32"]
+    table = table.copy(deep=False) if single else table
+    for i in single:
+        stored = table.iloc[:, i].to_numpy("float32", na_value=np.nan)
+        codes, values = pd.factorize(stored, use_na_sentinel=False)
+        typed = np.where(values % 1 == 0, values.astype(float), values.astype(str).astype(float))
+        table.isetitem(i, typed[codes])
+    return table
+
+
+def require_no_errors(values: Iterable[Any], name: object) -> None:
+    """A spreadsheet's error is no label, and no answer."""
+    text = pd.Series(values).astype(str)
+    for value in text[text.str.fullmatch(_ERROR)]:
+        if value == UNCALCULATED:
+            raise InputError(
+                f"Column '{name}' has a formula that was never calculated. Open the file in a "
+                "spreadsheet program and save it again."
+            )
+        raise InputError(f"Column '{name}' has the error {value}. Correct it, or empty the cell.")
 
 
 def factorize(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
@@ -119,13 +146,14 @@ def natural_order(label: object) -> tuple[int, Any]:
 def levels(column: pd.Series) -> tuple[np.ndarray, list[Any]]:
     """Codes and sorted labels of a grouping column, with respellings of a label merged."""
     codes, values = distinct(column)
+    require_no_errors(values, column.name)
     keys = ["" if is_blank(value) else meaning(value) for value in values]
-    return _merged(column, codes, keys, list(map(_as_label, values)))
+    return _merged(column, codes, keys, list(map(as_label, values)))
 
 
 def item_names(column: pd.Series, codes: np.ndarray, values: list[Any]) -> tuple[np.ndarray, list]:
     """`levels`, from the distinct values, where NA is a name and 1.10 is not 1.1."""
-    keys, labels = list(map(meaning, values)), list(map(_as_label, values))
+    keys, labels = list(map(meaning, values)), list(map(as_label, values))
     for i, text in enumerate(str(value).strip() for value in values):
         if re.fullmatch(r"\d+[.,]\d*[1-9]0+", text):
             keys[i] = labels[i] = text
@@ -158,6 +186,7 @@ def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Ind
     codes, values = factorize(column)
     text = pd.Series(values).astype(str)
     if not (whole := text.str.fullmatch(_PLAIN_INTEGER).all()):
+        require_no_errors(text, column.name)
         text = text.str.strip()
         text = text.mask(text.str.fullmatch(f"|{_DOT}"))
         bare = text.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
@@ -173,8 +202,10 @@ def identifiers(column: pd.Series, notes: list[str]) -> tuple[np.ndarray, pd.Ind
 
 
 def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[str]) -> pd.Series:
-    """Ids that differ only in letter case, each in its commonest spelling."""
-    key = text.str.lower()
+    """Ids that differ only in case, accents' encoding or a full stop, as most often spelled."""
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFC")
+    key = text.str.lower().str.rstrip(". ")
     if key.nunique() == text.nunique():
         return text
     commonest_first = np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")
@@ -184,8 +215,33 @@ def _in_one_case(text: pd.Series, codes: np.ndarray, name: object, notes: list[s
         for old, new in zip(text.dropna(), usual.dropna(), strict=True)
         if old != new
     )
-    notes.append(f"In column '{name}', letter case was ignored: {listing(merged, 4)}.")
+    notes.append(
+        f"In column '{name}', letter case and full stops were ignored: {listing(merged, 4)}."
+    )
     return usual
+
+
+def without_padding(
+    found: tuple[np.ndarray, pd.Index], places: list[np.ndarray], name: str, notes: list[str]
+) -> tuple[np.ndarray, pd.Index]:
+    """Ids with 07 read as 7, unless some such pair has rows in the same place, as two would.
+
+    A spreadsheet strips the zeros, and often from only one of the files that were joined.
+    """
+    codes, labels = found
+    if labels.dtype.kind in "iu" or not labels.str.startswith("0").any():
+        return found
+    bare = pd.Series(labels).str.replace(r"^0+(\d+)$", r"\1", regex=True)
+    merged = pd.factorize(bare)[0]
+    rows = np.append(bare.duplicated(keep=False), False)[codes]
+    table = pd.DataFrame([key[rows] for key in (codes, *places)]).T.drop_duplicates()
+    if not rows.any() or table.assign(id=merged[table[0]]).drop(columns=0).duplicated().any():
+        return found
+    # The padded spelling sorts first, and is the one that was typed.
+    usual = pd.Series(labels).groupby(merged).transform("first")
+    pairs = (f"'{old}' as '{new}'" for old, new in zip(labels, usual, strict=True) if old != new)
+    notes.append(f"In column '{name}', leading zeros were ignored: {listing(pairs, 4)}.")
+    return recode(codes, merged), pd.Index(usual.drop_duplicates())
 
 
 def numbers(column: pd.Series) -> np.ndarray:
@@ -218,8 +274,8 @@ def is_numeric(values: list[Any]) -> bool:
     return 2 * sum(kinds) > len(kinds)
 
 
-def _as_label(value: Any) -> Any:
-    key, text = meaning(value), " ".join(str(plain(value)).split())
+def as_label(value: Any) -> Any:
+    key, text = meaning(value), " ".join(normalize("NFC", str(plain(value))).split())
     if isinstance(key, str) or re.match(r"0\d|true|false", text.casefold()):
         return text
     return tidy_number(key)

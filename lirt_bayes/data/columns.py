@@ -50,12 +50,21 @@ class Vocabulary:
     def __init__(self, layout: Layout, scales: Iterable[Sequence[object]]) -> None:
         items = () if layout.item else layout.items
         self.names = {squeeze(name) for name in (*layout.key_columns(), *items, layout.score or "")}
-        self.labelled = {squeeze(name) for name in layout.key_columns() if name != layout.time}
+        self.labelled = {
+            squeeze(name)
+            for name in layout.key_columns()
+            if name not in (layout.time, layout.count)
+        }
         self.names |= {squeeze(name) for name, _, _ in _listed(layout)}
-        self.patterns = list(_patterns(layout).values()) if isinstance(layout.columns, str) else []
+        self.stacked = layout if layout.stacked_roles() else None
+        by_time = isinstance(layout.columns, str) and not self.stacked
+        self.patterns = list(_patterns(layout).values()) if by_time else []
         self.blank_is_code = any(is_blank(code) for scale in scales for code in scale)
 
     def __call__(self, name: str) -> bool:
+        # A pattern without any text of its own fits every cell of every row.
+        if self.stacked and self.stacked.items and self.stacked.readings(name):
+            return "{item}" in str(self.stacked.columns) or squeeze(name) in self.names
         name = squeeze(name)
         return name in self.names or any(pattern.fullmatch(name) for pattern in self.patterns)
 

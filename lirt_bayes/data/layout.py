@@ -1,11 +1,15 @@
 """Where a table keeps its responses: the `[data]` section of a model file."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator, model_validator
 
+from lirt_bayes.data.cells import fold
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
+
+_PLACE = re.compile(r"\{(item|time|rater|person)\}")
 
 
 class Layout(Settings):
@@ -19,7 +23,7 @@ class Layout(Settings):
     times: Annotated[Labels | dict[str, float] | None, BeforeValidator(as_tuple)] = None
     time_bins: Labels = ()
     age: str | None = None
-    rater: str | None = None
+    rater: str | Names | None = None
     facets: Names = ()
     items: Names = ()
     columns: str | dict[str, dict[str, Names]] | None = None
@@ -30,6 +34,7 @@ class Layout(Settings):
     missing_in: dict[str, Labels] = {}
     reverse: Names = ()
     covariates: Names = ()
+    count: str | None = None
     where: dict[str, Labels] = {}
     unidentified: Literal["error", "drop"] = "error"
     duplicates: Literal["error", "first", "last", "drop"] = "error"
@@ -37,28 +42,64 @@ class Layout(Settings):
 
     @model_validator(mode="after")
     def _describes_one_shape(self) -> Self:
-        if (self.item is None) != (self.score is None):
+        stacked = self.stacked_roles()
+        if (self.item is None) != (self.score is None) and not stacked:
             raise ValueError("A long table needs both 'item' and 'score'. Name the other column.")
         if isinstance(self.columns, str):
-            if self.columns.count("{item}") != 1 or self.columns.count("{time}") != 1:
-                raise ValueError(
-                    f"columns = '{self.columns}' must hold {{item}} and {{time}} once each, "
-                    "as in '{item}_{time}'."
-                )
-            if not self.items:
-                raise ValueError("'columns' needs the item names. List them in 'items'.")
-        if self.columns and (self.time or self.item or self.age):
+            self._check_pattern(self.columns, stacked)
+        if self.columns and not stacked and (self.time or self.item or self.age):
             raise ValueError(
                 "'columns' is for wide tables, and 'time', 'age' and "
                 "'item' for longer ones. Keep one kind."
             )
-        if not self.person and (self.time or self.item or self.rater or self.facets or self.age):
+        several_rows = self.time or self.item or self.rater or self.facets or self.age
+        if several_rows and not self.person and "person" not in stacked:
             raise ValueError("A person spans several rows here. Name the id column in 'person'.")
         if self.times is not None and not (self.time or self.columns):
             raise ValueError("'times' picks occasions. Say where they are in 'time' or 'columns'.")
         if self.time_bins and (not self.time or self.times is not None):
             raise ValueError("'time_bins' cuts the 'time' column. Give 'time' and no 'times'.")
         return self
+
+    def _check_pattern(self, pattern: str, stacked: list[str]) -> None:
+        roles = _PLACE.findall(pattern)
+        if len(set(roles)) < len(roles) or not (stacked or set(roles) == {"item", "time"}):
+            raise ValueError(
+                f"columns = '{pattern}' must hold {{item}} and {{time}} once each, as in "
+                "'{item}_{time}', or else {rater} or {person}."
+            )
+        if "item" in roles and not self.items:
+            raise ValueError("'columns' needs the item names. List them in 'items'.")
+        for role in [*roles, "score"] if stacked else ():
+            if getattr(self, role):
+                raise ValueError(f"'columns' gives the {role} already. Remove the key '{role}'.")
+
+    def stacked_roles(self) -> list[str]:
+        """What the names of the columns give besides the item, if that is a rater or a person."""
+        roles = _PLACE.findall(self.columns) if isinstance(self.columns, str) else []
+        return (
+            [role for role in roles if role != "item"] if {"rater", "person"} & set(roles) else []
+        )
+
+    def readings(self, name: str) -> list[dict[str, str]]:
+        """The ways in which a column's name fits a pattern that has `stacked_roles`."""
+        found = []
+        for item in self.items if "{item}" in str(self.columns) else [""]:
+            parts = _PLACE.split(str(self.columns).replace("{item}", item))
+            # Literal text may differ in letter case, spaces and underscores, as any name may.
+            pattern = "".join(
+                f"(?P<{part}>[^\\s_].*?)"
+                if i % 2
+                else "[\\s_]*".join(["", *map(re.escape, re.sub(r"[\s_]", "", part)), ""])
+                for i, part in enumerate(parts)
+            )
+            # Between two places, though, the separator is all that parts them.
+            pattern = pattern.replace(")[\\s_]*(", ")[\\s_]+(")
+            if match := re.fullmatch(pattern, name.strip(), re.IGNORECASE):
+                found.append(match.groupdict() | ({"item": item} if item else {}))
+        # Where the pattern parts two digits, a name must too: q11_a is no column of q1's.
+        exact = [one for one in found if fold(str(self.columns).format_map(one)) == fold(name)]
+        return exact or found
 
     def scales(self) -> list[Labels]:
         """The lists of codes in `categories`."""
@@ -68,8 +109,15 @@ class Layout(Settings):
 
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
-        single = [name for name in (self.time, self.age, self.rater, self.item) if name]
-        return [*self.person, *single, *self.facets, *self.covariates, *self.where]
+        single = [name for name in (self.time, self.age, self.item, self.count) if name]
+        return [
+            *self.person,
+            *single,
+            *as_tuple(self.rater or ()),
+            *self.facets,
+            *self.covariates,
+            *self.where,
+        ]
 
 
 class PartialLayout(Layout):

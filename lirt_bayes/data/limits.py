@@ -1,5 +1,7 @@
 """The largest inputs that the package takes."""
 
+from pathlib import Path
+
 from lirt_bayes.errors import InputError
 
 LIMITS = {
@@ -9,6 +11,8 @@ LIMITS = {
     "items": 2_000,
     "raters": 50_000,
     "occasions": 100,
+    "counted responses": 50_000_000,
+    "item parameters by NUTS": 3_000,
     "parameters by MML": 6_500,
 }
 
@@ -16,3 +20,7 @@ LIMITS = {
 def require_within(kind: str, count: int, where: str, remedy: str) -> None:
     if count > LIMITS[kind]:
         raise InputError(f"{where} has {count:,} {kind}; the limit is {LIMITS[kind]:,}. {remedy}")
+
+
+def require_size(path: Path, size: int) -> None:
+    require_within("bytes", size, str(path), "Keep only the columns that the model needs.")

@@ -9,6 +9,7 @@ from lirt_bayes.data import cells
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import column, column_position
 from lirt_bayes.data.layout import Layout
+from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.errors import InputError, listing
 
 
@@ -16,7 +17,9 @@ def without_missing_codes(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     """The table with `missing_in` applied. Refuses where a code in `missing` may be meant too."""
     settled = {squeeze(name) for name in layout.missing_in}
     time = layout.time if layout.times is None else None
-    for name in filter(None, (time, layout.age, layout.rater, *layout.facets, *layout.covariates)):
+    for name in filter(
+        None, (time, layout.age, *as_tuple(layout.rater or ()), *layout.facets, *layout.covariates)
+    ):
         if layout.missing and squeeze(name) not in settled:
             _require_no_code(name, cells.distinct(column(table, name))[1], layout)
     table = table.copy(deep=False)

@@ -1,6 +1,7 @@
 """Occasions: their order and their spacing, from numbers, dates or a declared list."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +9,16 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data import cells
+from lirt_bayes.data.dates import iso_date, read_dates
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import LIMITS, require_within
-from lirt_bayes.data.settings import plain
 from lirt_bayes.errors import InputError, listing
 
 NOT_USED = -2
-_DAYS_A_YEAR = 365.25
 _FEWER = "Group them with 'time_bins', or name the column in 'age' for each person's own times."
-_DATE = re.compile(
-    r"(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[a-z]{3,9}[-, ]*\d{2,4}"
-    r"|[a-z]{3,9}\.? \d{1,2},? \d{4}|(19|20)\d\d[01]\d[0-3]\d(\.0)?)([t :]\d{1,2}:.*)?"
+_UNIT = r"(?:hour|day|week|wk|month|year|yr)s?"
+_STATED = re.compile(
+    rf"base(?:line)?|(?P<before>{_UNIT})?(?P<number>-?\d+(?:\.\d+)?)(?(before)|(?P<after>{_UNIT}))"
 )
 
 
@@ -29,6 +29,8 @@ class Occasions:
     codes: np.ndarray
     labels: list[Any]
     times: np.ndarray
+    # Whether the times were given, and are not just 0, 1, 2, ...
+    spaced: bool = True
 
 
 def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occasions:
@@ -39,27 +41,36 @@ def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occas
         require_within("occasions", len(spellings), f"Column '{column.name}'", _FEWER)
     values = spellings.tolist()
     filled = [value for value in values if not cells.is_blank(value)]
-    dates = _dates(filled, column.name)
-    if dates:
-        notes.append(f"Column '{column.name}' holds dates, so time is counted in years.")
+    dates = _noted_dates(filled, column.name, notes)
     if layout.times is not None:
         keys = [dates.get(value, cells.meaning(value)) for value in values]
-        return _declared(column.name, codes, values, keys, layout, dated=bool(dates))
+        return _declared(column.name, codes, values, keys, layout, bool(dates), notes)
     if dates:
-        moments = np.array([dates.get(value, np.nan) for value in values])
+        found = np.array([dates.get(value, np.nan) for value in values])
     elif cells.is_numeric(filled) or not filled:
-        moments = cells.as_numbers(values, column.name)
+        found = cells.as_numbers(values, column.name)
     else:
         raise InputError(
             f"Column '{column.name}' names occasions in words ({listing(filled)}), whose order "
             "cannot be guessed. List them, first to last, in 'times'."
         )
     if layout.time_bins:
-        return _binned(cells.recode(codes, moments, np.nan), layout, bool(dates))
-    ranks, times = pd.factorize(moments, sort=True)
+        return _binned(cells.recode(codes, found, np.nan), layout, bool(dates))
+    ranks, times = pd.factorize(found, sort=True)
     require_within("occasions", len(times), f"Column '{column.name}'", _FEWER)
-    label = _iso_date if dates else cells.tidy_number
+    label = iso_date if dates else cells.tidy_number
     return Occasions(cells.recode(codes, ranks), [label(time) for time in times], times)
+
+
+def moments(column: pd.Series, notes: list[str]) -> np.ndarray:
+    """Each row's own time, from numbers or dates."""
+    codes, values = cells.distinct(column)
+    filled = [value for value in values if not cells.is_blank(value)]
+    # An age in days can look like a spreadsheet's date, and is evenly spaced either way.
+    dates = _noted_dates(filled, column.name, notes, serials=False)
+    if not dates:
+        return cells.recode(codes, cells.as_numbers(values, column.name), np.nan)
+    return cells.recode(codes, [dates.get(value, np.nan) for value in values], np.nan)
 
 
 def visits_by_age(person: np.ndarray, age: np.ndarray) -> Occasions:
@@ -71,11 +82,17 @@ def visits_by_age(person: np.ndarray, age: np.ndarray) -> Occasions:
 
 
 def _declared(
-    name: object, codes: np.ndarray, values: list[Any], keys: list[Any], layout: Layout, dated: bool
+    name: object,
+    codes: np.ndarray,
+    values: list[Any],
+    keys: list[Any],
+    layout: Layout,
+    dated: bool,
+    notes: list[str],
 ) -> Occasions:
     labels = list(layout.times or ())
     require_within("occasions", len(labels), "'times'", "List fewer.")
-    as_dates = _dates(labels, "times") if dated else {}
+    as_dates = read_dates(labels, "times") if dated else {}
     wanted = [as_dates.get(label, cells.meaning(label)) for label in labels]
     for label, key in zip(labels, wanted, strict=True):
         if key not in keys and layout.strict:
@@ -85,30 +102,67 @@ def _declared(
             )
         if wanted.count(key) > 1:
             raise InputError(f"'times' lists '{label}' twice. List each occasion once.")
+    spaced, times = (
+        True,
+        np.array(wanted if all(isinstance(key, float) for key in wanted) else stated_times(labels)),
+    )
     if isinstance(layout.times, dict):
         times = np.array(list(layout.times.values()))
-        if (np.diff(times) <= 0).any():
-            raise InputError(f"The values in 'times' ({listing(times)}) must rise. Reorder them.")
-    elif all(isinstance(key, float) for key in wanted) and (np.diff(wanted) > 0).all():
-        times = np.array(wanted)
-    else:
-        times = np.arange(len(labels), dtype=float)
+    elif len(times) < len(labels) or (np.diff(times) <= 0).any():
+        spaced, times = len(labels) < 3, np.arange(len(labels), dtype=float)
+        notes += ["The occasions in 'times' are taken as equally spaced."] * (not spaced)
+    # Several names with one time, as REDCap has for each arm, are one occasion.
+    occasion, distinct = pd.factorize(times)
+    if (np.diff(distinct) <= 0).any():
+        raise InputError(f"The values in 'times' ({listing(times)}) must rise. Reorder them.")
     position = [
-        wanted.index(key) if key in wanted else -1 if cells.is_blank(value) else NOT_USED
+        occasion[wanted.index(key)] if key in wanted else -1 if cells.is_blank(value) else NOT_USED
         for value, key in zip(values, keys, strict=True)
     ]
-    return Occasions(cells.recode(codes, position), labels, times)
+    names = [
+        _joint_name([a for a, i in zip(labels, occasion, strict=True) if i == t])
+        for t in range(len(distinct))
+    ]
+    return Occasions(cells.recode(codes, position), names, distinct, spaced)
 
 
-def _binned(moments: np.ndarray, layout: Layout, dated: bool) -> Occasions:
+def stated_times(labels: Sequence[Any]) -> list[float]:
+    """The numbers in labels such as "week 2", if all have one in the same unit. Baseline is 0."""
+    found = [
+        _STATED.fullmatch(re.sub(r"(?i:_arm_\w+$)|[\s_]", "", cells.fold(label)))
+        for label in labels
+    ]
+    matches = [match for match in found if match]
+    units = {(match["before"] or match["after"])[0] for match in matches if match["number"]}
+    if len(matches) < len(labels) or len(units) != 1:
+        return []
+    return [float(match["number"] or 0) for match in matches]
+
+
+def _joint_name(names: list[Any]) -> Any:
+    bare = {re.sub(r"(?i)_arm_\w+$", "", str(name)) for name in names}
+    return bare.pop() if len(names) > 1 and len(bare) == 1 else names[0]
+
+
+def _noted_dates(
+    values: list[Any], name: object, notes: list[str], serials: bool = True
+) -> dict[Any, float]:
+    dates = read_dates(values, name, serials)
+    if dates:
+        example = f"{values[0]} is {iso_date(dates[values[0]])}"
+        notes.append(f"Column '{name}' holds dates ({example}), so time is counted in years.")
+    return dates
+
+
+def _binned(own: np.ndarray, layout: Layout, dated: bool) -> Occasions:
     """Occasions 1, 2, ... that each start at a cut; each is timed at the mean of its rows."""
-    as_dates = _dates(list(layout.time_bins), "time_bins")
+    as_dates = read_dates(list(layout.time_bins), "time_bins", serials=dated)
     cuts = [as_dates.get(cut, cells.meaning(cut)) for cut in layout.time_bins]
     if bool(as_dates) != dated or any(isinstance(cut, str) for cut in cuts):
         raise InputError(f"'time_bins' must be {'dates' if dated else 'numbers'}, as 'time' is.")
     require_within("occasions", len(cuts) + 1, "'time_bins'", "Use fewer cuts.")
-    codes = np.where(np.isnan(moments), -1, np.searchsorted(np.sort(cuts), moments, side="right"))
-    times = pd.Series(moments).groupby(codes).mean().reindex(range(len(cuts) + 1))
+    codes = np.where(np.isnan(own), -1, np.searchsorted(np.sort(cuts), own, side="right"))
+    times = pd.Series(own).groupby(codes).mean().reindex(range(len(cuts) + 1))
     if times.isna().any() and layout.strict:
         raise InputError(
             f"No row falls in bin {times.isna().argmax() + 1} of 'time_bins'. List only the cuts "
@@ -116,41 +170,3 @@ def _binned(moments: np.ndarray, layout: Layout, dated: bool) -> Occasions:
         )
     times = times.fillna(pd.Series([min(cuts), *sorted(cuts)], dtype=float))
     return Occasions(codes, list(range(1, len(cuts) + 2)), times.to_numpy())
-
-
-def _dates(values: list[Any], name: object) -> dict[Any, float]:
-    """Each value in years since 1970, or nothing unless all are dates."""
-    texts = pd.Series([cells.fold(plain(value)) for value in values], dtype=object)
-    if not values or not all(_DATE.fullmatch(text) for text in texts):
-        return {}
-    # SAS puts a colon before the time of day, and a column with gaps makes 20240131 a float.
-    texts = texts.str.upper().str.replace(r"(?<=[A-Z]{3})(\d+):|^(\d{8})\.0$", r"\1\2 ", regex=True)
-    if texts.str.match(r"[0-3]\d-\d\d-[0-3]\d(?!\d)").all():
-        raise InputError(
-            f"'{name}' has the date {texts[0]}, whose year may come first or last. Write dates as "
-            "2024-01-31."
-        )
-    parts = texts.str.extract(r"^(\d{1,2})[-/.](\d{1,2})[-/.]").astype(float)
-    day_first, month_first = (bool((parts[i] > 12).any()) for i in (0, 1))
-    unclear = parts[0].notna() & (parts[0] != parts[1])
-    if day_first == month_first and unclear.any():
-        raise InputError(
-            f"'{name}' has the date {texts[unclear].iloc[0]}, and the other dates do not settle "
-            "whether day or month comes first. Write dates as 2024-01-31."
-        )
-    parsed = pd.to_datetime(texts, format="mixed", errors="coerce", utc=True)
-    if day_first:
-        swapped = pd.to_datetime(texts, format="mixed", errors="coerce", utc=True, dayfirst=True)
-        parsed = parsed.where(parts[0].isna(), swapped)
-    if parsed.isna().all():
-        return {}
-    if parsed.isna().any():
-        raise InputError(f"'{name}' has {texts[parsed.isna()].iloc[0]}, which is no date. Fix it.")
-    future = ~texts.str.contains(r"\d{4}") & (parsed.dt.year > pd.Timestamp.now().year + 10)
-    parsed = parsed.mask(future, parsed - pd.DateOffset(years=100))
-    days = (parsed - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
-    return dict(zip(values, days / _DAYS_A_YEAR, strict=True))
-
-
-def _iso_date(years: float) -> str:
-    return plain(pd.Timestamp(round(years * _DAYS_A_YEAR * 86400), unit="s"))

@@ -12,12 +12,15 @@ from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import Vocabulary, column, score_columns
 from lirt_bayes.data.entries import each_once, sorted_rows, unfold
 from lirt_bayes.data.files import read_table
+from lirt_bayes.data.header import without_headings
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.missing import without_missing_codes
 from lirt_bayes.data.occasions import Occasions, read_occasions
+from lirt_bayes.data.reshape import reshaped
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.rows import Rows, read_ids, read_rows, selected_rows
+from lirt_bayes.data.value_labels import ValueLabels, described, labels_of, require_settled
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.threads import together
 
@@ -45,13 +48,15 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
     Parameters
     ----------
     source : path or DataFrame
-        Delimited text, or an xlsx, sas7bdat, xpt, sav, dta or Parquet file.
+        Delimited text, a Facets specification, or an xlsx, sas7bdat, xpt, sav, dta or Parquet file.
     person : column or columns
         What identifies a person. Without it, each row is a person.
     time, rater : column
-        The occasion and the rater. Without them there is one occasion, and no rater.
+        The occasion and the rater. Without them there is one occasion, and no rater. Several
+        columns may name a rater together.
     times : list, or dict of label to time
-        The occasions to use, first to last. Needed when they are named in words.
+        The occasions to use, first to last. Needed when they are named in words. Labels with
+        the same time are one occasion.
     time_bins : list
         Cuts that group the values of `time` into occasions.
     age : column
@@ -62,6 +67,7 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         The item columns; with `columns` or `item`, the item names.
     columns : str, or dict of item to dict of occasion to column
         How a wide table names its columns, such as "{item}_{time}", or else every column by name.
+        A pattern may also have {rater} or {person}, for a table with columns for each of those.
     item, score : column
         For a long table, which has one response per row.
     categories : list, or dict of item to list
@@ -74,6 +80,8 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         Items whose codes run against the trait.
     covariates : columns
         Person-level columns to keep.
+    count : column
+        How many persons each row stands for.
     where : dict of column to values
         Use only the rows that have these values.
     unidentified : "error" or "drop"
@@ -92,7 +100,9 @@ def read_layout(
     """`known` gives some items' categories, already reversed where they should be."""
     notes: list[str] = []
     # The table is not kept, so that its memory can serve the responses.
-    scored, rows = _interpret(_table(source, layout, known or {}), layout, known or {}, notes)
+    scored, rows, layout = _interpret(
+        _table(source, layout, known or {}), layout, known or {}, notes
+    )
     occasions = scored.occasions or rows.occasions
     filled = (scored.score >= 0) & rows.usable[:, None]
     keys = [
@@ -121,6 +131,7 @@ def read_layout(
         facets=rows.facets,
         covariates=rows.covariates,
         ages=rows.ages,
+        spaced=occasions.spaced,
     )
     if not settled:
         row = rows.numbers[order][filled[order].nonzero()[0]]
@@ -142,21 +153,42 @@ def _table(
 
 def _interpret(
     table: pd.DataFrame, layout: Layout, known: dict[str, tuple], notes: list[str]
-) -> tuple[_Scored, Rows]:
+) -> tuple[_Scored, Rows, Layout]:
+    labelled = table.attrs.get("value_labels", {})
+    if table.attrs:
+        # pandas would copy these with every column that is taken.
+        table = table.copy(deep=False)
+        table.attrs = {}
+    table, layout = reshaped(
+        cells.with_typed_decimals(without_headings(table, notes)), layout, notes
+    )
     table = without_missing_codes(selected_rows(table, layout, notes), layout)
     id_notes: list[str] = []
     scored, ids = together(
-        lambda: _scored(table, layout, known, notes), lambda: read_ids(table, layout, id_notes)
+        lambda: _scored(table, layout, known, labelled, notes),
+        lambda: read_ids(table, layout, id_notes),
     )
     notes += id_notes
-    return scored, read_rows(table, layout, ids, scored.answered, notes)
+    return scored, read_rows(table, layout, ids, scored.answered, notes), layout
 
 
 def _scored(
-    table: pd.DataFrame, layout: Layout, known: dict[str, tuple], notes: list[str]
+    table: pd.DataFrame,
+    layout: Layout,
+    known: dict[str, tuple],
+    labelled: ValueLabels,
+    notes: list[str],
 ) -> _Scored:
     find_columns = _long_columns if layout.item else _wide_columns
     items, columns, occasions = find_columns(table, layout, notes)
+    if labelled:
+        notes += described(
+            labelled, [*(str(values.name) for _, values in columns), *layout.key_columns()]
+        )
+        declared = scales.declared_scales(layout, items)
+        for item, values in columns:
+            if not known and not set(np.unique(item)) - {-1} <= set(declared):
+                require_settled(values, labels_of(labelled, values.name), layout.missing)
     found, categories = _answers_and_scales(items, columns, layout, known, notes)
     score = np.array([scales.scores(part, categories, table.index) for part in found])
     item = columns[0][0][:, None] if layout.item else np.array([[i for i, _ in columns]], np.int32)

@@ -38,6 +38,8 @@ class Responses:
         Person-level columns, aligned with `persons`.
     notes : tuple of str
         What was inferred, or left out on request, in reading.
+    spaced : bool
+        False if the occasions have only an order, so that `time_values` just counts them.
     """
 
     person: np.ndarray
@@ -56,6 +58,7 @@ class Responses:
     covariates: pd.DataFrame
     ages: np.ndarray | None = None
     notes: tuple[str, ...] = field(default=())
+    spaced: bool = True
 
     def __len__(self) -> int:
         return len(self.score)

@@ -1,5 +1,7 @@
 """What each row of a table says besides its scores: who, when, rated by whom, and covariates."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data import cells
-from lirt_bayes.data.columns import column
+from lirt_bayes.data.columns import column, column_position
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
-from lirt_bayes.data.occasions import NOT_USED, Occasions, read_occasions, visits_by_age
+from lirt_bayes.data.occasions import NOT_USED, Occasions, moments, read_occasions, visits_by_age
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError, listing, suggestion
 
@@ -39,20 +41,9 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
     """The rows that are not empty, and that `where` and `times` select."""
     if table.empty:
         raise InputError("The table holds no responses. It needs at least one row of data.")
-    # Backwards, because the first columns tend to be ids, which are slow to look through.
-    empty = np.flatnonzero(_is_empty(table.iloc[:, -1]))
-    for i in range(table.shape[1] - 2, -1, -1):
-        if len(empty):
-            empty = empty[_is_empty(table.iloc[:, i].iloc[empty])]
-    keep = np.ones(len(table), bool)
-    keep[empty] = False
+    keep = ~_without_content(table, notes)
     for name, wanted in layout.where.items():
-        codes, values = cells.distinct(column(table, name))
-        keys, chosen = list(map(cells.meaning, values)), list(map(cells.meaning, wanted))
-        for value, key in zip(wanted, chosen, strict=True):
-            if key not in keys:
-                raise InputError(f"Column '{name}' has no '{value}'. {suggestion(value, values)}")
-        keep &= np.append([key in chosen for key in keys], False)[codes]
+        keep &= _matching(column(table, name), wanted)
         notes.append(f"Only rows whose '{name}' is {listing(wanted)} were used.")
     if layout.time and layout.times is not None:
         values = column(table, layout.time)[keep]
@@ -60,10 +51,77 @@ def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.D
         if other.any():
             labels = listing(values[other].unique())
             notes.append(f"{other.sum():,} rows at times not listed ({labels}) were left out.")
+            table = _with_covariates_on_every_row(table, layout)
             keep[keep] = ~other
     if not keep.any():
         raise InputError(f"The table holds no responses. {' '.join(notes)}")
     return table if keep.all() else table[keep]
+
+
+def _without_content(table: pd.DataFrame, notes: list[str]) -> np.ndarray:
+    """Marks the empty rows, and remarks: a first cell alone, of a form that no full row's has."""
+    # Backwards, because the first columns tend to be ids, which are slow to look through.
+    bare = np.flatnonzero(_is_empty(table.iloc[:, -1]))
+    for i in range(table.shape[1] - 2, 0, -1):
+        if len(bare):
+            bare = bare[_is_empty(table.iloc[:, i].iloc[bare])]
+    marked = np.zeros(len(table), bool)
+    marked[bare] = True
+    if len(bare):
+        first = table.iloc[bare, 0]
+        empty, usual = _is_empty(first), _forms(table.iloc[:, 0][~marked].head(10_000))
+        remark = (
+            ~empty
+            & ~_forms(first).isin(usual).to_numpy()
+            & first.astype(str).str.contains(r"[^\W\d]|^\W+$").to_numpy()
+        )
+        # Among ids in words, a further one without responses is more likely than a remark.
+        if usual.str.contains("a").any():
+            remark &= (
+                first.astype(str).str.strip().str.count(" ").to_numpy() > usual.str.count(" ").max()
+            )
+        if remark.any():
+            notes.append(
+                f"Lines that are no rows of the table were skipped: {listing(first[remark], 3)}."
+            )
+        marked[bare] = empty | remark
+    return marked
+
+
+def _forms(values: pd.Series) -> pd.Series:
+    text = values.astype(str).str.strip().fillna("")
+    return text.str.replace(r"\d+", "9", regex=True).str.replace(r"[^\W\d]+", "a", regex=True)
+
+
+def _matching(values: pd.Series, wanted: Sequence[Any]) -> np.ndarray:
+    """Any spelling of a value counts, but where both 01 and 1 occur each is only itself."""
+    codes, found = cells.distinct(values)
+    chosen = np.zeros(len(found) + 1, bool)
+    for value in wanted:
+        alike = [i for i, own in enumerate(found) if cells.meaning(own) == cells.meaning(value)]
+        if not alike:
+            raise InputError(f"Column '{values.name}' has no '{value}'. {suggestion(value, found)}")
+        chosen[[i for i in alike if _zeros(found[i]) == _zeros(value)] or alike] = True
+    return chosen[codes]
+
+
+def _zeros(value: Any) -> list[str]:
+    return re.findall(r"^0+(?=\d)", str(value).strip())
+
+
+def _with_covariates_on_every_row(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
+    """A person's fields may stand only on a row that is left out, such as that of enrolment."""
+    table = table.copy(deep=False)
+    persons = [cells.identifiers(column(table, name), [])[0] for name in layout.person]
+    for name in layout.covariates:
+        values = column(table, name)
+        level = pd.Series(cells.levels(values)[0]).where(lambda codes: codes >= 0)
+        agreed = level.groupby(persons).transform("nunique") == 1
+        rows = pd.Series(level.index).where(level.notna())
+        source = rows.fillna(rows.groupby(persons).transform("first").where(agreed))
+        source = source.fillna(pd.Series(level.index)).to_numpy(int)
+        table.isetitem(column_position(table, name), values.array.take(source))
+    return table
 
 
 def _is_empty(values: pd.Series) -> np.ndarray:
@@ -83,27 +141,32 @@ def read_rows(
     table: pd.DataFrame, layout: Layout, ids: Ids, answered: np.ndarray, notes: list[str]
 ) -> Rows:
     nothing = np.zeros(len(table), np.int32)
-    person, persons = _persons(ids)
-    keys = {name: codes for name, (codes, _) in ids.items()}
-    occasions = Occasions(nothing, [1], np.zeros(1))
+    keys, occasions = {}, Occasions(nothing, [1], np.zeros(1))
     if layout.age:
-        age = cells.numbers(column(table, layout.age))
+        age = moments(column(table, layout.age), notes)
         keys[layout.age] = np.where(np.isnan(age), -1, 0)
     if layout.time:
         occasions = read_occasions(column(table, layout.time), layout, notes)
         keys[layout.time] = occasions.codes
-    elif layout.age:
+    when = [occasions.codes, age] if layout.age else [occasions.codes]
+    if layout.time or layout.age:
+        ids = {name: cells.without_padding(found, when, name, notes) for name, found in ids.items()}
+    person, persons = _persons(ids)
+    if layout.age and not layout.time:
         occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan))
     conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
     if layout.rater:
-        codes, found = cells.identifiers(column(table, layout.rater), notes)
-        require_within("raters", len(found), f"Column '{layout.rater}'", "Is it the right column?")
-        conditions[layout.rater] = codes, found.tolist()
+        name = str(layout.rater)
+        found = cells.identifiers(column(table, name), notes)
+        codes, labels = cells.without_padding(found, [person, *when], name, notes)
+        require_within("raters", len(labels), f"Column '{name}'", "Is it the right column?")
+        conditions[name] = codes, labels.tolist()
+    keys = {name: codes for name, (codes, _) in ids.items()} | keys
     keys |= {name: codes for name, (codes, _) in conditions.items()}
 
     usable = _identified(keys, answered, table.index, layout, notes)
     conditions = {name: _in_use(*found, usable) for name, found in conditions.items()}
-    rater, raters = conditions[layout.rater] if layout.rater else (nothing, [])
+    rater, raters = conditions[str(layout.rater)] if layout.rater else (nothing, [])
     facet = np.array([conditions[name][0] for name in layout.facets], np.int32)
     ages = None
     if layout.age:

@@ -70,6 +70,8 @@ def answers(
     codes, values = cells.distinct(column)
     if len(values) > 1000:
         require_within("categories", len(values), f"Column '{column.name}'", "Does it hold scores?")
+    if cells.UNCALCULATED in values:
+        cells.require_no_errors([cells.UNCALCULATED], column.name)
     items = np.array([item] if isinstance(item, int) else range(item.max() + 1), int)
     filled = np.zeros((len(items) + 1, len(values) + 1), bool)
     # The narrowest type that will do: with millions of rows, fresh memory is most of the cost.

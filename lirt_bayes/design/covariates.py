@@ -1,13 +1,15 @@
 """A person's groups and covariates, as the columns that the trait's mean is regressed on."""
 
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.versions import fitted_groups, groups_of
 from lirt_bayes.errors import InputError
@@ -21,7 +23,8 @@ _LITTLE_NEW = 0.4
 class Coding:
     """An indicator for each group, then the covariate terms, as they are in the `fitted` data."""
 
-    def __init__(self, spec: Spec, fitted: Responses) -> None:
+    def __init__(self, spec: Spec, fitted: Responses, sample: Responses | None = None) -> None:
+        """Any centring is on the `sample`, by default the fitted one."""
         self.spec, self.fitted = spec, fitted
         self.arm = next(iter(spec.groupings), None)
         self.groups = groups_of(fitted, self.arm)[1]
@@ -31,8 +34,8 @@ class Coding:
         # Each group's terms are measured from what they would average if everyone were in it.
         self._centres = np.zeros((len(self.groups), len(self.terms)))
         if spec.centre_covariates and self.terms:
-            counted = counted_persons(fitted)
-            each = self.as_each_group(fitted)
+            sample = fitted if sample is None else sample
+            counted, each = counted_persons(sample), self.as_each_group(sample)
             self._centres = np.array([own[counted, len(self.groups) :].mean(0) for own in each])
 
     def columns(self, data: Responses) -> np.ndarray:
@@ -66,7 +69,7 @@ class Coding:
         table = pd.DataFrame(dummies, data.persons.index)
         if not self.spec.regression:
             return table
-        regressors = _regressors(self.spec.regression, data, self.fitted)
+        regressors = _regressors(self.spec, data, self.fitted)
         # Groups have their own means already, so only their interactions are new.
         groupings = "|".join(map(re.escape, self.spec.groupings))
         repeated = regressors.columns.str.fullmatch(rf"(?i)(C\()?({groupings})\)?(\[[^:]*\])?")
@@ -99,30 +102,42 @@ def require_margins(arm: str, terms: list[str]) -> None:
             )
 
 
-def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFrame:
+def _regressors(spec: Spec, data: Responses, fitted: Responses) -> pd.DataFrame:
+    """The formula's terms for `data`, with every centre, scale and knot that of the `fitted`."""
     from formulaic import model_matrix
-    from formulaic.errors import DataMismatchWarning, FormulaicError
+    from formulaic.errors import FormulaicError
 
+    formula, persons = str(spec.regression), fitted.n_persons
     names = formula_columns(formula)
     old, new = (
         pd.DataFrame({name: part.covariate(name) for name in names}, part.persons.index)
         for part in (fitted, data)
     )
+    groupings = set(map(squeeze, () if spec.numeric_groups else spec.groupings))
+    for name in set(names) - set(formula_columns(formula, computed=True)):
+        if squeeze(name) in groupings:
+            labels = groups_of(fitted, name)[1]
+            for table, part in ((old, fitted), (new, data)):
+                table[name] = pd.Categorical.from_codes(fitted_groups(part, fitted, name), labels)
     for name in old.select_dtypes("category"):
         if unknown := set(new[name]) - set(old[name]):
             raise InputError(f"Column '{name}' has '{unknown.pop()}', which was not fitted.")
         new[name] = new[name].astype(object).astype(old[name].dtype)
+
+    def terms(rows: pd.DataFrame) -> pd.DataFrame:
+        found = model_matrix(formula, rows, context=_as_fitted(persons), na_action="ignore")
+        return pd.DataFrame(found).drop(columns="Intercept")
+
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings():
-            warnings.simplefilter("error", DataMismatchWarning)
-            coding = model_matrix(formula, old, context={}, na_action="ignore").model_spec
-            table = pd.DataFrame(coding.get_model_matrix(new, context={})).drop(columns="Intercept")
-    except DataMismatchWarning:
-        raise InputError(
-            f"'{formula}' meets a level that was not fitted. Leave those persons out."
-        ) from None
+        with np.errstate(all="ignore"):
+            table = own = terms(old)
+            if data is not fitted:
+                table = terms(pd.concat([old, new], ignore_index=True))[persons:]
     except FormulaicError as error:
         raise InputError(f"Cannot use the formula '{formula}'. {error}") from None
+    if list(table) != list(own):
+        raise InputError(f"'{formula}' meets a level that was not fitted. Leave those persons out.")
+    table = table.reset_index(drop=True)
     broken = np.argwhere(~np.isfinite(table.to_numpy(float)))
     if len(broken):
         raise InputError(
@@ -130,6 +145,25 @@ def _regressors(formula: str, data: Responses, fitted: Responses) -> pd.DataFram
             f"{data.person_name(broken[0, 0])}. Correct the covariate or change the formula."
         )
     return table.rename(columns=lambda name: name.replace("[T.", "["))
+
+
+def _as_fitted(persons: int) -> dict[str, Callable[..., Any]]:
+    """The functions that learn from the data, made to learn from the first rows only.
+
+    Left to formulaic, one that a term repeats would learn again from new persons.
+    """
+    from formulaic.transforms import TRANSFORMS
+
+    def apply(name: str, values: Any, *arguments: Any, **keywords: Any) -> Any:
+        state: dict[str, Any] = {}
+        values = np.asarray(values, float)
+        TRANSFORMS[name](values[:persons], *arguments, _state=state, **keywords)
+        if name == "bs":
+            # Nothing is known of a spline beyond its knots, so it stays level there.
+            values = values.clip(state["lower_bound"], state["upper_bound"])
+        return TRANSFORMS[name](values, *arguments, _state=state, **keywords)
+
+    return {name: partial(apply, name) for name in ("center", "scale", "poly", "bs")}
 
 
 def person_map(columns: np.ndarray, n_groups: int, by_arm: np.ndarray) -> np.ndarray:

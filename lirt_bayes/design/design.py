@@ -27,6 +27,7 @@ from lirt_bayes.design.raters import (
 from lirt_bayes.design.versions import find_versions, require_anchors, with_responses
 from lirt_bayes.design.working_scale import WorkingScale, working_scale
 from lirt_bayes.errors import InputError
+from lirt_bayes.spec.formula import require_no_idle_power
 from lirt_bayes.spec.models import GMFML, LongitudinalGPCM, Spec
 
 
@@ -47,6 +48,13 @@ class Design:
         if isinstance(self.spec, GMFML):
             return self.data.n_times == 1 and not self.raters.random
         return self.covariance.partial.shape[2] <= 1
+
+    @cached_property
+    def informative(self) -> np.ndarray:
+        """Marks the responses whose item and rater are not set aside."""
+        by_seat = np.append(self.raters.aside, 0)[self.raters.seat] == 0
+        by_rater = by_seat[self.raters.condition[self.data.rating]]
+        return by_rater & ~self.items.idle[self.items.versions.of_response]
 
     @cached_property
     def scale(self) -> WorkingScale:
@@ -134,6 +142,8 @@ def require_suited(spec: Spec, data: Responses) -> None:
             "Pass a LongitudinalGPCM or GMFML first, and then the result of read_responses, "
             f"not {type(spec).__name__} and {type(data).__name__}."
         )
+    if spec.regression:
+        require_no_idle_power(spec.regression)
     if not isinstance(spec, GMFML):
         if data.raters or data.facets or data.ages is not None:
             raise InputError(
@@ -162,6 +172,13 @@ def _require_zero_used(data: Responses) -> None:
 
 def _require_occasions(spec: GMFML, data: Responses) -> None:
     occasions, degree = int(data.seen.any(0).sum()), spec.growth or 0
+    by_time = (degree and not spec.departures) or set(spec.random_effects) - {"intercept"}
+    if by_time and not data.spaced and data.ages is None:
+        example = ", ".join(f'"{label}" = {i}' for i, label in enumerate(data.times[:3]))
+        raise InputError(
+            "The growth curve depends on how far apart the occasions are, and 'times' gives only "
+            f"their order. Give each its time, as in times = {{{example}}}."
+        )
     if degree >= occasions and data.ages is None:
         raise InputError(
             f"growth = {degree} needs {degree + 1} occasions, and the data have {occasions}. "

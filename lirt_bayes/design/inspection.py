@@ -56,7 +56,7 @@ def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
         _occasions(data, counts, ratings, *persons),
         _counts(data, counts, ratings, rest),
         _links(data, counts, design),
-        _item_warnings(data, counts, rest, opposed) + _rater_warnings(data),
+        _jumps(data) + _item_warnings(data, counts, rest, opposed) + _rater_warnings(data),
     )
 
 
@@ -190,6 +190,19 @@ def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[s
             form = "one connected group" if len(subsets) == 1 else apart
             lines.append(f"{scope}, the raters form {form}.")
     return lines
+
+
+def _jumps(data: Responses) -> list[str]:
+    """A code for no answer that was declared as a category lies apart from the others."""
+    found: dict[str, None] = {}
+    for points in np.unique(data.points, axis=0):
+        codes = np.unique(points)
+        steps = np.diff(codes)
+        even = len(steps) > 1 and np.isclose(steps, steps.min()).mean() >= 0.5
+        for k in np.flatnonzero(steps > 1.5 * steps.min()) if even else ():
+            found[f"from {codes[k]:g} to {codes[k + 1]:g}"] = None
+    remedy = "If a code means no answer, move it from 'categories' to 'missing'."
+    return [f"The categories jump {listing(found, 4)}. {remedy}"] if found else []
 
 
 def _item_warnings(

@@ -57,9 +57,18 @@ class Means:
         return counts / counts.sum(1, keepdims=True)
 
 
-def mean_design(spec: Spec, data: Responses, fitted: Responses, location_is_known: bool) -> Means:
-    """The design for `data`, with coefficients that mean what they do for the `fitted` data."""
-    coding, usual = Coding(spec, fitted), read_clock(fitted)
+def mean_design(
+    spec: Spec,
+    data: Responses,
+    fitted: Responses,
+    location_is_known: bool,
+    sample: Responses | None = None,
+) -> Means:
+    """The design for `data`, with coefficients that mean what they do for the `fitted` data.
+
+    With a `sample`, the covariates are centred on that one instead.
+    """
+    coding, usual = Coding(spec, fitted, sample), read_clock(fitted)
     course, clock = time_course(spec, fitted, usual), read_clock(data, usual)
     columns, n_groups = coding.columns(data), len(coding.groups)
     distinguishing = [pd.factorize(values, sort=True)[0] for values in columns.T]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.files import existing_file
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.defaults import resolved
@@ -20,6 +21,7 @@ from lirt_bayes.results.files import check_destination, saved_fit, write_bytes
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.values import parameter_labels, stack_labels
 from lirt_bayes.results.verdict import Verdict
+from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.models import Spec, spec_from_dict
 
 FORMAT_VERSION = 2
@@ -105,7 +107,7 @@ def _describe(data: Responses) -> dict[str, Any]:
             return {"codes": values.cat.codes.tolist(), "levels": values.cat.categories.tolist()}
         return {"values": values.tolist()}
 
-    return {key: getattr(data, key) for key in (*_LISTS, "categories", "notes")} | {
+    return {key: getattr(data, key) for key in (*_LISTS, "categories", "notes", "spaced")} | {
         "persons": data.persons.to_dict("list"),
         "covariates": {name: column(values) for name, values in data.covariates.items()},
         "time_values": data.time_values.tolist(),
@@ -132,6 +134,8 @@ def _from_format_1(spec: Spec, data: Responses) -> Spec:
 
     They are stated where they bear on the model, so that fitting it again gives the same model.
     """
+    in_formula = set(map(squeeze, formula_columns(spec.regression or "1")))
+    spec = spec.replace(numeric_groups=bool(in_formula & set(map(squeeze, spec.groupings))))
     now = resolved(spec, data).keywords()
     keys = {"group_sd", "centre_covariates", "departures", "cohort", "heavy_tails", "sparse_prior"}
     return spec.replace(**dict.fromkeys(keys & now.keys() - spec.keywords().keys(), False))
@@ -163,6 +167,7 @@ def _restore(tree: xr.DataTree, version: int) -> Fit:
         ),
         ages=None if stored["ages"] is None else np.array(stored["ages"]),
         notes=tuple(stored["notes"]),
+        spaced=stored.get("spaced", True),
     )
     verdict, spec = description["verdict"], spec_from_dict(description["spec"])
     return Fit(

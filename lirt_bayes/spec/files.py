@@ -14,7 +14,7 @@ from lirt_bayes.data.files import existing_file, read_text
 from lirt_bayes.data.layout import Layout, PartialLayout
 from lirt_bayes.data.read import read_layout
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.spec.models import Spec, spec_from_dict
 
 
@@ -50,6 +50,7 @@ def read_model(path: str | Path) -> ModelFile:
     text = "\n".join(read_text(existing_file(path)).replace("\N{NO-BREAK SPACE}", " ").splitlines())
     try:
         tables = _lower_keys(tomllib.loads(text))
+        tables = _with_choices(tables)
         for name, table in tables.items():
             if name not in ("data", "model") or not isinstance(table, dict):
                 raise InputError(
@@ -64,10 +65,33 @@ def read_model(path: str | Path) -> ModelFile:
         raise InputError(f"{path}: {error}") from None
 
 
-def toml_value(value: Any) -> str:
+def _with_choices(tables: dict[str, Any]) -> dict[str, Any]:
+    """`init` writes a table for each reading of what it cannot decide. One of each must be left."""
+    tables = dict(tables)
+    choices = tables.pop("choose", {})
+    for topic, readings in choices.items() if isinstance(choices, dict) else [("", None)]:
+        if not isinstance(readings, dict) or not all(
+            isinstance(r, dict) for r in readings.values()
+        ):
+            raise InputError("Keys under 'choose' need a heading, as in [choose.codes.no_answer].")
+        if len(readings) > 1:
+            names = (f"[choose.{topic}.{toml_value(name, key=True)}]" for name in readings)
+            raise InputError(
+                f"A choice is still open. Keep one of {listing(names)}, and delete the rest."
+            )
+        for key, value in (
+            pair for keys in readings.values() for pair in _lower_keys(keys).items()
+        ):
+            name = "model" if key == "family" else "data"
+            tables[name] = _lower_keys(tables.get(name, {})) | {key: value}
+    return tables
+
+
+def toml_value(value: Any, key: bool = False) -> str:
+    if key and re.fullmatch(r"[\w-]+", value, re.A):
+        return value
     if isinstance(value, dict):
-        keys = [key if re.fullmatch(r"[\w-]+", key, re.A) else toml_value(key) for key in value]
-        pairs = (f"{key} = {toml_value(v)}" for key, v in zip(keys, value.values(), strict=True))
+        pairs = (f"{toml_value(name, key=True)} = {toml_value(v)}" for name, v in value.items())
         return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(toml_value, value)) + "]"

@@ -8,8 +8,11 @@ FUNCTIONS = ("C", "I", "log", "log10", "exp", "center", "scale", "poly", "bs")
 _ARITHMETIC = (ast.Expression, ast.BinOp, ast.UnaryOp, ast.operator, ast.USub, ast.Load)
 
 
-def formula_columns(formula: str) -> list[str]:
-    """The columns that a formula uses. Refuses anything but arithmetic and `FUNCTIONS`."""
+def formula_columns(formula: str, computed: bool = False) -> list[str]:
+    """The columns that a formula uses, or only those that it computes with.
+
+    Refuses anything but arithmetic and `FUNCTIONS`.
+    """
     from formulaic import Formula, SimpleFormula
     from formulaic.errors import FormulaicError
 
@@ -25,11 +28,24 @@ def formula_columns(formula: str) -> list[str]:
         )
     columns: list[str] = []
     for factor in (factor for term in terms for factor in term.factors):
-        if factor.eval_method.value == "lookup":
+        if factor.eval_method.value == "lookup" and not computed:
             columns.append(factor.expr)
         elif factor.eval_method.value == "python":
             columns += _names_in(factor.expr)
     return list(dict.fromkeys(columns))
+
+
+def require_no_idle_power(formula: str) -> None:
+    """In a formula age^2 is age crossed with itself, which is age. Users mean its square."""
+    from formulaic.parser.algos import tokenize
+
+    tokens = list(tokenize(formula))
+    for before, token, after in zip(tokens, tokens[1:], tokens[2:], strict=False):
+        if str(token) in ("^", "**") and str(before) != ")":
+            raise InputError(
+                f"In the formula '{formula}', {before}{token}{after} would be read as {before} "
+                f"alone. For its power, write I({before}**{after})."
+            )
 
 
 def _names_in(expression: str) -> list[str]:

@@ -46,6 +46,8 @@ class Spec(Settings):
         A formula on person covariates, such as "age + sex".
     centre_covariates : bool
         Report means and growth at the sample's covariates, and not where they are 0. On by default.
+    numeric_groups : bool
+        In `regression`, take a `group` or `dif` column of numbers as numbers, and not as labels.
     priors : dict of name to str
         Replaced priors, such as {"threshold": "normal(0, 3)"}.
     known : dict
@@ -67,6 +69,7 @@ class Spec(Settings):
     least_for_sd: Annotated[int, Field(ge=0)] | None = None
     regression: str | None = None
     centre_covariates: bool | None = None
+    numeric_groups: bool = False
     priors: dict[str, str] = {}
     known: dict[str, dict[str, Numbers]] = {}
 

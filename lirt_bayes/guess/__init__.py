@@ -1,0 +1,1 @@
+"""A first model file, proposed from a table's names and contents."""
