@@ -149,6 +149,11 @@ def test_months_and_serial_days_are_spaced_as_dates(read, visits):
     assert np.diff(times) * 365.25 == pytest.approx([30, 91])
 
 
+def test_school_years_are_a_year_apart(read):
+    data = read("id,year,q\n1,2009-10,0\n1,2010-11,1\n1,2011-12,2\n", person="id", time="year")
+    assert np.diff(data.time_values) == pytest.approx(1, abs=0.003)
+
+
 @pytest.mark.parametrize(
     ("kind", "form", "counts"),
     [
@@ -193,9 +198,13 @@ def test_one_name_in_two_spellings_is_one(read):
     assert read(text, person="id", time="wave").n_persons == 2
 
 
-def test_a_footer_is_no_person(read):
-    text = "id,q1,q2\n1,0,1\n2,1,2\n\nExported on 3 May by the study office\n"
-    assert read(text, person="id").n_persons == 2
+@pytest.mark.parametrize(
+    "footer", ["Exported on 3 May", "Exported 2024-01-01, by admin", "Total,3,4\nMedian,1,1"]
+)
+def test_a_footer_is_no_person(read, footer):
+    rows = "".join(f"{i},{i % 3},1\n" for i in range(8))
+    data = read(f"id,q1,q2\n{rows}\n{footer}\n", person="id")
+    assert data.n_persons == 8 and "skipped" in " ".join(data.notes)
 
 
 def test_where_selects_what_was_typed(read):

@@ -10,6 +10,8 @@ import pytest
 import lirt_bayes as lb
 from lirt_bayes.guess.first_file import propose
 
+ITEMS = [f"q{item}" for item in range(1, 6)]
+
 
 @pytest.fixture
 def init(tmp_path):
@@ -101,6 +103,50 @@ def test_a_wave_anywhere_in_a_name(init, tmp_path, pattern):
     waves(pattern).to_csv(tmp_path / "data.csv", index=False)
     data = init(tmp_path / "data.csv")
     assert shape(data) == (300, 5, 3, 0) and list(data.persons) == ["Teilnehmer"]
+
+
+@pytest.mark.parametrize("later", ["_{time}", "_fu{time}", ".{time}"])
+def test_a_first_wave_without_a_suffix(init, tmp_path, later):
+    table = waves("gad{item}" + later)
+    first = later.format(time=1)
+    table.rename(columns=lambda name: name.removesuffix(first)).to_csv(tmp_path / "data.csv")
+    assert shape(init(tmp_path / "data.csv")) == (300, 5, 3, 0)
+
+
+def test_years_without_their_century(init, tmp_path):
+    table = waves("q{item}_y{time}")
+    for time, year in (("y1", "98"), ("y2", "00"), ("y3", "02")):
+        table.columns = table.columns.str.replace(time, year)
+    table.to_csv(tmp_path / "data.csv", index=False)
+    assert init(tmp_path / "data.csv").time_values.tolist() == [1998, 2000, 2002]
+
+
+@pytest.mark.parametrize("codes", [[5], [5, 6], [-1]])
+def test_a_code_next_to_the_scale_that_says_nothing_of_the_trait(init, tmp_path, codes):
+    table, rng = waves("q{item}_t{time}"), np.random.default_rng(4)
+    scores = table.iloc[:, 2:]
+    unanswered = rng.random(scores.shape) < 0.06
+    table.iloc[:, 2:] = 1 + scores.mask(unanswered, rng.choice(codes, scores.shape))
+    table.to_csv(tmp_path / "data.csv", index=False)
+    assert init(tmp_path / "data.csv", "codes.no_answer").categories[0] == (1, 2, 3, 4, 5)
+
+
+def test_a_long_table_whose_names_say_nothing(init, tmp_path):
+    table = pd.wide_to_long(waves("q{item}_{time}"), ITEMS, "Teilnehmer", "MZP", "_")
+    table.to_csv(tmp_path / "data.csv")
+    assert shape(init(tmp_path / "data.csv", "MZP.occasions")) == (300, 5, 3, 0)
+
+
+def test_raters_and_waves_both_in_the_names(init, tmp_path):
+    first, second = (waves(f"c{{item}}_rater{rater}_t{{time}}") for rater in (1, 2))
+    first.merge(second).to_csv(tmp_path / "data.csv", index=False)
+    assert shape(init(tmp_path / "data.csv")) == (300, 5, 3, 2)
+
+
+def test_persons_in_columns(init, tmp_path):
+    table = waves("q{item}_{time}").iloc[:, 2:7].T.add_prefix("S").rename_axis("item")
+    table.to_csv(tmp_path / "data.csv")
+    assert shape(init(tmp_path / "data.csv")) == (300, 5, 1, 0)
 
 
 def test_a_labelled_code_for_no_answer_is_proposed_as_missing(init, tmp_path):

@@ -42,9 +42,17 @@ def _in_full(text: str, serials: bool) -> str:
     return text
 
 
+def _is_school_year(value: Any) -> bool:
+    """2009-10 is no October, if the rest are 2010-11 and 2011-12."""
+    match = re.fullmatch(rf"{_YEAR}[-/](\d\d)", str(value).strip())
+    return match is not None and (int(match[1]) + 1) % 100 == int(match[2])
+
+
 def read_dates(values: list[Any], name: object, serials: bool = True) -> dict[Any, float]:
     """Each value in years since 1970, or nothing unless all are dates."""
     spelled = (_in_full(cells.fold(plain(value)), serials) for value in values)
+    if len(values) > 1 and all(map(_is_school_year, values)):
+        spelled = (f"{str(value).strip()[:4]}-09-01" for value in values)
     texts = pd.Series(list(takewhile(_DATE.fullmatch, spelled)), dtype=object)
     if not values or len(texts) < len(values):
         return {}

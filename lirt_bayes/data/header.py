@@ -1,12 +1,15 @@
-"""Where a table starts: below any title, and below any further rows of headings."""
+"""Where a table starts and ends: below any title or further headings, and above any footer."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
 from lirt_bayes.data import cells
+from lirt_bayes.errors import listing
 
 HEADER_WITHIN = 50
+_TOTALS = re.compile(r"(?i)((grand )?totals?|sum|mean|median|average|sd|std\.? ?dev\.?|count):?")
 type ByName = Callable[[str], bool]
 
 
@@ -46,3 +49,24 @@ def without_headings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     if count:
         notes.append(f"{count} row{'s' * (count > 1)} of headings under the names were skipped.")
     return table.iloc[count:]
+
+
+def without_footer(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The last rows may be a spreadsheet's totals, or a line of prose with a comma in it."""
+    if len(table) < 3:
+        return table
+    last, count = table.tail(HEADER_WITHIN).astype(object).fillna(""), 0
+    first = last.iloc[:, 0].astype(str).str.strip()
+    numbered_rows = cells.is_numeric(first.tolist()[: len(first) // 2])
+    for i in range(len(last) - 1, len(last) // 2, -1):
+        text, rest = first.iloc[i], [cells.meaning(cell) for cell in last.iloc[i, 1:]]
+        no_numbers = all(isinstance(cell, str) for cell in rest)
+        totals = _TOTALS.fullmatch(text) and (table.iloc[:, 0] == last.iat[i, 0]).sum() == 1
+        if totals or (numbered_rows and no_numbers and text.count(" ") and any(rest)):
+            count = len(last) - i
+        elif text or any(cell != "" for cell in rest):
+            break
+    if count:
+        skipped = listing(filter(None, first.iloc[-count:]), 3)
+        notes.append(f"Lines that are no rows of the table were skipped: {skipped}.")
+    return table.iloc[: len(table) - count]

@@ -17,8 +17,9 @@ _NO_ANSWER = re.compile(
     r"\b(do ?n.?t know|do not know|dk|unknown|not (sure|known|stated|asked|answered|given|rated|"
     r"done|assessed|scored|observed|applicable|relevant|ascertained)|unsure|refus\w*|declin\w*|"
     r"prefer not|rather not|no (answer|response|opinion|reply|data)|missing|skip\w*|omit\w*|"
-    r"inapplicable|does ?n.?t apply|does not apply|n/?a|can.?t (say|choose|tell)|"
-    r"cannot (say|choose)|weiss nicht|keine angabe|ne sai[st] pas|nsp|sans r.ponse|"
+    r"inapplicable|does ?n.?t apply|does not apply|n/?a|"
+    r"(cannot|can.?t|unable to|not able to) (say|choose|tell|rate|answer|assess|judge|score)|"
+    r"weiss nicht|keine angabe|ne sai[st] pas|nsp|sans r.ponse|"
     r"no (sabe|s.|contesta)|ns/nc|n.o sabe|non s[ao]|weet (ik )?niet|ved ikke|vet (ej|inte|ikke))\b"
 )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from lirt_bayes.data import cells
 from lirt_bayes.data.files import read_table
-from lirt_bayes.data.header import without_headings
+from lirt_bayes.data.header import without_footer, without_headings
 from lirt_bayes.data.value_labels import described, doubtful_codes, labels_of
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.guess.columns import Column, role_of, row_means, stem_of
@@ -16,7 +16,7 @@ from lirt_bayes.guess.from_facets import facets_proposal
 from lirt_bayes.guess.proposal import Keys, Proposal
 from lirt_bayes.guess.roles import Roles
 from lirt_bayes.guess.scales import Items, code_readings, find_scales
-from lirt_bayes.guess.wide import Grid, best_grid
+from lirt_bayes.guess.wide import Grid, best_grid, by_rater_and_time
 
 
 def propose(path: str | Path) -> Proposal:
@@ -25,13 +25,15 @@ def propose(path: str | Path) -> Proposal:
     about, table.attrs = table.attrs, {}
     if "facets" in about:
         return facets_proposal(table, about["facets"])
-    table = cells.with_typed_decimals(without_headings(table, []))
+    table = cells.with_typed_decimals(without_footer(without_headings(table, []), []))
     named = {" ".join(str(name).split()): values for name, values in table.items()}
     columns = [Column.read(name, values) for name, values in named.items() if name]
     if table.empty or not columns:
         raise InputError(f"{path} holds no responses. It needs at least one row of data.")
 
     proposal, labelled = Proposal(), about.get("value_labels", {})
+    if _persons_in_columns(columns, proposal):
+        return proposal
     roles = Roles(columns, proposal)
     candidates = _possible_scores(roles.rest)
     no_answer = [
@@ -54,6 +56,19 @@ def propose(path: str | Path) -> Proposal:
         proposal.remarks.append(f"Columns not used: {listing(unused, 30)}")
     proposal.remarks += described(labelled, list(named))
     return proposal
+
+
+def _persons_in_columns(columns: list[Column], proposal: Proposal) -> bool:
+    """A row for each item, and more columns of scores than a long table would have."""
+    keys = {c.role: c.name for c in columns if c.role in ("item", "time", "rater")}
+    persons = [c for c in columns if c.name not in keys.values()]
+    if "item" not in keys or len(persons) < 10 or any(c.role for c in persons):
+        return False
+    if not all(c.may_be_scores or len(c.values) == 1 for c in persons):
+        return False
+    proposal.data |= {str(role): name for role, name in keys.items()} | {"columns": "{person}"}
+    proposal.offer("codes", *code_readings(persons, []))
+    return True
 
 
 def _possible_scores(columns: list[Column]) -> list[Column]:
@@ -83,6 +98,9 @@ def _by_column(roles: Roles, candidates: list[Column]) -> Readings:
     alone = _each_scale(
         {column.name: [column] for column in candidates}, lambda names: {"items": names}
     )
+    if not roles.time and not roles.rater and (both := by_rater_and_time(candidates)):
+        pattern, items = both
+        return _each_scale(items, lambda names: {"columns": pattern, "items": names})
     grid = best_grid(candidates)
     possible = [role for role, taken in (("time", roles.time), ("rater", roles.rater)) if not taken]
     if grid is None or (grid.named_role and grid.named_role not in possible):

@@ -67,7 +67,7 @@ class Roles:
         unnamed = [
             c
             for c in self.rest
-            if not c.role and not c.is_date and (c.is_whole or not c.is_numeric)
+            if c.role in (None, "facet") and not c.is_date and (c.is_whole or not c.is_numeric)
         ]
         # In a table of a few rows, items differ on every row too.
         codes = Counter(tuple(c.values) for c in unnamed if c.may_be_scores)
@@ -85,7 +85,7 @@ class Roles:
                 c
                 for c in varied
                 if (c.codes >= 0).mean() > 0.9
-                and (long or not c.is_numeric or len(c.values) > 0.9 * self.size)
+                and (long or not c.is_numeric or len(c.values) > 0.9 * self.size or _in_runs(c))
             ]
         )
         return sorted(found, key=lambda column: -len(column.values))
@@ -178,7 +178,11 @@ class Roles:
         self.proposal.offer("time", question, readings)
 
     def _as_time(self, column: Column) -> Keys:
-        if column.is_numeric or column.is_date:
+        # Grades K, 1 and 2 need their order, as words do.
+        worded = len(column.values) <= _MOST_OCCASIONS and any(
+            isinstance(cells.meaning(value), str) for value in column.values
+        )
+        if (column.is_numeric and not worded) or column.is_date:
             shared = np.median(np.bincount(column.codes + 1)[1:]) > 5
             own = len(column.values) > (LIMITS["occasions"] if shared else _MOST_OCCASIONS)
             return {"age" if own or column.role == "age" else "time": column.name}
@@ -186,6 +190,12 @@ class Roles:
         answered = ~np.isnan(row_means(scores)) if scores else np.ones(self.size, bool)
         labels = [column.values[i] for i in pd.unique(column.codes[answered]) if i >= 0]
         return {"time": column.name, "times": _in_order(labels)}
+
+
+def _in_runs(column: Column) -> bool:
+    """Ids come up as often as there are occasions, or less. Ages come up now more, now less."""
+    counts = np.bincount(column.codes[column.codes >= 0])
+    return bool(counts.max() > 1 and (counts == counts.max()).mean() > 0.25)
 
 
 def _in_order(labels: list[Any]) -> list[Any] | dict[str, float]:

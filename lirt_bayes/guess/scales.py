@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lirt_bayes.data import cells
 from lirt_bayes.data.limits import LIMITS
@@ -98,7 +99,7 @@ def _belongs(own: list[Column], others: list[Column]) -> bool:
     """Whether it correlates with some other item. Their mean would not do, as some are reversed."""
     mean = row_means(own)
     found = [correlation(mean, other.ranks) for other in others[:40]]
-    return any(pairs < 100 or abs(r) > 0.15 for r, pairs in found)
+    return any(pairs < 100 or abs(r) > max(0.15, 3 / pairs**0.5) for r, pairs in found)
 
 
 def _in_words(items: Items) -> list[str]:
@@ -132,6 +133,7 @@ def code_readings(columns: list[Column], no_answer: list[Any]) -> tuple[str, dic
     run = main_run(counts)
     if run[0] == -1 and run[-1] > 1 and len(run) > 2:
         run = run[1:]
+    run = _ordered_part(columns, run)
     stray = sorted((code for code in counts if code not in run), key=cells.natural_order)
     words = [code for code in stray if isinstance(code, str)]
     numbers = sorted(code for code in counts if code not in words)
@@ -152,6 +154,42 @@ def code_readings(columns: list[Column], no_answer: list[Any]) -> tuple[str, dic
         f"The codes run from {run[0]} to {run[-1]}, but there is also {seen}. What is that?",
         readings,
     )
+
+
+def _ordered_part(columns: list[Column], run: list[Any]) -> list[Any]:
+    """Without the codes at either end that go with middling answers to the other items."""
+    if len(columns) < 3 or len(run) < 4:
+        return run
+    columns = [column for column in columns[:100] if len(column.values) > 1]
+    position = {cells.meaning(code): i for i, code in enumerate(run)}
+    given = np.column_stack(
+        [
+            cells.recode(c.codes[:5000], [position.get(cells.meaning(v), -1) for v in c.values])
+            for c in columns
+        ]
+    )
+    scores = pd.DataFrame(np.where(given >= 0, given, np.nan)).rank(pct=True) - 0.5
+    # Reverse-keyed items are turned by the first principal component.
+    sign = np.sign(np.linalg.eigh(scores.corr().fillna(0))[1][:, -1])
+    turned = scores.fillna(0).to_numpy() * sign
+    rest = (turned.sum(1, keepdims=True) - turned) * sign
+    by_code = pd.Series(rest[given >= 0]).groupby(given[given >= 0])
+    mean, count = by_code.mean(), by_code.size()
+    error = rest[given >= 0].std() / np.sqrt(count)
+
+    def stands_apart(code: int, inner: int, way: int) -> bool:
+        own, best = way * mean.get(code, np.nan), way * mean[inner]
+        return bool(own < best / 2 and best - own > 4 * np.hypot(error[code], error[inner]))
+
+    low, high = 0, len(run) - 1
+    usual = mean[count >= 20]
+    if len(usual) < 3:
+        return run
+    while high > usual.idxmax() and stands_apart(high, int(usual.idxmax()), 1):
+        high -= 1
+    while low < usual.idxmin() and stands_apart(low, int(usual.idxmin()), -1):
+        low += 1
+    return run[low : high + 1] if high - low > 1 else run
 
 
 def _by_company(columns: list[Column], labels: list[Any]) -> list[Any]:

@@ -25,6 +25,8 @@ _PLACES = (
     rf"(?P<left>.*[^\W\d_])(?P<mark>(?i:{TIME_WORDS}|{RATER_WORDS})|[TWV])(?P<level>\d+)",
     r"(?P<left>.*[^\W\d_])(?P<level>\d+)",
     r"(?P<left>.+\d)(?P<level>\d)",
+    r"(?P<left>.*[^\W\d_])(?P<level>\d)(?P<right>\d\d)",
+    r"(?P<level>[a-z])(?P<right>[a-z]{3}.*)",
 )
 
 
@@ -59,9 +61,11 @@ class Grid:
         return "time" if (self.mark and self.mark.lower() != "r") or all(timed) else None
 
     def keys(self, role: str, items: list[str]) -> Keys:
-        times = {}
+        times: Keys = {}
         if role == "time" and not all(level.isdigit() for level in self.levels):
             times = {"times": occasion_order(self.levels)}
+        elif role == "time" and (years := _short_years(self.levels)):
+            times = {"times": years}
         if self.pattern:
             return {"columns": self.pattern.replace("{}", f"{{{role}}}"), "items": items} | times
         named: dict[str, Any] = {item: {} for item in items}
@@ -90,6 +94,34 @@ class Grid:
         return False
 
 
+def _short_years(levels: list[str]) -> dict[str, int]:
+    """Years without their century, if they pass from one to the next."""
+    years = {level: int(level) + (1900 if int(level) > 50 else 2000) for level in levels}
+    span = max(years.values()) - min(years.values())
+    if any(len(level) != 2 for level in levels) or span > 40:
+        return {}
+    crossing = min(years.values()) < 2000 <= max(years.values())
+    return dict(sorted(years.items(), key=lambda pair: pair[1])) if crossing else {}
+
+
+def by_rater_and_time(columns: list[Column]) -> tuple[str, dict[str, list[Column]]] | None:
+    """The pattern and the items' columns, where names such as style_r1_t2 number both."""
+    found: dict[str, dict[str, list[Column]]] = {}
+    for column in columns:
+        name = column.name
+        for role, words in (("rater", f"{RATER_WORDS}|r"), ("time", f"{TIME_WORDS}|wk|[twv]")):
+            name = re.sub(rf"(?<![^\W\d_])((?i:{words}){_JOINT}?)\d+", rf"\1{{{role}}}", name)
+        place = rf"[^\W\d_]+{_JOINT}?\{{\w+\}}"
+        both = name.count("{rater}") == name.count("{time}") == 1
+        parts = re.fullmatch(
+            rf"((?:{place}{_JOINT}?)*)(.+?)((?:{_JOINT}{place}(?:{place})?)*)", name
+        )
+        if both and parts and "{" not in parts[2]:
+            items = found.setdefault(f"{parts[1]}{{item}}{parts[3]}", {})
+            items.setdefault(parts[2], []).append(column)
+    return max(found.items(), key=lambda pair: len(pair[1]), default=None)
+
+
 def best_grid(columns: list[Column]) -> Grid | None:
     """The fullest way to read the names as two or more items at two or more levels."""
     grids = [grid for place in _PLACES if (grid := _grid(place, columns))]
@@ -105,6 +137,8 @@ def best_grid(columns: list[Column]) -> Grid | None:
 def _numbers_items(grid: Grid) -> bool:
     numbered = all(re.fullmatch(r"(?i)(q|i|v|item)\d+", level) for level in grid.levels)
     joined = grid.pattern == "{item}{}" and all(item[-1].isdigit() for item in grid.items)
+    # In phq1_2 the names' only words belong to the items.
+    numbered |= all(item.isdigit() for item in grid.items)
     return numbered or (joined and not grid.shows_occasions())
 
 
@@ -125,17 +159,33 @@ def _grid(place: str, columns: list[Column]) -> Grid | None:
             (p["left"] + after * bool(p["left"]) + p["right"], p["level"]): c
             for c, p in own.items()
         }
+        bare = _first_wave(found, columns) if joint or mark else {}
+        found = bare | found
         counts = Counter(item for item, _ in found)
         found = {
             (item, level): c for (item, level), c in found.items() if item and counts[item] > 1
         }
         left, right = (any(p[side] for p in own.values()) for side in ("left", "right"))
         pattern = f"{'{item}' * left}{joint}{mark}{{}}{after}{'{item}' * right}"
-        grid = Grid(found, None if left and right else pattern, mark.strip("_. -"))
+        grid = Grid(found, None if bare or (left and right) else pattern, mark.strip("_. -"))
         size = len(grid.items) * len(grid.levels)
         if len(grid.items) > 1 and len(found) >= max(0.7 * size, 0.6 * len(columns)):
             return grid
     return None
+
+
+def _first_wave(
+    later: dict[tuple[str, str], Column], columns: list[Column]
+) -> dict[tuple[str, str], Column]:
+    """Columns named by the item alone, as `sleep` beside `sleep_2`. A total has more values."""
+    most = max(len(column.values) for column in later.values())
+    items, levels = ({key[i] for key in later} for i in (0, 1))
+    bare = [c for c in columns if c.name in items and len(c.values) <= most + 1]
+    if len(bare) <= len(items) / 2:
+        return {}
+    numbers = [int(level) for level in levels if level.isdigit()]
+    level = str(int(min(numbers) == 2)) if len(numbers) == len(levels) else "baseline"
+    return {} if level in levels else {(column.name, level): column for column in bare}
 
 
 def occasion_order(labels: list[str]) -> list[str]:
