@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from functools import cache
 from itertools import islice
+from pathlib import Path
 
 import pandas as pd
 
@@ -19,8 +20,10 @@ SEPARATORS = ",;\t| "
 _OPENING = 2_000_000
 
 
-def read_delimited(text: bytes, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
-    """`text` is UTF-8."""
+def read_delimited(path: Path, text: bytes, is_wanted: ByName, as_typed: ByName) -> pd.DataFrame:
+    """`text` is the file's content in UTF-8."""
+    # pandas decodes a buffer and encodes it again, which doubles the time that a path takes.
+    source = path if len(text) == path.stat().st_size and text.isascii() else io.BytesIO(text)
     separator, line_end, row, names = _text_header(text, is_wanted)
     quoted = b'"' in text
     # Skipping spaces is slow, and matters only where they separate cells or precede a quote.
@@ -31,7 +34,8 @@ def read_delimited(text: bytes, is_wanted: ByName, as_typed: ByName) -> pd.DataF
     # Numbers and words in one column are no trouble: later steps go by what a cell means.
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         table = pd.read_csv(
-            io.BytesIO(text),
+            source,
+            compression=None,
             sep=separator,
             lineterminator=line_end,
             skiprows=row + 1,

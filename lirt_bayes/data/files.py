@@ -42,7 +42,7 @@ def read_table(
         refuse_winsteps(path, text)
         if is_facets(text):
             return read_facets(path, read_text)
-        return read_delimited(text, is_wanted, as_typed)
+        return read_delimited(path, text, is_wanted, as_typed)
     except InputError:
         raise
     except Exception as error:  # Each reader has exception types of its own.
