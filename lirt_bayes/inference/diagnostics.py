@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from arviz_stats.base import array_stats
 
 from lirt_bayes.design.labels import full_names
 from lirt_bayes.results.values import Values
@@ -52,6 +51,9 @@ def diagnose(values: Values, statistics: dict[str, np.ndarray]) -> Diagnostics:
 
 
 def _figures(draws: np.ndarray) -> np.ndarray:
+    # Its import takes a second, which a fit by MML need not spend.
+    from arviz_stats.base import array_stats
+
     moving = np.ptp(draws, axis=(0, 1)) > 1e-10
     varying = np.ascontiguousarray(np.moveaxis(draws[..., moving], 2, 0))
     axes, found = {"chain_axis": 1, "draw_axis": 2}, np.full((len(moving), 3), np.nan)
