@@ -247,9 +247,10 @@ def test_the_verdict_names_each_kind_of_trouble():
         "diverging": np.zeros((2, 1000), bool),
         "reached_max_treedepth": np.zeros((2, 1000), bool),
     }
-    assert str(judge(diagnose(draws, calm), labels)).startswith("Converged. The chains agree")
+    values = {"sd": draws[..., :1], "mean": draws[..., 1:]}
+    assert str(judge(diagnose(values, calm), labels)).startswith("Converged. The chains agree")
     draws[0, :, 1] += 1
-    text = str(judge(diagnose(draws, {key: ~value for key, value in calm.items()}), labels))
+    text = str(judge(diagnose(values, {key: ~value for key, value in calm.items()}), labels))
     for words in (
         "NOT CONVERGED",
         "R-hat is 1.1",
