@@ -31,7 +31,12 @@ def numbered(table: pd.DataFrame, first: int = 1) -> pd.DataFrame:
     return table.set_axis(pd.RangeIndex(first, first + len(table)))
 
 
-def without_headings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def body_of(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+    """The rows that hold data, with their numbers as they were typed."""
+    return cells.with_typed_decimals(_without_footer(_without_headings(table, notes), notes))
+
+
+def _without_headings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """Survey tools put each question's text, and Qualtrics also its id, under the names."""
     top = table.head(HEADER_WITHIN).select_dtypes(exclude="number")
     if top.shape[1] < table.shape[1] / 2 or len(table) < 3:
@@ -51,7 +56,7 @@ def without_headings(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     return table.iloc[count:]
 
 
-def without_footer(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
+def _without_footer(table: pd.DataFrame, notes: list[str]) -> pd.DataFrame:
     """The last rows may be a spreadsheet's totals, or a line of prose with a comma in it."""
     if len(table) < 3:
         return table

@@ -16,6 +16,8 @@ from lirt_bayes.errors import InputError, listing
 
 NOT_USED = -2
 _FEWER = "Group them with 'time_bins', or name the column in 'age' for each person's own times."
+# REDCap ends each event's name with its arm.
+ARM = r"(?i)_arm_(\w+)$"
 _UNIT = r"(?:hour|day|week|wk|month|year|yr)s?"
 _STATED = re.compile(
     rf"base(?:line)?|(?P<before>{_UNIT})?(?P<number>-?\d+(?:\.\d+)?)(?(before)|(?P<after>{_UNIT}))"
@@ -129,8 +131,7 @@ def _declared(
 def stated_times(labels: Sequence[Any]) -> list[float]:
     """The numbers in labels such as "week 2", if all have one in the same unit. Baseline is 0."""
     found = [
-        _STATED.fullmatch(re.sub(r"(?i:_arm_\w+$)|[\s_]", "", cells.fold(label)))
-        for label in labels
+        _STATED.fullmatch(re.sub(r"[\s_]", "", without_arm(cells.fold(label)))) for label in labels
     ]
     matches = [match for match in found if match]
     units = {(match["before"] or match["after"])[0] for match in matches if match["number"]}
@@ -139,8 +140,12 @@ def stated_times(labels: Sequence[Any]) -> list[float]:
     return [float(match["number"] or 0) for match in matches]
 
 
+def without_arm(event: Any) -> str:
+    return re.sub(ARM, "", str(event))
+
+
 def _joint_name(names: list[Any]) -> Any:
-    bare = {re.sub(r"(?i)_arm_\w+$", "", str(name)) for name in names}
+    bare = set(map(without_arm, names))
     return bare.pop() if len(names) > 1 and len(bare) == 1 else names[0]
 
 

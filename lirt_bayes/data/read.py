@@ -12,7 +12,7 @@ from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import Vocabulary, column, score_columns
 from lirt_bayes.data.entries import each_once, sorted_rows, unfold
 from lirt_bayes.data.files import read_table
-from lirt_bayes.data.header import without_footer, without_headings
+from lirt_bayes.data.header import body_of
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.missing import without_missing_codes
@@ -159,8 +159,7 @@ def _interpret(
         # pandas would copy these with every column that is taken.
         table = table.copy(deep=False)
         table.attrs = {}
-    table = cells.with_typed_decimals(without_footer(without_headings(table, notes), notes))
-    table, layout = reshaped(table, layout, notes)
+    table, layout = reshaped(body_of(table, notes), layout, notes)
     table = without_missing_codes(selected_rows(table, layout, notes), layout)
     id_notes: list[str] = []
     scored, ids = together(

@@ -10,10 +10,10 @@ from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import column
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
+from lirt_bayes.data.occasions import ARM
 from lirt_bayes.errors import InputError, listing
 
 type Shaped = tuple[pd.DataFrame, Layout]
-_ARM = r"(?i)_arm_(\w+)$"
 
 
 def reshaped(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Shaped:
@@ -88,7 +88,7 @@ def _with_arm(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Shaped:
     """REDCap has the arm only in its event names."""
     wanted = [name for name in (*layout.covariates, *layout.where) if squeeze(name) == "arm"]
     if wanted and layout.time and "arm" not in map(squeeze, table.columns):
-        arm = column(table, layout.time).astype("str").str.extract(_ARM, expand=False)
+        arm = column(table, layout.time).astype("str").str.extract(ARM, expand=False)
         if arm.notna().any():
             notes.append(f"'{wanted[0]}' was taken from the names in '{layout.time}'.")
             table = table.assign(**{wanted[0]: arm})

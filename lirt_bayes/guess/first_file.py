@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from lirt_bayes.data import cells
 from lirt_bayes.data.files import read_table
-from lirt_bayes.data.header import without_footer, without_headings
+from lirt_bayes.data.header import body_of
 from lirt_bayes.data.value_labels import described, doubtful_codes, labels_of
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.guess.columns import Column, role_of, row_means, stem_of
@@ -25,7 +24,7 @@ def propose(path: str | Path) -> Proposal:
     about, table.attrs = table.attrs, {}
     if "facets" in about:
         return facets_proposal(table, about["facets"])
-    table = cells.with_typed_decimals(without_footer(without_headings(table, []), []))
+    table = body_of(table, [])
     named = {" ".join(str(name).split()): values for name, values in table.items()}
     columns = [Column.read(name, values) for name, values in named.items() if name]
     if table.empty or not columns:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from lirt_bayes.data import cells
 from lirt_bayes.data.limits import LIMITS
-from lirt_bayes.data.occasions import stated_times
+from lirt_bayes.data.occasions import stated_times, without_arm
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.guess.columns import Column, correlation, row_means, stem_of
 from lirt_bayes.guess.proposal import Keys, Proposal
@@ -205,7 +205,7 @@ def _in_order(labels: list[Any]) -> list[Any] | dict[str, float]:
             str(label): cells.tidy_number(time)
             for time, label in sorted(zip(times, labels, strict=True))
         }
-    events = [re.sub(r"(?i)_arm_\w+$", "", str(label)) for label in labels]
+    events = list(map(without_arm, labels))
     order = occasion_order(list(dict.fromkeys(events)))
     ranked = sorted(labels, key=lambda label: order.index(events[labels.index(label)]))
     if len(order) == len(labels):
