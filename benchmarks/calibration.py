@@ -13,8 +13,9 @@ import pandas as pd
 from scipy import stats
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.screen import adjusted
-from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+from lirt_bayes.analysis.comparing.screen import adjusted
+from lirt_bayes.analysis.studies.simulate import simulation_setup
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.spec.priors import NARROW, WIDE
 
 KEPT, BINS = 99, 10

@@ -61,7 +61,7 @@ def questionnaire(design, seed=0, **others):
     rng = np.random.default_rng(seed)
     thresholds = {
         item: rng.normal(0, 0.6) + np.linspace(-1, 1, m) * (m > 1)
-        for item, m in zip(design.items, design.top, strict=True)
+        for item, m in zip(design.items, design.max_score, strict=True)
     }
     slopes = dict(zip(design.items, rng.uniform(0.8, 2, len(design.items)), strict=True))
     return {"discrimination": slopes, "threshold": thresholds} | others

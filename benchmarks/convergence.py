@@ -12,7 +12,7 @@ import pandas as pd
 from common import DATA, ROOT, sections, sleep_data
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 

@@ -13,7 +13,7 @@ import pandas as pd
 from common import DATA, ROOT, sections
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.effects import mean_change
+from lirt_bayes.analysis.scoring.groups import mean_change
 
 sys.path.append(str(ROOT / "tests"))
 import faults

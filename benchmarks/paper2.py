@@ -10,7 +10,7 @@ import sys
 import numpy as np
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 
 CRITERIA = ["loo", "waic", "dic", "cpo"]
 # The RMSEs that the paper reports, as a range where it gives one.

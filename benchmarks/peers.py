@@ -9,7 +9,7 @@ import pandas as pd
 from common import DATA, ROOT, YARDSTICK, run
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 
 
 def main():

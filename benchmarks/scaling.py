@@ -14,7 +14,7 @@ import pandas as pd
 from common import COMMAND, questionnaire, run, sections, timed, write
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import LIMITS
 from lirt_bayes.design.design import make_design

@@ -30,7 +30,8 @@ def item_values(design, slope=1.5, **others):
     """Evenly spread items, by name, so that any split of them takes the same values."""
     difficulty = np.linspace(-0.7, 0.7, len(design.items))
     thresholds = [
-        d + np.linspace(-0.6, 0.6, m) * (m > 1) for d, m in zip(difficulty, design.top, strict=True)
+        d + np.linspace(-0.6, 0.6, m) * (m > 1)
+        for d, m in zip(difficulty, design.max_score, strict=True)
     ]
     values = {
         "discrimination": dict.fromkeys(design.items, slope),
@@ -44,7 +45,7 @@ def item_values(design, slope=1.5, **others):
 def scrambled(design, seed=0, missing=0.15):
     """Random scores with gaps: enough to evaluate a likelihood on."""
     rng = np.random.default_rng(seed)
-    data = replace(design, score=rng.integers(design.top[design.item] + 1).astype(np.int32))
+    data = replace(design, score=rng.integers(design.max_score[design.item] + 1).astype(np.int32))
     visited = rng.random(design.seen.size) > missing
     return data.select((rng.random(len(data)) > missing) & visited[data.visit])
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("LIRT_SHARED", ROOT.parent / "shared"))

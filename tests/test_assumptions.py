@@ -1,6 +1,7 @@
 """Each assumption about traits and raters is checked, with a size and the key that answers it."""
 
 import re
+from dataclasses import replace
 
 import faults
 import numpy as np
@@ -113,8 +114,8 @@ def test_a_large_contrast_is_the_shift_that_reproduces_the_scores():
     )
     trait = 3.5 + 0.7 * rng.standard_normal(300)[person]
     usual, harsh = (faults.ratings(rng, trait - shift, person, rater, items=8) for shift in (0, 3))
-    data = usual.with_scores(
-        np.where((usual.rater == 0) & (usual.item == 0), harsh.score, usual.score)
+    data = replace(
+        usual, score=np.where((usual.rater == 0) & (usual.item == 0), harsh.score, usual.score)
     )
     fit = lb.mml(FIXED.replace(discrimination="common"), data)
     found = lb.rater_report(fit).contrasts.query("rater == 0").contrast

@@ -5,9 +5,9 @@ from cases import GROWTH, estimate, item_values
 from scipy.special import logsumexp
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import criteria
+from lirt_bayes.analysis.comparing import criteria
+from lirt_bayes.analysis.comparing.screen import adjusted
 from lirt_bayes.analysis.integrals import integral
-from lirt_bayes.analysis.screen import adjusted
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 

@@ -10,7 +10,7 @@ from cases import estimate, item_values
 from scipy import integrate, stats
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.effects import mean_change
+from lirt_bayes.analysis.scoring.groups import mean_change
 from lirt_bayes.design.design import make_design
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.graph.compiled import Density

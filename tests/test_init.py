@@ -154,7 +154,7 @@ def test_a_labelled_code_for_no_answer_is_proposed_as_missing(init, tmp_path):
     labels = {name: {0: "Never", 4: "Don't know"} for name in table.columns[2:]}
     pyreadstat.write_sav(table, path, variable_value_labels=labels)
     assert "4 = Don't know" in " ".join(propose(path).text().replace("# ", "").split())
-    assert init(path).top.tolist() == [3] * 5
+    assert init(path).max_score.tolist() == [3] * 5
 
 
 def test_a_table_without_scores_is_refused(tmp_path):

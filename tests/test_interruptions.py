@@ -16,7 +16,7 @@ from cases import item_values
 
 import lirt_bayes as lb
 from lirt_bayes import threads
-from lirt_bayes.analysis import screen
+from lirt_bayes.analysis.comparing import screen
 from lirt_bayes.caches import drop_damaged
 from lirt_bayes.cli import app
 from lirt_bayes.cli.common import destination

@@ -10,7 +10,7 @@ from scipy import stats
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.integrals import integral
-from lirt_bayes.analysis.published import MODELS
+from lirt_bayes.analysis.studies.published import MODELS
 from lirt_bayes.design.design import make_design
 from lirt_bayes.design.linear import null_basis
 from lirt_bayes.design.plan import make_plan

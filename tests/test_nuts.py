@@ -7,7 +7,7 @@ from cases import GROWTH, GROWTH_VALUES, estimate, item_values, rated
 from conftest import ROOT
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import published
+from lirt_bayes.analysis.studies import published
 from lirt_bayes.design.design import make_design
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.graph.compiled import Density

@@ -11,7 +11,6 @@ from cases import item_values
 from scipy.special import softmax
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.scores import design_for
 from lirt_bayes.design.design import make_design
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.inference import nuts
@@ -65,7 +64,7 @@ def test_a_new_persons_missed_visit_is_dated_by_the_fit():
     table["age"] += 10 * table.id * table.time
     layout = {"person": "id", "time": "time", "age": "age", "item": "item", "score": "score"}
     new = lb.read_responses(table, categories=range(4), **layout)
-    assert np.diff(design_for(fit, new).means.clock.elapsed[0]) == pytest.approx([1, 1])
+    assert np.diff(fit.design_for(new).means.clock.elapsed[0]) == pytest.approx([1, 1])
 
 
 def test_sum_scores_average_over_the_answer_that_an_item_depends_on():
@@ -121,7 +120,7 @@ def test_refits_keep_the_fits_settings(waves, monkeypatch):
         return run_once(prepared, settings, *others)
 
     monkeypatch.setattr(nuts, "run_once", watched)
-    monkeypatch.setattr("lirt_bayes.analysis.workers.cores", lambda: 1)
+    monkeypatch.setattr("lirt_bayes.workers.cores", lambda: 1)
     lb.kfold(fit, folds=2)
     assert used == [(False, given)] * 2
 

@@ -7,7 +7,8 @@ from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+from lirt_bayes.analysis.studies.simulate import simulation_setup
+from lirt_bayes.results.drawing import draw_responses
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 LONG = {"person": "person", "time": "time", "item": "item", "score": "score"}

@@ -4,7 +4,8 @@ import pytest
 from cases import GROWTH, GROWTH_VALUES, estimate, item_values
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
+from lirt_bayes.analysis.studies.simulate import simulation_setup
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.values import parameter_labels, stack_labels
 
 L, G = lb.LongitudinalGPCM, lb.GMFML

@@ -7,7 +7,7 @@ import pytest
 from cases import estimate, item_values
 
 import lirt_bayes as lb
-from lirt_bayes.analysis import replication
+from lirt_bayes.analysis.studies import replication
 
 L = lb.LongitudinalGPCM
 SPEC, DESIGN = L(group="group", drift=["item1"]), lb.new_design({"A": 150, "B": 150}, 4, 3, times=2)

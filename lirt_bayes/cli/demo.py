@@ -9,7 +9,7 @@ from lirt_bayes.cli.common import Folder, Overwrite, app, destination
 @app.command()
 def demo(out: Folder = Path("lirt-bayes-demo"), overwrite: Overwrite = False) -> None:
     """Fit both families to simulated data, compare two models, and write the reports."""
-    from lirt_bayes.analysis import published
+    from lirt_bayes.analysis.studies import published
     from lirt_bayes.report import folder
     from lirt_bayes.results import text
 

@@ -30,7 +30,7 @@ from lirt_bayes.cli.common import (
 from lirt_bayes.errors import InputError
 
 if TYPE_CHECKING:
-    from lirt_bayes.analysis.screen import Screen
+    from lirt_bayes.analysis.comparing.screen import Screen
     from lirt_bayes.results.fit import Fit
 
 

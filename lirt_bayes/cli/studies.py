@@ -38,7 +38,7 @@ def _setup(
     source: Path, values: Path | None, design: Path | None, persons: int | None, seed: int | None
 ) -> tuple[Any, Any, Any]:
     """The model, design and values that `simulate` and `recover` take."""
-    from lirt_bayes.analysis.blank import resized
+    from lirt_bayes.analysis.studies.blank import resized
     from lirt_bayes.data.files import read_table
 
     model: Any

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lirt_bayes.data.settings import plain
+from lirt_bayes.data.keywords import plain
 from lirt_bayes.errors import InputError, listing
 
 TEXT = pd.ArrowDtype(pa.string())

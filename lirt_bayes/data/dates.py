@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from lirt_bayes.data import cells
-from lirt_bayes.data.settings import plain
+from lirt_bayes.data.keywords import plain
 from lirt_bayes.errors import InputError
 
 _DAYS_A_YEAR = 365.25

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.layout import Layout
-from lirt_bayes.data.responses import BLOCK, Responses, combine, sort_order
+from lirt_bayes.data.responses import CHUNK, Responses, combine, sort_order
 from lirt_bayes.errors import InputError
 from lirt_bayes.threads import in_threads
 
@@ -49,7 +49,7 @@ def unfold(arrays: list[np.ndarray], filled: np.ndarray, order: Order) -> list[n
 
 def _rising(keys: list[np.ndarray]) -> bool:
     """Judged in blocks that stay in the cache."""
-    parts = (slice(start, start + BLOCK + 1) for start in range(0, len(keys[0]), BLOCK))
+    parts = (slice(start, start + CHUNK + 1) for start in range(0, len(keys[0]), CHUNK))
     blocks = (combine(*(key[part] for key in keys)) for part in parts)
     return all((key[1:] > key[:-1]).all() for key in blocks)
 

@@ -6,13 +6,13 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import BeforeValidator, model_validator
 
 from lirt_bayes.data.cells import fold
+from lirt_bayes.data.keywords import Keywords, Labels, Names, as_tuple
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.settings import Labels, Names, Settings, as_tuple
 
 _PLACE = re.compile(r"\{(item|time|rater|person)\}")
 
 
-class Layout(Settings):
+class Layout(Keywords):
     """The keywords of `read_responses`, which documents them."""
 
     # Whether every listed occasion, and every column in `missing_in`, must occur.

@@ -8,8 +8,8 @@ import pandas as pd
 from lirt_bayes.data import cells
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import column, column_position
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.layout import Layout
-from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.errors import InputError, listing
 
 

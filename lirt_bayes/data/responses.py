@@ -13,7 +13,7 @@ from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.errors import InputError, listing
 
 # So many responses, and what is computed from them, fit in the processor's cache.
-BLOCK = 65_536
+CHUNK = 65_536
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -83,7 +83,7 @@ class Responses:
         return len(self.times)
 
     @cached_property
-    def top(self) -> np.ndarray:
+    def max_score(self) -> np.ndarray:
         """Each item's highest score."""
         return np.array([len(scale) - 1 for scale in self.categories])
 
@@ -94,7 +94,7 @@ class Responses:
         A reversed item counts from low to high like any other. Rows are padded with their last
         value.
         """
-        table = np.empty((len(self.items), self.top.max() + 1))
+        table = np.empty((len(self.items), self.max_score.max() + 1))
         for row, scale in zip(table, self.categories, strict=True):
             codes = [meaning(code) for code in scale]
             numeric = all(isinstance(code, float) for code in codes)
@@ -194,13 +194,6 @@ class Responses:
         keys = ("person", "time", "item", "rater", "facet", "score")
         return replace(self, **{key: getattr(self, key)[keep] for key in keys})
 
-    def with_scores(self, score: np.ndarray) -> Self:
-        """The same design with other scores."""
-        other = replace(self, score=score)
-        shared = ("top", "visit", "seen", "rating", "rating_start", "rating_visit")
-        other.__dict__.update({name: getattr(self, name) for name in shared})
-        return other
-
     def select_persons(self, keep: np.ndarray) -> Self:
         """Only the persons where `keep` is true."""
         part = self.select(keep[self.person])
@@ -234,7 +227,7 @@ class Responses:
         columns[own["item"]] = pd.Index(self.items)[self.item]
         codes = pd.Index([code for scale in self.categories for code in scale])
         columns[own["score"]] = codes[
-            (np.cumsum(self.top + 1) - self.top - 1)[self.item] + self.score
+            (np.cumsum(self.max_score + 1) - self.max_score - 1)[self.item] + self.score
         ]
         return pd.DataFrame(columns)
 

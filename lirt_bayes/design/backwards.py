@@ -10,7 +10,7 @@ _SURE = -3.1
 
 def backwards_raters(data: Responses) -> dict[int, float]:
     """Their positions, with each one's correlation with the other raters of the same persons."""
-    share = data.score / data.top[data.item]
+    share = data.score / data.max_score[data.item]
     share -= _averages(data.item, share)[data.item]
     rater = data.rater[data.rating_start]
     rating = _averages(data.rating, share)

@@ -29,7 +29,7 @@ def _single_answers(plan: Plan) -> str | None:
         return None
     lags = plan.design.covariance.partial.shape[2]
     # A binary answer has no spread apart from its mean, so each occasion's SD would be unknown.
-    spreads_show = data.top.max() > 1 or (isinstance(spec, GMFML) and not spec.sd_by_time)
+    spreads_show = data.max_score.max() > 1 or (isinstance(spec, GMFML) and not spec.sd_by_time)
     if spreads_show and 0 < lags <= data.n_times - 2:
         return None
     return "with one answer at each occasion, its noise cannot be told from the trait's variance"
@@ -40,7 +40,7 @@ def _too_few_patterns(plan: Plan) -> str | None:
     if data.raters or data.facets or len(data.items) > 10:
         return None
     asked = data.item[distinct_rows(data.item, data.time)[1]]
-    shares = len(means.basis) * (np.prod(data.top[asked] + 1.0) - 1)
+    shares = len(means.basis) * (np.prod(data.max_score[asked] + 1.0) - 1)
     if shares >= plan.n_parameters:
         return None
     return f"it has {plan.n_parameters} parameters, and the answers only {shares:.0f} free shares"

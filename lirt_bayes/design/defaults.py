@@ -52,7 +52,7 @@ def _sds(spec: Spec, data: Responses) -> dict[str, Any]:
     least = LEAST_FOR_SD if spec.least_for_sd is None else spec.least_for_sd
     large = persons_by_cell(data, columns, by_time)[1] >= least
     # With a highest possible total below 3, a spread can hardly be told from a mean.
-    totals = np.add.reduceat(data.top[data.item], data.rating_start[data.first_ratings])
+    totals = np.add.reduceat(data.max_score[data.item], data.rating_start[data.first_ratings])
     if large.sum(0).max() < 2 or np.median(totals) < 3:
         return {"group_sd": False}
     return choices | {"group_sd": columns if len(columns) > 1 else True, "least_for_sd": least}
@@ -88,7 +88,7 @@ def _is_sparse(data: Responses) -> bool:
     if len(data) >= FEW_RESPONSES * len(data.items):
         return False
     counts = category_use(data)
-    declared = np.arange(counts.shape[1]) <= data.top[:, None]
+    declared = np.arange(counts.shape[1]) <= data.max_score[:, None]
     return bool((declared & (counts < 3) & counts.any(1, keepdims=True)).any())
 
 

@@ -75,7 +75,7 @@ class Design:
     def version_centres(self) -> np.ndarray:
         """`mean_columns` averaged over each version's responses."""
         version = self.items.versions.of_response
-        shape = len(self.items.top), len(self.mean_columns)
+        shape = len(self.items.max_score), len(self.mean_columns)
         shares = sparse.coo_array(
             (1 / np.bincount(version)[version], (version, self.mean_row)), shape
         )

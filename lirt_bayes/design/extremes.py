@@ -13,7 +13,7 @@ FAR_THRESHOLD, FAR_SEVERITY = 3000.0, 1000.0
 
 def category_use(data: Responses) -> np.ndarray:
     """The responses by item and score."""
-    width = data.top.max() + 1
+    width = data.max_score.max() + 1
     cells = data.item * width + data.score
     return np.bincount(cells, minlength=len(data.items) * width).reshape(-1, width)
 
@@ -25,7 +25,7 @@ def score_range(data: Responses, shared_steps: bool, known: bool) -> tuple[np.nd
     if not shared_steps:
         return low, high
     # Shared steps need a category in some item only, and none if they are known.
-    bottom, top = (0, data.top[0]) if known else (data.score.min(), data.score.max())
+    bottom, top = (0, data.max_score[0]) if known else (data.score.min(), data.score.max())
     return np.where(low == top, top, bottom), np.where(high == bottom, bottom, top)
 
 

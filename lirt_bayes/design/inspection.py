@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.data.responses import BLOCK, Responses
+from lirt_bayes.data.responses import CHUNK, Responses
 from lirt_bayes.design.backwards import backwards_raters
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.links import rater_subsets
@@ -61,11 +61,11 @@ def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
 
 
 def _tally(data: Responses) -> np.ndarray:
-    """Responses by item, occasion and score, counted in blocks that stay in the cache."""
-    shape = len(data.items), data.n_times, int(data.top.max()) + 1
+    """Responses by item, occasion and score, counted in chunks that stay in the cache."""
+    shape = len(data.items), data.n_times, int(data.max_score.max()) + 1
     counts = np.zeros(np.prod(shape), int)
-    block = max(BLOCK, len(counts))
-    for part in (slice(start, start + block) for start in range(0, len(data), block)):
+    chunk = max(CHUNK, len(counts))
+    for part in (slice(start, start + chunk) for start in range(0, len(data), chunk)):
         cell = (data.item[part] * shape[1] + data.time[part]) * shape[2] + data.score[part]
         counts += np.bincount(cell, minlength=len(counts))
     return counts.reshape(shape)
@@ -75,10 +75,12 @@ def _attendance(data: Responses) -> list[np.ndarray]:
     """By occasion: the ratings, and the persons seen, at the floor and at the ceiling."""
     start = data.rating_start[data.first_ratings]
     total = np.add.reduceat(data.score, start, dtype=np.int32)
-    if np.ptp(data.top):
-        most = np.add.reduceat(data.top.astype(np.int32).take(data.item), start, dtype=np.int32)
+    if np.ptp(data.max_score):
+        most = np.add.reduceat(
+            data.max_score.astype(np.int32).take(data.item), start, dtype=np.int32
+        )
     else:
-        most = np.diff(start, append=len(data)) * data.top[0]
+        most = np.diff(start, append=len(data)) * data.max_score[0]
     time = data.time.take(start)
     times = data.time.take(data.rating_start), time, time[total == 0], time[total == most]
     return [np.bincount(at, minlength=data.n_times) for at in times]
@@ -127,7 +129,9 @@ def _by_category(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.Data
     shared = len({frozenset(scale) for scale in data.categories}) == 1
     heads = list(data.categories[0]) if shared else [f"score {k}" for k in range(used.shape[1])]
     rows = [
-        dict(zip(data.categories[i] if shared else heads, row[: data.top[i] + 1], strict=False))
+        dict(
+            zip(data.categories[i] if shared else heads, row[: data.max_score[i] + 1], strict=False)
+        )
         for i, row in zip(item, used, strict=True)
     ]
     return pd.DataFrame(
@@ -145,7 +149,7 @@ def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     size = np.append(data.rating_start, len(data))[chosen + 1] - start
     row = np.repeat(np.arange(len(start)), size)
     kept = np.arange(len(row)) + (start - np.cumsum(size) + size)[row]
-    item, score = data.item[kept], data.score[kept] / data.top[data.item[kept]]
+    item, score = data.item[kept], data.score[kept] / data.max_score[data.item[kept]]
     cell = item * data.n_times + data.time[kept]
     score = score - (np.bincount(cell, score) / np.maximum(np.bincount(cell), 1))[cell]
     rest = (np.bincount(row, score)[row] - score) / np.maximum(size[row] - 1, 1)
@@ -234,7 +238,7 @@ def _item_warnings(
 def _rater_warnings(data: Responses) -> list[str]:
     if not data.raters:
         return []
-    shape = len(data.raters), data.top.max() + 1
+    shape = len(data.raters), data.max_score.max() + 1
     used = np.bincount(data.rater * shape[1] + data.score, minlength=np.prod(shape)).reshape(shape)
     stuck = np.flatnonzero(((used > 0).sum(1) == 1) & (used.sum(1) >= 5))
     names = listing(data.raters[i] for i in stuck)

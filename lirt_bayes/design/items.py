@@ -29,7 +29,7 @@ class Items:
     """
 
     versions: Versions
-    top: np.ndarray
+    max_score: np.ndarray
     counts: np.ndarray
     slope_map: Matrix
     known_log_slope: np.ndarray
@@ -41,13 +41,13 @@ class Items:
     threshold_labels: pd.DataFrame
 
     @cached_property
-    def first(self) -> np.ndarray:
+    def threshold_start(self) -> np.ndarray:
         """Where each version's thresholds start, and where the last one's end."""
-        return starts(self.top)
+        return starts(self.max_score)
 
     @cached_property
     def threshold_version(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.top)), self.top)
+        return np.repeat(np.arange(len(self.max_score)), self.max_score)
 
     @cached_property
     def fixed_slope(self) -> np.ndarray:
@@ -56,7 +56,9 @@ class Items:
 
     def same_steps(self, first: np.ndarray) -> np.ndarray:
         """Each threshold's counterpart, given where each version's counterparts start."""
-        return (first - self.first[:-1])[self.threshold_version] + np.arange(self.first[-1])
+        return (first - self.threshold_start[:-1])[self.threshold_version] + np.arange(
+            self.threshold_start[-1]
+        )
 
     @cached_property
     def threshold_support(self) -> np.ndarray:
@@ -73,14 +75,14 @@ class Items:
     @cached_property
     def difficulty_map(self) -> Matrix:
         """Averages each version's thresholds, leaving out any that are set aside."""
-        members = indicator(np.where(self.aside, -1, self.threshold_version), len(self.top)).T
+        members = indicator(np.where(self.aside, -1, self.threshold_version), len(self.max_score)).T
         return sparse.csr_array(sparse.diags_array(1 / members.sum(1).clip(1)) @ members)
 
     @cached_property
     def score_range(self) -> tuple[np.ndarray, np.ndarray]:
         """Each version's lowest and highest score that is not set aside."""
         below, above = (np.bincount(self.threshold_version, self.aside == end) for end in (-1, 1))
-        return below.astype(int), self.top - above.astype(int)
+        return below.astype(int), self.max_score - above.astype(int)
 
     @cached_property
     def idle(self) -> np.ndarray:
@@ -88,7 +90,11 @@ class Items:
         return np.equal(*self.score_range)
 
     def category_counts(self, version: int) -> np.ndarray:
-        return self.counts[self.first[version] + version : self.first[version + 1] + version + 1]
+        return self.counts[
+            self.threshold_start[version] + version : self.threshold_start[version + 1]
+            + version
+            + 1
+        ]
 
 
 def starts(sizes: np.ndarray) -> np.ndarray:
@@ -102,31 +108,34 @@ def threshold_labels(versions: Versions, data: Responses) -> pd.DataFrame:
         step=(k for scale in scales for k in range(1, len(scale))),
         between=(f"{s[k - 1]} to {s[k]}" for s in scales for k in range(1, len(s))),
     )
-    repeated = versions.labels.loc[versions.labels.index.repeat(data.top[versions.item])]
+    repeated = versions.labels.loc[versions.labels.index.repeat(data.max_score[versions.item])]
     return repeated.reset_index(drop=True).join(steps)
 
 
 def category_counts(versions: Versions, data: Responses) -> np.ndarray:
     """How often each category of each version was used, version after version."""
-    first = starts(data.top[versions.item] + 1)
+    first = starts(data.max_score[versions.item] + 1)
     return np.bincount(first[versions.of_response] + data.score, minlength=first[-1])
 
 
 def item_design(spec: Spec, data: Responses, versions: Versions, set_aside: bool = False) -> Items:
-    top = data.top[versions.item]
+    max_score = data.max_score[versions.item]
     known = _known(spec, "threshold", data, versions)
-    held, version = np.isin(np.arange(len(top)), list(known)), np.repeat(np.arange(len(top)), top)
+    held, version = (
+        np.isin(np.arange(len(max_score)), list(known)),
+        np.repeat(np.arange(len(max_score)), max_score),
+    )
     aside = np.zeros(len(version), int)
     if set_aside:
         low, high = score_range(data, spec.steps == "shared", bool(known))
-        step, item = np.arange(len(version)) - starts(top)[version], versions.item[version]
+        step, item = np.arange(len(version)) - starts(max_score)[version], versions.item[version]
         aside = np.select([held[version], step < low[item], step >= high[item]], [0, -1, 1])
     idle = np.bincount(version, aside == 0) == 0
     if idle.all():
         raise InputError("Every item has one answer only, so there is nothing to estimate.")
     return Items(
         versions,
-        top,
+        max_score,
         category_counts(versions, data),
         *_slopes(spec, data, versions, idle),
         *_thresholds(spec, data, versions, known, aside != 0),
@@ -161,33 +170,35 @@ def _slopes(
 def _thresholds(
     spec: Spec, data: Responses, versions: Versions, known: dict[int, np.ndarray], aside: np.ndarray
 ) -> tuple[Matrix, Matrix, np.ndarray]:
-    top = data.top[versions.item]
-    version = np.repeat(np.arange(len(top)), top)
+    max_score = data.max_score[versions.item]
+    version = np.repeat(np.arange(len(max_score)), max_score)
     value, held = np.zeros(len(version)), np.isin(version, list(known))
     for v, given in known.items():
-        if len(given) != top[v]:
+        if len(given) != max_score[v]:
             item = data.items[versions.item[v]]
-            raise InputError(f"'{item}' has {top[v]} thresholds, but 'known' gives {len(given)}.")
+            raise InputError(
+                f"'{item}' has {max_score[v]} thresholds, but 'known' gives {len(given)}."
+            )
         value[version == v] = given
     no_steps = sparse.csr_array((len(version), 0))
     if spec.steps == "item":
         return sparse.eye_array(len(version), format="csr")[:, ~held & ~aside], no_steps, value
-    if len(set(top)) > 1:
-        sizes = (f"{item} {m + 1}" for item, m in zip(data.items, data.top, strict=True))
+    if len(set(max_score)) > 1:
+        sizes = (f"{item} {m + 1}" for item, m in zip(data.items, data.max_score, strict=True))
         raise InputError(
             f"Shared steps need equal category counts, but the items have: {listing(sizes)}. "
             "Declare the same 'categories' for all, or use steps = \"item\"."
         )
-    difficulty = indicator(np.where(held | aside, -1, version), len(top))
+    difficulty = indicator(np.where(held | aside, -1, version), len(max_score))
     difficulty = difficulty[:, difficulty.sum(0) > 0]
     if not known:
-        step = np.where(aside, -1, np.arange(len(version)) % top[0])
-        in_use = indicator(step, top[0])[:, np.unique(step[~aside])]
+        step = np.where(aside, -1, np.arange(len(version)) % max_score[0])
+        in_use = indicator(step, max_score[0])[:, np.unique(step[~aside])]
         return difficulty, in_use @ zero_sum(in_use.shape[1]), value
     steps = np.array([given - given.mean() for given in known.values()])
     if np.ptp(steps, axis=0).max() > 0.01:
         raise InputError('The known thresholds do not share their steps. Use steps = "item".')
-    return difficulty, no_steps, np.where(held, value, np.tile(steps.mean(0), len(top)))
+    return difficulty, no_steps, np.where(held, value, np.tile(steps.mean(0), len(max_score)))
 
 
 def _known(spec: Spec, name: str, data: Responses, versions: Versions) -> dict[int, np.ndarray]:

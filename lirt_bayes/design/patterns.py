@@ -9,8 +9,8 @@ from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.items import starts
 
-# Small enough for a family's rows to stay in the processor's cache.
-LARGEST_FAMILY = 128
+# Small enough for a bundle's rows to stay in the processor's cache.
+LARGEST_BUNDLE = 128
 # Table points to a node with covariates: enough that interpolation errs less than quadrature.
 SUBDIVISIONS = 3
 
@@ -49,7 +49,7 @@ def group_patterns(design: Design) -> Grouped:
     stratum = means.stratum[means.population[data.person[lead]]]
     cell, example = distinct_rows(stratum, data.time[lead], design.raters.condition)
     curve, instance = distinct_rows(version, cell[data.rating])
-    curve_answer = starts(design.items.top[version[instance]] + 1)
+    curve_answer = starts(design.items.max_score[version[instance]] + 1)
     answer = curve_answer[curve] + data.score
 
     per_visit = np.bincount(data.visit, minlength=data.seen.size)
@@ -62,7 +62,7 @@ def group_patterns(design: Design) -> Grouped:
     kin = distinct_rows(depth, means.population, *before_last.T)[0]
     pattern, person = distinct_rows(kin, rows[np.arange(len(rows)), depth - 1])
     place_in_kin = np.arange(len(person)) - np.searchsorted(kin[person], kin[person])
-    eldest = np.flatnonzero(place_in_kin % LARGEST_FAMILY == 0)
+    eldest = np.flatnonzero(place_in_kin % LARGEST_BUNDLE == 0)
     arrays = {
         "curve_version": version[instance],
         "curve_cell": cell[data.rating[instance]],
@@ -74,9 +74,9 @@ def group_patterns(design: Design) -> Grouped:
         "row_form": row_form,
         "pattern_row": rows[person],
         "pattern_count": np.bincount(pattern).astype(float),
-        "family_start": np.append(eldest, len(person)),
-        "family_depth": depth[person[eldest]],
-        "family_population": means.population[person[eldest]],
+        "bundle_start": np.append(eldest, len(person)),
+        "bundle_depth": depth[person[eldest]],
+        "bundle_population": means.population[person[eldest]],
         "subdivisions": np.array(
             [SUBDIVISIONS if len(means.basis) > means.stratum.max() + 1 else 1]
         ),
@@ -85,13 +85,13 @@ def group_patterns(design: Design) -> Grouped:
     return Grouped(arrays, pattern, *cells)
 
 
-def some_families(arrays: dict[str, np.ndarray], most: int) -> list[dict[str, np.ndarray]]:
-    """The family arrays, cut into runs of about `most` patterns."""
-    start = arrays["family_start"]
+def some_bundles(arrays: dict[str, np.ndarray], most: int) -> list[dict[str, np.ndarray]]:
+    """The bundle arrays, cut into runs of about `most` patterns."""
+    start = arrays["bundle_start"]
     cuts = np.unique(np.searchsorted(start, [*range(0, start[-1], most), start[-1]]))
     return [
-        {"family_start": start[a : b + 1]}
-        | {name: arrays[name][a:b] for name in ("family_depth", "family_population")}
+        {"bundle_start": start[a : b + 1]}
+        | {name: arrays[name][a:b] for name in ("bundle_depth", "bundle_population")}
         for a, b in pairwise(cuts)
     ]
 
@@ -99,7 +99,7 @@ def some_families(arrays: dict[str, np.ndarray], most: int) -> list[dict[str, np
 def response_order(design: Design) -> np.ndarray:
     """The responses by version and score, as `likelihood.ratings` takes them."""
     items = design.items
-    answer = starts(items.top + 1)[items.versions.of_response] + design.data.score
+    answer = starts(items.max_score + 1)[items.versions.of_response] + design.data.score
     return np.argsort(answer.astype(np.min_scalar_type(answer.max())), kind="stable")
 
 
@@ -121,13 +121,13 @@ def guide_arrays(design: Design, anchor: np.ndarray, width: float) -> dict[str, 
     spacing = width / 3
     rounded = np.rint(anchor / spacing).astype(np.int64)[data.rating]
     probe, example = distinct_rows(version, rounded - rounded.min())
-    member = probe * (data.top.max() + 1) + data.score
+    member = probe * (data.max_score.max() + 1) + data.score
     site, site_start, entries = distinct_sets(member, np.bincount(data.rating))
     return {
         "rating_site": site,
         "site_start": site_start,
         "site_probe": probe[entries],
         "site_score": data.score[entries].astype(float),
-        "probe_start": starts(np.bincount(version[example], minlength=len(design.items.top))),
+        "probe_start": starts(np.bincount(version[example], minlength=len(design.items.max_score))),
         "probe": rounded[example, None] * spacing + np.array([-width, 0, width]),
     }

@@ -148,7 +148,7 @@ def carried_over(old: Plan, x: np.ndarray, plan: Plan) -> np.ndarray:
     source = items.versions.counterparts(before.versions)
     log_slopes = before.slope_map @ x[old.slices["slope"]]
     thresholds = before.threshold_map @ x[old.slices["threshold"]]
-    same = items.same_steps(before.first[source])
+    same = items.same_steps(before.threshold_start[source])
     start[plan.slices["slope"]] = _nearest(items.slope_map, log_slopes[source])
     start[plan.slices["threshold"]] = _nearest(items.threshold_map, thresholds[same])
     return start
@@ -163,8 +163,8 @@ def _add_items(plan: Plan, slope: float, thresholds: np.ndarray) -> None:
     spec, items, scale = plan.design.spec, plan.design.items, plan.design.scale
     default = "threshold" not in spec.priors
     floor, flatness = spec.widening if default else (1, 0)
-    breadth = np.sqrt(floor) * np.maximum(1, default * items.top / 6)
-    plan.add(first=items.first, breadth=breadth)
+    breadth = np.sqrt(floor) * np.maximum(1, default * items.max_score / 6)
+    plan.add(threshold_start=items.threshold_start, breadth=breadth)
     plan.arrays["widening"] = widening = np.array(flatness / floor)
     known_log_slope = items.known_log_slope + items.fixed_slope * np.log(scale.unit)
     plan.add_map("slope", items.slope_map, known_log_slope)
@@ -310,16 +310,16 @@ def _add_raters(plan: Plan, trait_sd: float) -> None:
     plan.add_map("facet", rows[:, seats:] @ raters.facet_map)
     plan.add_map("offset", raters.condition_map)
     plan.add_choice("spread", np.where(raters.random, raters.seat, -1))
-    plan.add_map("pivot", pivot_weights(design, np.ones(len(design.items.top)))[None])
+    plan.add_map("pivot", pivot_weights(design, np.ones(len(design.items.max_score)))[None])
 
 
 def add_latents(plan: Plan, trait_sd: float) -> Plan:
     """Add sampled traits and deviations, with a first guide that is anchored at 0."""
     design, data, raters = plan.design, plan.design.data, plan.design.raters
     ratings = len(data.rating_start)
-    plan.add(first=design.items.first, **rating_arrays(design))
+    plan.add(threshold_start=design.items.threshold_start, **rating_arrays(design))
     plan.add(**guide_arrays(design, np.zeros(ratings), 2 * trait_sd))
-    plan.add(unit_weight=np.zeros(len(design.items.top)))
+    plan.add(unit_weight=np.zeros(len(design.items.max_score)))
     plan.blocks["trait"] = Block("trait", np.zeros(data.seen.size))
     plan.blocks["deviation"] = Block("deviation", np.zeros(ratings * raters.random))
     return plan

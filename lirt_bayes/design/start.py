@@ -37,7 +37,7 @@ def rough_values(design: Design) -> Start:
         within = (total * len(data) - between) / (len(data) - len(size))
         noise = np.clip(within, total / 100, total * 0.95)
     below = []
-    for v in range(len(items.top)):
+    for v in range(len(items.max_score)):
         counts = items.category_counts(v) + 0.5
         below += list(np.cumsum(counts)[:-1] / counts.sum())
     quantiles = np.array([NormalDist().inv_cdf(share) for share in below])

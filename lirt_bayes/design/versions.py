@@ -164,7 +164,7 @@ def find_versions(spec: Spec, data: Responses, every_answer: bool = False) -> Ve
     possible = {
         (item, time, other, level)
         for item, time, given, level in keys.T
-        for other in (range(data.top[splits.depends_on[item]] + 1) if given >= 0 else [-1])
+        for other in (range(data.max_score[splits.depends_on[item]] + 1) if given >= 0 else [-1])
     }
     keys = np.array(sorted(possible)).T
     return with_responses(Versions(splits, first, keys, key_labels(keys, splits, data)), data, data)
@@ -187,7 +187,7 @@ def with_responses(
     found = []
     for item, time, given, level in keys[:, first].T.tolist():
         nearest = [(item, time, given, level), (item, time, -1, level)]
-        others = sorted(range(data.top.max() + 1), key=lambda other: abs(other - given))
+        others = sorted(range(data.max_score.max() + 1), key=lambda other: abs(other - given))
         nearest += [(item, time, other, level) for other in others if loosely]
         found.append(next((numbers[key] for key in nearest if key in numbers), -1))
     if -1 in found:

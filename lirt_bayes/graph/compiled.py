@@ -32,7 +32,7 @@ from lirt_bayes.design.plan import HYPERPARAMETERS, Plan
 from lirt_bayes.graph.coordinates import Coordinates, pull_back, transform
 from lirt_bayes.graph.linking import KERNELS, Kernel
 from lirt_bayes.likelihood.jit import KERNEL_VERSION, OPTIONS, loop, prepare_cache, source_hash
-from lirt_bayes.likelihood.marginal import BLOCK
+from lirt_bayes.likelihood.marginal import VECTOR
 
 # The quantities that a graph gives by name: its kernel's arguments, and what results need.
 ARGUMENTS = {
@@ -86,7 +86,7 @@ class Density:
         self._output_table[_SIZES] = self._sizes.ctypes.data, len(self._sizes)
         if plan.integrated:
             # The named quantities do not need the likelihood, so leave its kernel nothing to do.
-            for name, length in (("family_start", 1), ("grid", BLOCK)):
+            for name, length in (("bundle_start", 1), ("grid", VECTOR)):
                 self._output_table[_ARRAYS + sorted(plan.arrays).index(name), 1] = length
         self._point = plan.start
         self._run(self._point, np.zeros(0), self._output_table)
@@ -153,7 +153,7 @@ def _code_version() -> list[str]:
 
 
 def _function(plan: Plan) -> Any:
-    blocks = [(key, block.prior and block.prior.family) for key, block in plan.blocks.items()]
+    blocks = [(key, block.prior and block.prior.distribution) for key, block in plan.blocks.items()]
     arrays = [(name, array.dtype.name, array.ndim) for name, array in sorted(plan.arrays.items())]
     key = hashlib.sha256(repr((blocks, arrays, _code_version())).encode()).hexdigest()[:24]
     with _lock:

@@ -104,7 +104,7 @@ def marginal(
         curve = owner[answer]
         cell, score = data.curve_cell[curve, None], answer - data.curve_answer[curve]
         version, at = data.curve_version[curve, None], location[cell] + scale[cell] * z
-        log_p = jax.nn.log_softmax(_logits(alpha, beta, data.first, version, at))
+        log_p = jax.nn.log_softmax(_logits(alpha, beta, data.threshold_start, version, at))
         return log_p[np.arange(len(answer)), :, score]
 
     if data.subdivisions[0] == 1:
@@ -115,7 +115,7 @@ def marginal(
         start = starts(np.diff(data.row_start)[data.pattern_row])
         visit = _owners(start)
         entry = np.arange(len(visit)) + (data.row_start[data.pattern_row] - start[:-1])[visit]
-        own = shift.reshape(-1, times)[data.family_population[_owners(data.family_start)]].ravel()
+        own = shift.reshape(-1, times)[data.bundle_population[_owners(data.bundle_start)]].ravel()
         answers = by_answer(data.row_answer[entry], grid + own[visit, None])
         rows = _total(answers, visit, len(data.pattern_row))
     total, predicted = 0.0, jax.nn.softmax(-0.5 * grid**2)
@@ -187,7 +187,7 @@ def joint(
     probe = data.probe.reshape(-1, 3) / jnp.exp(jnp.log(alpha) @ data.unit_weight)
     version = _owners(data.probe_start)
     below, middle, above = logsumexp(
-        _logits(alpha, beta, data.first, version[:, None], probe), -1
+        _logits(alpha, beta, data.threshold_start, version[:, None], probe), -1
     ).T
     width = probe[:, 2] - probe[:, 1]
     info = (above - 2 * middle + below) / width**2
@@ -222,11 +222,18 @@ def joint(
         pull, info, spread, centre, deviation_raw if len(deviation_raw) else 0.0
     )
 
-    answer, lowest = _owners(data.answer_start), data.first + np.arange(len(data.first))
+    answer, lowest = (
+        _owners(data.answer_start),
+        data.threshold_start + np.arange(len(data.threshold_start)),
+    )
     version = _owners(lowest)[answer]
     log_p = jax.nn.log_softmax(
         _logits(
-            alpha, beta, data.first, version, (centre + spread * standard)[data.response_rating]
+            alpha,
+            beta,
+            data.threshold_start,
+            version,
+            (centre + spread * standard)[data.response_rating],
         )
     )
     return total + log_density + log_p[np.arange(len(answer)), answer - lowest[version]].sum()

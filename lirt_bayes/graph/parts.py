@@ -58,12 +58,14 @@ class Parts:
         """A block, under its prior."""
         prior = self.plan.blocks[key].prior
         assert prior is not None
-        distribution = getattr(pm, _DISTRIBUTIONS.get(prior.family, prior.family.title()))
+        distribution = getattr(
+            pm, _DISTRIBUTIONS.get(prior.distribution, prior.distribution.title())
+        )
         arguments = {name: self[f"{key}_{name}"] for name in prior.keywords}
         if key in MAY_VANISH:
             arguments["default_transform"] = _Softplus()
         value = self.variable(key, distribution, **arguments)
-        return 2 * value - 1 if prior.family == "beta" else value
+        return 2 * value - 1 if prior.distribution == "beta" else value
 
     def variable(self, key: str, distribution: Any, *inputs: Tensor, **arguments: Any) -> Tensor:
         block, model = self.plan.blocks[key], pm.modelcontext(None)

@@ -59,7 +59,7 @@ def empty_cells(design: Design) -> Causes:
             cells.append(f"{listing(scale[k] for k in np.flatnonzero(empty))} for ({names[v]})")
             # Around an inner category, two thresholds go opposite ways and keep their mean.
             inner = not (empty[low[v]] or empty[high[v]])
-            thresholds = items.first[v] + np.flatnonzero(empty[1:] | empty[:-1])
+            thresholds = items.threshold_start[v] + np.flatnonzero(empty[1:] | empty[:-1])
             causes.mark("threshold", thresholds, moves_scale=not inner)
             if (counts > 0).sum() == 1 and design.spec.discrimination == "free":
                 causes.mark("discrimination", [v])
@@ -70,7 +70,7 @@ def empty_cells(design: Design) -> Causes:
     if data.raters:
         raters = design.raters
         seat = raters.seat[raters.condition][data.rating]
-        stuck = np.flatnonzero(one_sided(data, seat, 0 * data.top, data.top))
+        stuck = np.flatnonzero(one_sided(data, seat, 0 * data.max_score, data.max_score))
         if len(stuck := stuck[raters.main_map.count_nonzero(axis=1)[stuck] > 0]):
             who = listing(describe(raters.labels.iloc[stuck]))
             causes.texts.append(f"Only one extreme score was given by {who}.")

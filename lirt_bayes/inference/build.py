@@ -5,8 +5,8 @@ from typing import Any
 from lirt_bayes.caches import allow_pytensor
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import make_design
-from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.inference.prepare import choose_plan, prepare
+from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.spec.models import Spec
 
 

@@ -14,8 +14,8 @@ from nutpie import _lib
 from nutpie.sample import CompiledModel
 
 from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.settings import Settings
+from lirt_bayes.machine import Advance
 from lirt_bayes.threads import cores
 
 # In memory, nutpie reserves room for some ten vectors a draw, although it is told to store none.

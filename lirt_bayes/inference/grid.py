@@ -8,7 +8,7 @@ import numpy as np
 
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.graph.compiled import ARGUMENTS, Density
-from lirt_bayes.likelihood.marginal import BLOCK, Patterns
+from lirt_bayes.likelihood.marginal import VECTOR, Patterns
 from lirt_bayes.likelihood.marginal_gradient import marginal_log_likelihood
 from lirt_bayes.results.values import Values
 
@@ -37,11 +37,11 @@ class Grid:
         return np.linspace(-self.reach, self.reach, self.nodes)
 
     def finer(self, factor: float) -> Self:
-        return replace(self, nodes=BLOCK * int(np.ceil(self.nodes * factor / BLOCK)))
+        return replace(self, nodes=VECTOR * int(np.ceil(self.nodes * factor / VECTOR)))
 
     def wider(self, margin: float) -> Self:
         """At the same step, so that the comparison shows the effect of reach alone."""
-        added = BLOCK * int(np.ceil(2 * margin / self.step / BLOCK))
+        added = VECTOR * int(np.ceil(2 * margin / self.step / VECTOR))
         return replace(self, nodes=self.nodes + added, reach=self.reach + added * self.step / 2)
 
 

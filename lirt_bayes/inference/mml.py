@@ -13,7 +13,7 @@ from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.labels import full_names
-from lirt_bayes.design.patterns import some_families
+from lirt_bayes.design.patterns import some_bundles
 from lirt_bayes.design.plan import Plan, carried_over, make_plan
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.graph.compiled import Density, compile_seconds
@@ -25,9 +25,9 @@ from lirt_bayes.inference.boundaries import (
     set_aside_names,
 )
 from lirt_bayes.inference.grid import MOST_NODES, Grid, refine
-from lirt_bayes.inference.machine import Advance, progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import FIRM, Objective, climb, covariance_factor, information
 from lirt_bayes.inference.packing import announced, common_info, labels_for, make_fit
+from lirt_bayes.machine import Advance, progress_bar, single_blas_thread
 from lirt_bayes.results.derived import along
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report, step_labels
@@ -190,7 +190,7 @@ def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
     """The log-likelihood, with large data shared out among the cores."""
     if len(plan.arrays["pattern_count"]) < _LARGE:
         return Density(plan, prior=False)
-    shares = some_families(plan.arrays, len(plan.arrays["pattern_count"]) // cores() + 1)
+    shares = some_bundles(plan.arrays, len(plan.arrays["pattern_count"]) // cores() + 1)
     parts = [Density(plan.updated(**share), prior=False) for share in shares]
 
     def total(x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -203,7 +203,7 @@ def _likelihood(plan: Plan, pool: ThreadPoolExecutor) -> Objective:
 def _rough_errors(plan: Plan) -> np.ndarray:
     """Standard errors as far as counts suggest them, which spares the search many steps."""
     items = plan.design.items
-    per_version = np.bincount(items.versions.of_response, minlength=len(items.top)) + 1
+    per_version = np.bincount(items.versions.of_response, minlength=len(items.max_score)) + 1
     counts = np.full(len(plan.start), float(plan.design.data.n_persons))
     counts[plan.slices["slope"]] = items.slope_map.power(2).T @ per_version / 2
     counts[plan.slices["threshold"]] = 4 * items.threshold_map.power(2).T @ items.threshold_support

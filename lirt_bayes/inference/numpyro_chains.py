@@ -9,8 +9,8 @@ from numpyro.infer.hmc import hmc
 
 from lirt_bayes.graph.compiled import Density
 from lirt_bayes.graph.for_jax import jax_density
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.settings import Settings
+from lirt_bayes.machine import Advance
 
 
 def run_chains(

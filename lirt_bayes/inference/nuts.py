@@ -10,20 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from lirt_bayes.data.keywords import plain
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.settings import plain
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import InputError
 from lirt_bayes.graph.compiled import compile_seconds
 from lirt_bayes.inference.diagnostics import LEAST_ESS
 from lirt_bayes.inference.grid import refine
-from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.optimise import whitening
 from lirt_bayes.inference.packing import announced, common_info
 from lirt_bayes.inference.prepare import GRID_TOLERANCE, Prepared, choose_plan, prepare
 from lirt_bayes.inference.run import Run, run_once, run_to_fit, sampler
 from lirt_bayes.inference.settings import Settings, require_valid
+from lirt_bayes.machine import progress_bar, single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import GMFML, Spec
 from lirt_bayes.stopping import salvaged

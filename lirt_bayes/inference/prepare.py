@@ -15,8 +15,8 @@ from lirt_bayes.graph.compiled import Density
 from lirt_bayes.graph.coordinates import Coordinates
 from lirt_bayes.inference.grid import Grid, refine
 from lirt_bayes.inference.latents import place_latents
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.optimise import Objective, climb, information, whitening
+from lirt_bayes.machine import Advance
 from lirt_bayes.results.values import Values
 
 # The summed absolute error in persons' log-likelihoods that is allowed well out in the posterior.

@@ -13,10 +13,10 @@ from lirt_bayes.graph.compiled import Density
 from lirt_bayes.inference.boundaries import empty_cells
 from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
 from lirt_bayes.inference.latents import Recorder, log_cpo
-from lirt_bayes.inference.machine import progress_bar
 from lirt_bayes.inference.packing import labels_for, make_fit
 from lirt_bayes.inference.prepare import Prepared
 from lirt_bayes.inference.settings import Settings, starting_point
+from lirt_bayes.machine import progress_bar
 from lirt_bayes.results.fit import Fit, posterior_dataset
 from lirt_bayes.results.values import Values, report, reporting_factor
 from lirt_bayes.spec.priors import NARROW, WIDE
@@ -131,7 +131,7 @@ def _priors(plan: Plan) -> dict[str, str]:
     priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
     replaced = plan.design.spec.priors
     widened = " x sqrt({} + {}/slope^2)".format(*plan.design.spec.widening)
-    if plan.design.items.top.max() > 6:
+    if plan.design.items.max_score.max() > 6:
         widened += " x max(1, steps/6)"
     for name, centre in (("threshold", ", about the respondents' mean"), ("step", "")):
         if name in priors and not {name, "threshold"} & set(replaced):

@@ -33,7 +33,7 @@ def realise(
     every state; and the last state's locations and guide information. `pointwise` gets that state's
     log-likelihood for each response; if it is empty, the responses are left out.
     """
-    eta, times = intercepts(alpha, beta, data.first), factor.shape[1]
+    eta, times = intercepts(alpha, beta, data.threshold_start), factor.shape[1]
     traits, ratings = condition(alpha, eta, mean, factor, offset, spread, data)
     visits, unused = traits.shape[1], np.zeros(len(eta))
     log_density, by_visit = np.zeros((len(raw), len(data.population))), np.zeros(visits)
@@ -60,7 +60,7 @@ def response_terms(
     alpha: np.ndarray, beta: np.ndarray, location: np.ndarray, data: Ratings
 ) -> np.ndarray:
     """Each response's log-likelihood, given the location of each rating."""
-    eta, terms = intercepts(alpha, beta, data.first), np.zeros(len(data.response_rating))
+    eta, terms = intercepts(alpha, beta, data.threshold_start), np.zeros(len(data.response_rating))
     unused = np.zeros(len(eta))
     answer(alpha, eta, location, data, terms, unused, unused, unused)
     return terms

@@ -7,7 +7,7 @@ and its *form* is the curves answered. By sufficiency its log-likelihood is
     constant + statistic * z - A_form(z),
 
 which is concave, so only a window around its peak matters. A *pattern* is a person's rows, up to
-the last occasion attended. Patterns that differ only in that last row form a *family*, and share
+the last occasion attended. Patterns that differ only in that last row form a *bundle*, and share
 the work of the earlier occasions.
 
 Covariates move a person's mean by `shift` standard units, so that person's rows are read at
@@ -24,7 +24,7 @@ from lirt_bayes.likelihood.gpcm import normalise, workspace
 from lirt_bayes.likelihood.jit import Floats, Indices, exp, inline, loop, routine, span
 
 # Grid sizes and windows are multiples of this, which fills vector registers.
-BLOCK = 4
+VECTOR = 4
 # Numbers that stay in the processor's cache; beyond that, computing a row again is as quick.
 _MEMO = 50_000
 # Tables reach as far beyond the grid as shifts need: always to _NEAR SDs, and on to _FAR while they
@@ -34,7 +34,7 @@ _NEAR, _FAR, _ROOM = 40.0, 3000.0, 2e7
 
 class Patterns(NamedTuple):
     grid: Floats
-    first: Indices
+    threshold_start: Indices
     curve_version: Indices
     curve_cell: Indices
     curve_answer: Indices
@@ -45,9 +45,9 @@ class Patterns(NamedTuple):
     row_form: Indices
     pattern_row: Indices
     pattern_count: Floats
-    family_start: Indices
-    family_depth: Indices
-    family_population: Indices
+    bundle_start: Indices
+    bundle_depth: Indices
+    bundle_population: Indices
     subdivisions: Indices
 
 
@@ -68,9 +68,9 @@ class Tables(NamedTuple):
 
 
 class Chain(NamedTuple):
-    """One family's rows: first the earlier occasions, then each pattern's last.
+    """One bundle's rows: first the earlier occasions, then each pattern's last.
 
-    With a short questionnaire the same rows recur in many families. `memo` then keeps each row's
+    With a short questionnaire the same rows recur in many bundles. `memo` then keeps each row's
     likelihood, followed by its window and peak. `tap` and `weights` hold each occasion's stencil
     for the first node.
     """
@@ -92,8 +92,8 @@ class Chain(NamedTuple):
 @routine
 def new_chain(data: Patterns, times: int) -> Chain:
     rows, nodes = times, len(data.grid)
-    for family in range(len(data.family_start) - 1):
-        rows = max(rows, times + int(data.family_start[family + 1] - data.family_start[family]))
+    for bundle in range(len(data.bundle_start) - 1):
+        rows = max(rows, times + int(data.bundle_start[bundle + 1] - data.bundle_start[bundle]))
     index, value = np.zeros((4, rows), np.int64), np.zeros((3, rows))
     recur = data.subdivisions[0] == 1 and len(data.row_form) * nodes < _MEMO
     return Chain(
@@ -134,7 +134,7 @@ def tabulate(
     by_curve, line = np.zeros((curves, len(points))), np.zeros((2, len(points)))
     for c in range(curves):
         v, cell = np.int64(data.curve_version[c]), data.curve_cell[c]
-        own = eta[data.first[v] + v : data.first[v + 1] + v + 1]
+        own = eta[data.threshold_start[v] + v : data.threshold_start[v + 1] + v + 1]
         for k in range(len(own)):
             by_answer[0, data.curve_answer[c] + k] = alpha[v] * k * location[cell] + own[k]
             by_answer[1, data.curve_answer[c] + k] = alpha[v] * k * scale[cell]
@@ -200,7 +200,7 @@ def propagate(
     """out[start:stop] = source[low:high] @ matrix[low:high, start:stop]"""
     for j in span(start, stop):
         out[j] = 0.0
-    for i in range(low, high, BLOCK):
+    for i in range(low, high, VECTOR):
         a, b, c, d = source[i], source[i + 1], source[i + 2], source[i + 3]
         p, q, r, s = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
         for j in span(start, stop):
@@ -222,12 +222,12 @@ def _window(
         half = size // 2
         peak, size = peak + half * (height(peak + half) > height(peak + half - 1)), size - half
     floor = height(peak) - 0.5 * grid[0] ** 2
-    low = peak - peak % BLOCK
-    high = low + BLOCK
+    low = peak - peak % VECTOR
+    high = low + VECTOR
     while low > 0 and height(low - 1) > floor:
-        low -= BLOCK
+        low -= VECTOR
     while high < len(grid) and height(high) > floor:
-        high += BLOCK
+        high += VECTOR
     return low, peak, high
 
 
@@ -274,11 +274,11 @@ def _copy(source: np.ndarray, target: np.ndarray, low: int, high: int) -> None:
 
 @inline
 def run_forward(
-    family: int, shift: np.ndarray, rho: np.ndarray, tables: Tables, data: Patterns, chain: Chain
+    bundle: int, shift: np.ndarray, rho: np.ndarray, tables: Tables, data: Patterns, chain: Chain
 ) -> float:
-    """Filter one family into `chain`. Returns the log-likelihood that its patterns share."""
-    first, last = np.int64(data.family_start[family]), len(shift) - 1
-    slots, shared = last + np.int64(data.family_start[family + 1]) - first, 0.0
+    """Filter one bundle into `chain`. Returns the log-likelihood that its patterns share."""
+    first, last = np.int64(data.bundle_start[bundle]), len(shift) - 1
+    slots, shared = last + np.int64(data.bundle_start[bundle + 1]) - first, 0.0
     for t in range(len(shift) if data.subdivisions[0] > 1 else 0):
         margin = (len(tables.points) - 1 - (len(data.grid) - 1) * data.subdivisions[0]) / 2
         moved = shift[t] * data.subdivisions[0] / (data.grid[1] - data.grid[0])

@@ -1,4 +1,4 @@
-"""The marginal log-likelihood with its gradient, from a backward pass over each family."""
+"""The marginal log-likelihood with its gradient, from a backward pass over each bundle."""
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def marginal_log_likelihood(
     If `pointwise` has a place for each pattern, it is filled in and the gradient is not.
     """
     times, nodes = len(rho) + 1, len(data.grid)
-    eta = intercepts(alpha, beta, data.first)
+    eta = intercepts(alpha, beta, data.threshold_start)
     tables = tabulate(alpha, eta, location, scale, shift, rho, data)
     chain = new_chain(data, times)
     d_alpha, d_eta, d_rho = np.zeros(len(alpha)), np.zeros(len(eta)), np.zeros(len(rho))
@@ -44,12 +44,12 @@ def marginal_log_likelihood(
     work = np.zeros((4, nodes))
 
     total = 0.0
-    for family in range(len(data.family_start) - 1):
-        first, depth = np.int64(data.family_start[family]), np.int64(data.family_depth[family])
-        at = data.family_population[family] * times
-        counts = data.pattern_count[first : data.family_start[family + 1]]
+    for bundle in range(len(data.bundle_start) - 1):
+        first, depth = np.int64(data.bundle_start[bundle]), np.int64(data.bundle_depth[bundle])
+        at = data.bundle_population[bundle] * times
+        counts = data.pattern_count[first : data.bundle_start[bundle + 1]]
         own, d_own = shift[at : at + depth], d_shift[at : at + depth]
-        shared = run_forward(family, own, rho, tables, data, chain)
+        shared = run_forward(bundle, own, rho, tables, data, chain)
         for i in range(len(counts)):
             value = shared + chain.log_peak[depth - 1 + i] + np.log(chain.norm[depth - 1 + i])
             total += counts[i] * value
@@ -62,7 +62,7 @@ def marginal_log_likelihood(
             alpha, eta, location, scale, tables.points, data, occupancy, moments,
             d_alpha, d_eta, d_location, d_scale,
         )  # fmt: skip
-    d_beta = pull_intercepts(alpha, beta, data.first, d_eta, d_alpha)
+    d_beta = pull_intercepts(alpha, beta, data.threshold_start, d_eta, d_alpha)
     return total, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
 
 
@@ -79,7 +79,7 @@ def _run_backward(
     d_shift: np.ndarray,
     d_rho: np.ndarray,
 ) -> None:
-    """Add a family's posterior to each form's `occupancy` and each row's mass and mean z."""
+    """Add a bundle's posterior to each form's `occupancy` and each row's mass and mean z."""
     last, slots = len(shift) - 1, len(shift) - 1 + len(counts)
     evidence, future, change, posterior = work[0], work[1], work[2], work[3]
     start, stop = chain.low[slots], chain.high[slots]
@@ -152,7 +152,7 @@ def _pull_tables(
             add_to(by_curve[data.form_curve[entry]], occupancy[form])
     for c in range(curves):
         v, cell, weight = np.int64(data.curve_version[c]), data.curve_cell[c], by_curve[c]
-        start, stop = data.first[v] + v, data.first[v + 1] + v + 1
+        start, stop = data.threshold_start[v] + v, data.threshold_start[v + 1] + v + 1
         for q in range(nodes):
             line[0, q], weight[q] = location[cell] + scale[cell] * points[q], -weight[q]
         normalise(

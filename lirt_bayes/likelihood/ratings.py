@@ -26,7 +26,7 @@ HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 class Ratings(NamedTuple):
     """Responses are sorted by version and score. Probes are sorted by version, in threes."""
 
-    first: Indices
+    threshold_start: Indices
     population: Indices
     kind: Indices
     rating_visit: Indices
@@ -114,7 +114,7 @@ def _guide(alpha: np.ndarray, eta: np.ndarray, data: Ratings) -> np.ndarray:
     probe, work = probes(alpha, data), workspace(len(eta))
     values, fitted = np.zeros((2, len(probe))), np.zeros((len(probe) // 3, 3))
     for v in range(len(alpha)):
-        own = eta[data.first[v] + v : data.first[v + 1] + v + 1]
+        own = eta[data.threshold_start[v] + v : data.threshold_start[v + 1] + v + 1]
         start = data.probe_start[v]
         stop = data.probe_start[v + 1]
         at = slice(3 * start, 3 * stop)
@@ -262,7 +262,11 @@ def answer(
     for j in range(batch):
         weight[j] = -1.0
     for v in range(len(alpha)):
-        slope, low, high = alpha[v], data.first[v] + v, data.first[v + 1] + v + 1
+        slope, low, high = (
+            alpha[v],
+            data.threshold_start[v] + v,
+            data.threshold_start[v + 1] + v + 1,
+        )
         end = np.int64(data.answer_start[high])
         for start in range(np.int64(data.answer_start[low]), end, batch):
             rating = data.response_rating[start : min(start + batch, end)]

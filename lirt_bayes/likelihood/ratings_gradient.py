@@ -48,7 +48,7 @@ def joint_log_density(
     (kinds, times, terms), sets = loading.shape, len(effect_sds)
     factor, residual, loaded = trait_factors(sd, partial, effect_sd, effect_partial, structure)
 
-    eta = intercepts(alpha, beta, data.first)
+    eta = intercepts(alpha, beta, data.threshold_start)
     d_alpha, d_eta = np.zeros(len(alpha)), np.zeros(len(eta))
     traits, ratings = condition(alpha, eta, mean, factor, offset, spread, data)
     total = place(mean, factor, offset, trait_raw, deviation_raw, data, traits, ratings)
@@ -75,7 +75,7 @@ def joint_log_density(
     d_effect_partial, d_effect_sd = pull_scaled_factors(effect_partials, effect_sds, d_effects)
     d_partial, d_sd = pull_scaled_factors(partials, sds, d_factor)
     return (
-        total, d_alpha, pull_intercepts(alpha, beta, data.first, d_eta, d_alpha), d_mean,
+        total, d_alpha, pull_intercepts(alpha, beta, data.threshold_start, d_eta, d_alpha), d_mean,
         d_sd.reshape(-1), d_partial.reshape(-1), d_effect_sd.reshape(-1),
         d_effect_partial.reshape(-1),
         d_offset, d_spread, d_trait_raw, d_deviation_raw[: len(deviation_raw)],
@@ -102,7 +102,7 @@ def _pull_guide(
             d_fitted[p, 2] += d_pull * data.site_score[entry]
     weight, d_log_unit = values[2], 0.0
     for v in range(len(alpha)):
-        own = slice(data.first[v] + v, data.first[v + 1] + v + 1)
+        own = slice(data.threshold_start[v] + v, data.threshold_start[v + 1] + v + 1)
         start = data.probe_start[v]
         stop = data.probe_start[v + 1]
         for p in range(start, stop):

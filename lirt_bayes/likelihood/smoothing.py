@@ -27,18 +27,18 @@ def draw_on_grid(
     NaN.
     """
     count, times = uniform.shape
-    eta = intercepts(alpha, beta, data.first)
+    eta = intercepts(alpha, beta, data.threshold_start)
     tables = tabulate(alpha, eta, location, scale, shift, rho, data)
-    chain, origin = new_chain(data, times), np.int64(data.family_start[0])
-    draws = np.full((np.int64(data.family_start[-1]) - origin, count, times), np.nan)
+    chain, origin = new_chain(data, times), np.int64(data.bundle_start[0])
+    draws = np.full((np.int64(data.bundle_start[-1]) - origin, count, times), np.nan)
     final, earlier = np.zeros(len(data.grid) + 1), np.zeros(len(data.grid) + 1)
     step = data.grid[1] - data.grid[0]
-    for family in range(len(data.family_start) - 1):
-        first, last = np.int64(data.family_start[family]), np.int64(data.family_depth[family]) - 1
-        at = data.family_population[family] * times
-        if np.isnan(run_forward(family, shift[at : at + last + 1], rho, tables, data, chain)):
+    for bundle in range(len(data.bundle_start) - 1):
+        first, last = np.int64(data.bundle_start[bundle]), np.int64(data.bundle_depth[bundle]) - 1
+        at = data.bundle_population[bundle] * times
+        if np.isnan(run_forward(bundle, shift[at : at + last + 1], rho, tables, data, chain)):
             continue
-        for slot in range(last, last + np.int64(data.family_start[family + 1]) - first):
+        for slot in range(last, last + np.int64(data.bundle_start[bundle + 1]) - first):
             predicted = chain.predicted[last] if last else tables.prior
             _accumulate(predicted, chain.likelihood[slot], chain.low[slot], chain.high[slot], final)
             pattern = first + slot - last

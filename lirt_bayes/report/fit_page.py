@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.checks import Checks
-from lirt_bayes.analysis.effects import treatment_effect
-from lirt_bayes.analysis.raters import RaterReport
+from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.analysis.scoring.groups import treatment_effect
 from lirt_bayes.design.inspection import UNUSED, Inspection, check_data
 from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots

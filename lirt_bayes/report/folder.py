@@ -41,9 +41,9 @@ def write_interim(fit: Fit, folder: Path) -> None:
 
 
 def write_analysis(fit: Fit, folder: Path) -> Path:
-    from lirt_bayes.analysis.checks import Checks
-    from lirt_bayes.analysis.raters import RaterReport
-    from lirt_bayes.analysis.scores import scores
+    from lirt_bayes.analysis.checking.checks import Checks
+    from lirt_bayes.analysis.raters.report import RaterReport
+    from lirt_bayes.analysis.scoring.scores import scores
     from lirt_bayes.report.fit_page import fit_page
 
     persons, checks = scores(fit), Checks(fit)

@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.checks import Checks, as_checks, trait_range
-from lirt_bayes.analysis.scale import item_information
+from lirt_bayes.analysis.checking.checks import Checks, as_checks, trait_range
+from lirt_bayes.analysis.scoring.scale import item_information
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.labels import describe
 from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
@@ -33,7 +33,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     kinds = list(dict.fromkeys(names[v] for v in np.flatnonzero(split & drawn)))
     kinds.sort(key=lambda name: name != "baseline")
     dashes = {name: DASHES[i % len(DASHES)] for i, name in enumerate(kinds)}
-    scales, colours = {data.categories[i] for i in chosen}, shades(data.top[chosen].max() + 1)
+    scales, colours = {data.categories[i] for i in chosen}, shades(data.max_score[chosen].max() + 1)
     codes = next(iter(scales)) if len(scales) == 1 else [f"score {k}" for k in range(len(colours))]
     legend = [(code, {"color": colour}) for code, colour in zip(codes, colours, strict=True)]
     legend = legend[:: ceil(len(legend) / 10)]
@@ -42,7 +42,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     figure, axes = panels(titles, "Trait", "Probability", legend=legend, columns=columns)
     for panel, item in zip(axes, chosen, strict=True):
         for v in np.flatnonzero(versions.item == item).tolist():
-            chances = curves.probabilities(v, trait)[: data.top[item] + 1]
+            chances = curves.probabilities(v, trait)[: data.max_score[item] + 1]
             lines = [np.column_stack([trait, chance]) for chance in chances]
             dash = dashes[names[v]] if split[v] else "-"
             panel.add_collection(LineCollection(lines, colors=colours, lw=1.1, linestyles=[dash]))
@@ -121,7 +121,7 @@ def wright_map(fit: Fit | Checks) -> Figure:
 
     margin = 0.5 * np.ptp(edges)
     low, high = edges[0] - margin, edges[-1] + margin
-    row = np.repeat(np.arange(len(baseline)), items.top[baseline]) + len(rows) - len(baseline)
+    row = np.repeat(np.arange(len(baseline)), items.max_score[baseline]) + len(rows) - len(baseline)
     beta = values["threshold"][items.versions.baseline[items.threshold_version]]
     heights, across = -np.arange(1, len(rows)), panel.get_yaxis_transform()
     panel.hlines(heights, 0, 1, transform=across, color="#e4e4e4", lw=0.6, zorder=0)

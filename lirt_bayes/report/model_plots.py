@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.criteria import require_draws
+from lirt_bayes.analysis.comparing.criteria import require_draws
 from lirt_bayes.design.labels import full_names
 from lirt_bayes.report.canvas import COLOURS, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit

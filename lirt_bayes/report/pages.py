@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from lirt_bayes.analysis.checks import Checks
-from lirt_bayes.analysis.raters import RaterReport
-from lirt_bayes.analysis.scores import scores
+from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.report.comparison_page import comparison_page
 from lirt_bayes.report.fit_page import fit_page
 from lirt_bayes.results.files import check_destination, write_text

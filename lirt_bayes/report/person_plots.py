@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.effects import group_means, mean_entry
-from lirt_bayes.analysis.scores import scores
+from lirt_bayes.analysis.scoring.groups import group_means, mean_entry
+from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.design.course import Growth
 from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from lirt_bayes.analysis.checks import Checks
-from lirt_bayes.analysis.effects import mean_change
-from lirt_bayes.analysis.raters import RaterReport
+from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.analysis.scoring.groups import mean_change
 from lirt_bayes.design.labels import describe
 from lirt_bayes.results.fit import Fit
 

@@ -6,7 +6,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from scipy import sparse
 
-from lirt_bayes.analysis.raters import rater_report
+from lirt_bayes.analysis.raters.report import rater_report
 from lirt_bayes.design.linear import indicator
 from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, plain_text, text
 from lirt_bayes.results.fit import Fit

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.scores import scores
+from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError
@@ -29,8 +29,10 @@ def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:
     first = distinct_rows(items.versions.of_response, data.time)[1]
     version, time = items.versions.of_response[first], data.time[first]
     names = np.array([_column_name(fit, v, t) for v, t in zip(version, time, strict=True)], object)
-    owner = np.repeat(np.arange(len(version)), items.top[version])
-    rows = np.concatenate([np.arange(items.first[v], items.first[v + 1]) for v in version])
+    owner = np.repeat(np.arange(len(version)), items.max_score[version])
+    rows = np.concatenate(
+        [np.arange(items.threshold_start[v], items.threshold_start[v + 1]) for v in version]
+    )
     steps = [
         f"{name}|{k}"
         for name, k in zip(names[owner], items.threshold_labels.step[rows], strict=True)
@@ -64,9 +66,9 @@ def _names_table(
     items, parts = fit.design.items, []
     slopes, thresholds, etas = (fit.table(name).estimate for name in _ITEM_TABLES)
     heads = np.array(["name"] if fit.data.n_times == 1 else ["name1", "name2"], object)
-    for v, top in enumerate(items.top):
+    for v, top in enumerate(items.max_score):
         named = dict(zip(heads[time[version == v]], names[version == v], strict=True))
-        own = slice(items.first[v], items.first[v + 1])
+        own = slice(items.threshold_start[v], items.threshold_start[v + 1])
         columns = {head: named.get(head, "") for head in heads} | {
             "max": top,
             "score": range(top + 1),

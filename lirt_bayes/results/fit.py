@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from lirt_bayes.data.align import aligned
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, design_as_written
+from lirt_bayes.design.design import Design, design_as_written, for_persons
 from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.results import derived, text
@@ -78,6 +79,10 @@ class Fit:
     @cached_property
     def design(self) -> Design:
         return design_as_written(self.spec, self.data, set_aside=bool(self.info.get("set_aside")))
+
+    def design_for(self, data: Responses | None) -> Design:
+        """The design for other persons on the same items, or without any the fit's own."""
+        return self.design if data is None else for_persons(self.design, aligned(data, self.data))
 
     @cached_property
     def matrix(self) -> np.ndarray:

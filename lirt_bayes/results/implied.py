@@ -60,9 +60,9 @@ class Implied:
         self._effect_units = design.means.clock.unit**powers
 
     def curves(self, values: Values) -> Curves:
-        top = self.design.items.top
-        beta = np.full((len(top), top.max()), np.inf)
-        beta[np.arange(top.max()) < top[:, None]] = values["threshold"]
+        max_score = self.design.items.max_score
+        beta = np.full((len(max_score), max_score.max()), np.inf)
+        beta[np.arange(max_score.max()) < max_score[:, None]] = values["threshold"]
         return Curves(values["discrimination"], np.ascontiguousarray(beta.T))
 
     def coefficients(self, values: Values) -> np.ndarray:

@@ -159,7 +159,7 @@ def _dependence_over_time(design: Design, outputs: Values) -> Values:
 def step_labels(design: Design) -> pd.DataFrame:
     """The rows of the threshold labels that have a step of their own."""
     items = design.items
-    stepped = items.top[items.threshold_version] > 1
+    stepped = items.max_score[items.threshold_version] > 1
     if design.spec.steps == "item":
         return items.threshold_labels[stepped]
     example = items.threshold_version == np.argmin(items.idle)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
-from lirt_bayes.data.settings import Label, Names, Settings, as_tuple
+from lirt_bayes.data.keywords import Keywords, Label, Names, as_tuple
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.priors import Prior, replacement
@@ -16,7 +16,7 @@ Items = Annotated[Sequence[str], AfterValidator(tuple)]
 Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
 
 
-class Spec(Settings):
+class Spec(Keywords):
     """What both families share: the measurement model, groups, covariates and priors.
 
     A key that is set is fitted as written. One left as None is chosen to suit the data, and the
@@ -78,11 +78,11 @@ class Spec(Settings):
         for name, text in self.priors.items():
             prior = replacement(name, text, self.default_priors)
             default = Prior.parse(self.default_priors[name])
-            centred = prior.family == default.family and prior.arguments[0] == 0
+            centred = prior.distribution == default.distribution and prior.arguments[0] == 0
             if name in self.centred_priors and not centred:
                 raise InputError(
                     f"'{name}' is constrained to balance, so its prior must be "
-                    f"{default.family}(0, width), not {prior}."
+                    f"{default.distribution}(0, width), not {prior}."
                 )
         for name in self.known:
             if name not in KNOWABLE:

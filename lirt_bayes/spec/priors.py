@@ -9,8 +9,8 @@ from lirt_bayes.errors import InputError, listing, suggestion
 
 type Support = Literal["real", "positive", "correlation"]
 
-# family -> the values it can be a prior for, and its arguments as PyMC names them
-FAMILIES: dict[str, tuple[Support, tuple[str, ...]]] = {
+# distribution -> the values it can be a prior for, and its arguments as PyMC names them
+DISTRIBUTIONS: dict[str, tuple[Support, tuple[str, ...]]] = {
     "normal": ("real", ("mu", "sigma")),
     "student_t": ("real", ("nu", "mu", "sigma")),
     "cauchy": ("real", ("alpha", "beta")),
@@ -33,34 +33,36 @@ NARROW, WIDE = 0.05, 3.0
 class Prior:
     """A distribution with its arguments. `beta` is stretched to cover -1 to 1."""
 
-    family: str
+    distribution: str
     arguments: tuple[float, ...]
 
     def __str__(self) -> str:
-        return f"{self.family}({', '.join(f'{value:.10g}' for value in self.arguments)})"
+        return f"{self.distribution}({', '.join(f'{value:.10g}' for value in self.arguments)})"
 
     @property
     def support(self) -> Support:
-        return FAMILIES[self.family][0]
+        return DISTRIBUTIONS[self.distribution][0]
 
     @property
     def keywords(self) -> dict[str, float]:
-        return dict(zip(FAMILIES[self.family][1], self.arguments, strict=True))
+        return dict(zip(DISTRIBUTIONS[self.distribution][1], self.arguments, strict=True))
 
     @classmethod
     def parse(cls, text: str) -> Self:
         match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", text)
         if not match:
             raise InputError(f"Cannot read the prior '{text}'. Write it as in 'normal(0, 3)'.")
-        spelled = {family.replace("_", ""): family for family in FAMILIES}
-        family = spelled.get(match[1].casefold().replace("_", ""))
-        if family is None:
-            raise InputError(f"Unknown distribution '{match[1]}'. {suggestion(match[1], FAMILIES)}")
-        names = FAMILIES[family][1]
+        spelled = {distribution.replace("_", ""): distribution for distribution in DISTRIBUTIONS}
+        distribution = spelled.get(match[1].casefold().replace("_", ""))
+        if distribution is None:
+            raise InputError(
+                f"Unknown distribution '{match[1]}'. {suggestion(match[1], DISTRIBUTIONS)}"
+            )
+        names = DISTRIBUTIONS[distribution][1]
         try:
-            prior = cls(family, tuple(map(float, match[2].split(","))))
+            prior = cls(distribution, tuple(map(float, match[2].split(","))))
         except ValueError:
-            prior = cls(family, ())
+            prior = cls(distribution, ())
         if len(prior.arguments) != len(names) or not prior._is_proper():
             raise InputError(
                 f"The prior '{text}' needs the numbers ({', '.join(names)}). Scales and shapes "
@@ -69,9 +71,9 @@ class Prior:
         return prior
 
     def _is_proper(self) -> bool:
-        if self.family == "uniform":
+        if self.distribution == "uniform":
             return -1 <= self.arguments[0] < self.arguments[1] <= 1
-        signed = "alpha" if self.family == "cauchy" else "mu"
+        signed = "alpha" if self.distribution == "cauchy" else "mu"
         return all(math.isfinite(v) and (v > 0 or k == signed) for k, v in self.keywords.items())
 
 
@@ -81,6 +83,8 @@ def replacement(name: str, text: str, defaults: dict[str, str]) -> Prior:
         raise InputError(f"This model has no prior named '{name}'. {suggestion(name, defaults)}")
     prior, support = Prior.parse(text), Prior.parse(defaults[name]).support
     if prior.support != support:
-        fitting = [family for family, (kind, _) in FAMILIES.items() if kind == support]
+        fitting = [
+            distribution for distribution, (kind, _) in DISTRIBUTIONS.items() if kind == support
+        ]
         raise InputError(f"'{name}' cannot have the prior {prior}. Use {listing(fitting)}.")
     return prior

@@ -25,7 +25,7 @@ class _Item:
     """An item's column at each occasion, and the columns that %LIRT_SPLIT made of the last."""
 
     columns: dict[str, str]
-    top: int
+    max_score: int
     free: bool
     drifts: bool = False
     split: tuple[str, ...] = ()
@@ -67,7 +67,7 @@ def read_sas_names(
         dependence=list(dependence) if on_itself else dependence,
         dif=dif,
     )
-    categories: dict[str, Any] = {item: range(found.top + 1) for item, found in items.items()}
+    categories: dict[str, Any] = {item: range(found.max_score + 1) for item, found in items.items()}
     layout = Layout(person=[person] if person else [], columns=columns, categories=categories)
     return ModelFile(spec, layout)
 
@@ -114,9 +114,9 @@ def _merged(rows: list[_Item]) -> list[_Item]:
             merged[time, name, "whole"] = row
             continue
         whole = merged.setdefault(
-            (time, squeeze(match[2])), _Item({time: match[2]}, row.top, row.free)
+            (time, squeeze(match[2])), _Item({time: match[2]}, row.max_score, row.free)
         )
-        if (whole.top, whole.free) != (row.top, row.free):
+        if (whole.max_score, whole.free) != (row.max_score, row.free):
             raise InputError(
                 f"The split columns of '{match[2]}' differ in max or disc_yn. Make them agree."
             )
@@ -136,7 +136,7 @@ def _paired(rows: list[_Item]) -> list[_Item]:
         first = firsts.get(squeeze(_stem(row.columns["2"]))) if list(row.columns) == ["2"] else None
         if (
             first is not None
-            and (first.top, first.free) == (row.top, row.free)
+            and (first.max_score, first.free) == (row.max_score, row.free)
             and "2" not in first.columns
         ):
             first.columns["2"], first.drifts, first.split = row.columns["2"], True, row.split

@@ -1,13 +1,13 @@
 """Each person's likelihood and conditional trait, with the latent variables integrated out."""
 
-from lirt_bayes.analysis.integrals.base import BLOCK, Blocks, Integral, trait_array
+from lirt_bayes.analysis.integrals.base import CHUNK, Chunks, Integral, trait_array
 from lirt_bayes.analysis.integrals.importance import ByImportance
 from lirt_bayes.analysis.integrals.on_grid import OnGrid
 from lirt_bayes.design.design import Design
 from lirt_bayes.inference.grid import Grid
 from lirt_bayes.results.values import Values
 
-__all__ = ["BLOCK", "Blocks", "integral", "trait_array"]
+__all__ = ["CHUNK", "Chunks", "integral", "trait_array"]
 
 
 def integral(design: Design, draws: Values, grid: Grid | None = None) -> Integral:

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from lirt_bayes.design.design import Design
-from lirt_bayes.inference.machine import Advance
+from lirt_bayes.machine import Advance
 from lirt_bayes.results.implied import Implied, one_draw
 from lirt_bayes.results.values import Values
 
-# Trait draws are handed over in blocks of about this many numbers, which bounds memory.
-BLOCK = 4_000_000
-type Blocks = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
+# Trait draws are handed over in chunks of about this many numbers, which bounds memory.
+CHUNK = 4_000_000
+type Chunks = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
 type States = Iterator[tuple[Values, np.ndarray, np.ndarray]]
 
 
@@ -28,8 +28,8 @@ class Integral:
         """Draws x persons."""
         raise NotImplementedError
 
-    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
-        """Blocks of (persons, their rows, array of row x trait draw x occasion).
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
+        """Chunks of (persons, their rows, array of row x trait draw x occasion).
 
         There are `each` trait draws for every parameter draw. Persons may share a row, and
         rows may share their quantiles unless they are `unlinked`.
@@ -55,6 +55,6 @@ def trait_array(
 ) -> np.ndarray:
     """All of `source.traits` at once, as draws x persons x occasions."""
     found = np.empty((each * source.count, *source.design.data.seen.shape), np.float32)
-    for persons, rows, block in source.traits(each, rng, unlinked):
-        found[:, persons] = block[rows].swapaxes(0, 1)
+    for persons, rows, chunk in source.traits(each, rng, unlinked):
+        found[:, persons] = chunk[rows].swapaxes(0, 1)
     return found

@@ -5,13 +5,13 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import logsumexp, ndtri
 
-from lirt_bayes.analysis.integrals.base import Blocks, Integral, States
+from lirt_bayes.analysis.integrals.base import Chunks, Integral, States
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.linear import Matrix, indicator
 from lirt_bayes.design.plan import Plan, add_latents, pivot_weights
 from lirt_bayes.inference.latents import place_latents
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.inference.prepare import anchored
+from lirt_bayes.machine import Advance
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
 from lirt_bayes.threads import in_threads
@@ -115,7 +115,7 @@ class ByImportance(Integral):
         traits = state.trait.reshape(len(raw), *self.design.data.seen.shape) + given["pivot"]
         return raw, traits, chosen
 
-    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
         persons = np.arange(self.design.data.n_persons)
 
         def draw(task: tuple[Values, np.random.Generator]) -> np.ndarray:

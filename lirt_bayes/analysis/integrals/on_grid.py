@@ -5,9 +5,9 @@ from functools import partial
 import numpy as np
 from scipy.special import ndtri
 
-from lirt_bayes.analysis.integrals.base import BLOCK, Blocks, Integral
+from lirt_bayes.analysis.integrals.base import CHUNK, Chunks, Integral
 from lirt_bayes.design.design import Design
-from lirt_bayes.design.patterns import group_patterns, some_families
+from lirt_bayes.design.patterns import group_patterns, some_bundles
 from lirt_bayes.design.plan import flat
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.inference.grid import (
@@ -18,9 +18,9 @@ from lirt_bayes.inference.grid import (
     patterns_on,
     refine_at,
 )
-from lirt_bayes.inference.machine import Advance
 from lirt_bayes.likelihood.marginal import Patterns
 from lirt_bayes.likelihood.smoothing import draw_on_grid
+from lirt_bayes.machine import Advance
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.results.values import Values
 from lirt_bayes.threads import in_threads
@@ -30,7 +30,7 @@ class OnGrid(Integral):
     def __init__(self, design: Design, draws: Values, grid: Grid | None) -> None:
         super().__init__(design, draws)
         self.cells = group_patterns(design)
-        self.arrays = flat(self.cells.arrays | {"first": design.items.first})
+        self.arrays = flat(self.cells.arrays | {"threshold_start": design.items.threshold_start})
         self.grid = grid or Grid(reach=6.0)
         tolerance = 1e-3 * design.data.n_persons if grid else 0.005
         for values in self.spread_out(12):
@@ -82,7 +82,7 @@ class OnGrid(Integral):
         in_threads(fill, range(self.count))
         return found
 
-    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Blocks:
+    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
         from scipy.stats import qmc
 
         times, total = self.design.data.n_times, each * self.count
@@ -92,9 +92,9 @@ class OnGrid(Integral):
         # A draw is spread over its node's cell, which on a finer grid adds no visible variance.
         grid = self.grid.finer(3 if self.grid.nodes < 500 else 1.5)
         tasks = list(zip(map(self.arguments, self.spread_out(self.count)), uniform, strict=True))
-        for families in some_families(self.arrays, BLOCK // (total * times) + 1):
-            part, pattern = patterns_on(self.arrays | families, grid), self.cells.of_person
-            first, stop = part.family_start[[0, -1]]
+        for bundles in some_bundles(self.arrays, CHUNK // (total * times) + 1):
+            part, pattern = patterns_on(self.arrays | bundles, grid), self.cells.of_person
+            first, stop = part.bundle_start[[0, -1]]
             persons = np.flatnonzero((pattern >= first) & (pattern < stop))
             draws = in_threads(partial(_draw, part, turn), tasks)
             yield persons, pattern[persons] - first, np.hstack(draws)
@@ -112,7 +112,7 @@ def _contradiction(design: Design, person: int) -> str:
 def _draw(patterns: Patterns, turn: np.ndarray, task: tuple[Values, np.ndarray]) -> np.ndarray:
     """Traits by pattern. After a person's last occasion they follow the Markov chain alone."""
     given, uniform = task
-    population = np.repeat(patterns.family_population, np.diff(patterns.family_start))
+    population = np.repeat(patterns.bundle_population, np.diff(patterns.bundle_start))
     z = draw_on_grid(*kernel_arguments(given), patterns, uniform, turn)
     for t, rho in enumerate(given["correlation"], 1):
         onward = rho * z[..., t - 1] + np.sqrt(1 - rho**2) * ndtri(uniform[:, t])

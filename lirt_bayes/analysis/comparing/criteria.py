@@ -9,12 +9,12 @@ import xarray as xr
 from scipy.special import logsumexp
 
 from lirt_bayes.analysis.integrals import integral
-from lirt_bayes.analysis.workers import results
 from lirt_bayes.design.design import Design, for_persons
 from lirt_bayes.errors import InputError
-from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.nuts import sample_design, settings_of
+from lirt_bayes.machine import progress_bar, single_blas_thread
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.workers import results
 
 PERSON = "marginal, by person"
 _COLUMNS = 500

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lirt_bayes.analysis.residuals import FALSE_ALARMS, critical_z
-from lirt_bayes.analysis.simulate import draw_responses
+from lirt_bayes.analysis.checking.residuals import FALSE_ALARMS, critical_z
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.labels import position
-from lirt_bayes.inference.machine import single_blas_thread
+from lirt_bayes.machine import single_blas_thread
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import one_draw
 from lirt_bayes.threads import in_threads
@@ -31,7 +31,7 @@ class Replicates:
     def share(self) -> np.ndarray:
         """Each rating's score as a share of its maximum."""
         data = self.data
-        most = np.add.reduceat(data.top[data.item], data.rating_start)
+        most = np.add.reduceat(data.max_score[data.item], data.rating_start)
         return np.add.reduceat(self.scores, data.rating_start, axis=1, dtype=np.int32) / most
 
     @cached_property
@@ -130,7 +130,7 @@ def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
                 if not name.startswith("share")
             ]
         )
-        ends = {"floor": 0 * data.top, "ceiling": data.top}
+        ends = {"floor": 0 * data.max_score, "ceiling": data.max_score}
         for (name, score), level in zip(ends.items(), (0, 1), strict=True):
             found = ((share == level) | ~data.seen).all(2)[:, counted].mean(1)
             use = (replicates.scores == score[data.item]).mean(1)

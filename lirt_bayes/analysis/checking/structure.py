@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse.linalg import LinearOperator, cg
 
-from lirt_bayes.analysis.residuals import Residuals, critical_z
+from lirt_bayes.analysis.checking.residuals import Residuals, critical_z
 from lirt_bayes.design.design import Design
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied, one_draw

@@ -9,23 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from lirt_bayes.analysis.compare import BAYESIAN, LIKELIHOOD
-from lirt_bayes.analysis.given import Given
-from lirt_bayes.analysis.replication import Replication, run_replication
-from lirt_bayes.analysis.simulate import draw_responses, simulation_setup
-from lirt_bayes.analysis.study import Record, Study
-from lirt_bayes.analysis.workers import completed
+from lirt_bayes.analysis.comparing.compare import BAYESIAN, LIKELIHOOD
+from lirt_bayes.analysis.studies.given import Given
+from lirt_bayes.analysis.studies.replication import Replication, run_replication
+from lirt_bayes.analysis.studies.simulate import simulation_setup
+from lirt_bayes.analysis.studies.study import Record, Study
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import make_design
 from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.machine import progress_bar
 from lirt_bayes.inference.mml import mml_design
 from lirt_bayes.inference.settings import require_valid
+from lirt_bayes.machine import progress_bar
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.files import as_json, check_destination, write_json
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.workers import completed
 
 _OPTIONS = ("draws", "tune", "chains", "target_accept", "max_treedepth", "backend")
 

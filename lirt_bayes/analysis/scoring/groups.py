@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.scale import expected_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
 from lirt_bayes.design.covariates import counted_persons
 from lirt_bayes.design.design import Design
 from lirt_bayes.design.labels import label_table, position

@@ -5,19 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.given import Given, as_given, complete_values, restated
-from lirt_bayes.analysis.scores import design_for
+from lirt_bayes.analysis.studies.given import Given, as_given, complete_values, restated
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, design_as_written, trait_design, unchecked_design
 from lirt_bayes.design.means import mean_design
-from lirt_bayes.design.versions import answering_order, with_responses
 from lirt_bayes.errors import InputError
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied
 from lirt_bayes.results.values import Values, parameter_labels, stack_labels
 from lirt_bayes.spec.models import Spec
-
-_CHUNK = 200_000
 
 
 def simulate(
@@ -68,7 +64,7 @@ def simulation_setup(
         return design, complete_values(design, values, rng)
     if values is None and model.info.get("set_aside"):
         # What is set aside has no estimate to hand on, but stays so in the fit's own design.
-        return design_for(model, data), model.estimates()
+        return model.design_for(data), model.estimates()
     design = design_as_written(model.spec, model.data if data is None else data, every_answer=True)
     # Groups, centred covariates and the unit of time must mean what they did in the fit.
     means, covariance = trait_design(design.spec, design.data, model.data, design.items)
@@ -80,26 +76,3 @@ def simulation_setup(
     known = bool(design.items.held.any())
     moved = replace(design, means=mean_design(design.spec, data, model.data, known, sample=data))
     return moved, restated(truth, design, moved)
-
-
-def draw_responses(
-    design: Design, values: Values, rng: np.random.Generator
-) -> tuple[Responses, np.ndarray]:
-    """New responses, and the traits behind them."""
-    implied, versions = Implied(design), design.items.versions
-    trait = implied.draw_traits(values, rng)
-    location = implied.draw_locations(values, trait, rng)[design.data.rating]
-    curves = implied.curves(values)
-    score = np.zeros(len(design.data), np.int32)
-    data = design.data.with_scores(score)
-    # A dependent response waits for the answer that decides its version.
-    dependent = np.isin(data.item, list(versions.splits.depends_on))
-    order = np.argsort(answering_order(versions.splits, len(data.items)))
-    turn = dependent * (1 + (data.time if versions.splits.lag else order[data.item]))
-    for now in np.unique(turn):
-        current = with_responses(versions, data, design.data, loosely=True) if now else versions
-        version = current.of_response
-        due = np.flatnonzero(turn == now)
-        for rows in np.array_split(due, len(due) // _CHUNK + 1):
-            score[rows] = curves.draw(version[rows], location[rows], rng)
-    return data, trait

@@ -7,9 +7,20 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lirt_bayes.analysis.conditional import Conditional, dic
-from lirt_bayes.analysis.criteria import PERSON, Criterion, kfold, log_likelihood, loo, waic
-from lirt_bayes.analysis.nesting import is_nested, likelihood_ratio_test, require_same_responses
+from lirt_bayes.analysis.comparing.conditional import Conditional, dic
+from lirt_bayes.analysis.comparing.criteria import (
+    PERSON,
+    Criterion,
+    kfold,
+    log_likelihood,
+    loo,
+    waic,
+)
+from lirt_bayes.analysis.comparing.nesting import (
+    is_nested,
+    likelihood_ratio_test,
+    require_same_responses,
+)
 from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.results.fit import Fit
 

@@ -4,17 +4,16 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from lirt_bayes.analysis.conversion import Conversion
-from lirt_bayes.analysis.integrals import BLOCK, Blocks, integral, trait_array
-from lirt_bayes.analysis.likelihood_scores import at_the_ends, likelihood_scores
-from lirt_bayes.data.align import aligned
+from lirt_bayes.analysis.integrals import CHUNK, Chunks, integral, trait_array
+from lirt_bayes.analysis.scoring.conversion import Conversion
+from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends, likelihood_scores
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, for_persons
 from lirt_bayes.design.labels import with_ids
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.grid import Grid
-from lirt_bayes.inference.machine import progress_bar, single_blas_thread
 from lirt_bayes.inference.packing import cautioned
+from lirt_bayes.machine import progress_bar, single_blas_thread
 from lirt_bayes.results.fit import Z_95, Fit
 from lirt_bayes.results.implied import repeated
 from lirt_bayes.results.values import Values
@@ -66,7 +65,7 @@ def scores(
         raise InputError(
             "Give only one of 'cut' and 'sum_cut', and thresholds that are not negative."
         )
-    given = design_for(fit, data)
+    given = fit.design_for(data)
     design = _measured(fit, given)
     estimates = cautioned(fit).estimates()
 
@@ -86,15 +85,15 @@ def scores(
         if method in ("wle", "ml"):
             estimate, se = likelihood_scores(design, estimates, weighted=method == "wle")
             conversion = Conversion(fit, repeated(estimates, 1))
-            blocks = _normal_blocks(estimate, se, seed)
+            chunks = _normal_chunks(estimate, se, seed)
             exact = _wald_columns(estimate, se, conversion.sum_scores(estimate))
         else:
             rng = np.random.default_rng(seed)
-            values, blocks = posterior_blocks(fit, design, method == "eap", rng)
+            values, chunks = posterior_chunks(fit, design, method == "eap", rng)
             conversion = Conversion(fit, values)
         found: Columns = {}
         done = 0
-        for persons, rows, draws in blocks:
+        for persons, rows, draws in chunks:
             draws = np.ascontiguousarray(draws.swapaxes(1, 2), np.float32)
             for name, column in summarise(draws).items():
                 found.setdefault(name, np.empty(design.data.seen.shape))[persons] = column[rows]
@@ -116,7 +115,7 @@ def plausible_values(
 
     Analyse each column apart and pool the results. They reflect only the covariates in the model.
     """
-    design, rng = _measured(cautioned(fit), design_for(fit, data)), np.random.default_rng(seed)
+    design, rng = _measured(cautioned(fit), fit.design_for(data)), np.random.default_rng(seed)
     if "latent" in fit.idata.children and data is None:
         stored = _stored(fit)
         draws = stored[rng.choice(len(stored), count, replace=count > len(stored))]
@@ -124,15 +123,11 @@ def plausible_values(
         # Persons with one pattern share a set of quantiles, from which each picks at random.
         draws = np.empty((count, *design.data.seen.shape))
         source = integral(design, fit.draws(count, seed))
-        for persons, rows, block in source.traits(128, rng):
+        for persons, rows, chunk in source.traits(128, rng):
             first = 128 * (np.arange(count) % source.count)
             picks = first[:, None] + rng.integers(128, size=(count, len(rows)))
-            draws[:, persons] = block[rows, picks]
+            draws[:, persons] = chunk[rows, picks]
     return _keyed(design.data, {f"pv{i + 1}": draw for i, draw in enumerate(draws)})
-
-
-def design_for(fit: Fit, data: Responses | None) -> Design:
-    return fit.design if data is None else for_persons(fit.design, aligned(data, fit.data))
 
 
 def _measured(fit: Fit, design: Design) -> Design:
@@ -147,16 +142,18 @@ def _measured(fit: Fit, design: Design) -> Design:
     return for_persons(fit.design, design.data.select(design.informative))
 
 
-def posterior_blocks(
+def posterior_chunks(
     fit: Fit, design: Design, at_estimates: bool, rng: np.random.Generator
-) -> tuple[Values, Blocks]:
+) -> tuple[Values, Chunks]:
     """Draws of the parameters, and the traits that go with them."""
     if "latent" in fit.idata.children and design is fit.design and not at_estimates:
         # Each draw needs a table of sum scores, which is costly for a very long test.
         kept = slice(
-            None, None, max(len(fit.matrix) // (2000 if len(design.items.top) < 100 else 512), 1)
+            None,
+            None,
+            max(len(fit.matrix) // (2000 if len(design.items.max_score) < 100 else 512), 1),
         )
-        return fit.split(fit.matrix[kept]), _stored_blocks(_stored(fit)[kept])
+        return fit.split(fit.matrix[kept]), _stored_chunks(_stored(fit)[kept])
     many = design.data.n_persons > 20_000 or not design.can_integrate
     total, sets = (512, 32) if many else (2048, 128)
     estimates = repeated(fit.estimates(), 1)
@@ -165,17 +162,17 @@ def posterior_blocks(
     else:
         draws = fit.draws(sets)
     each = total // len(draws["discrimination"])
-    return estimates if at_estimates else draws, _drawn_blocks(fit, design, draws, each, rng)
+    return estimates if at_estimates else draws, _drawn_chunks(fit, design, draws, each, rng)
 
 
-def _stored_blocks(stored: np.ndarray) -> Blocks:
-    for persons in np.array_split(np.arange(stored.shape[1]), stored.size // BLOCK + 1):
+def _stored_chunks(stored: np.ndarray) -> Chunks:
+    for persons in np.array_split(np.arange(stored.shape[1]), stored.size // CHUNK + 1):
         yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
 
 
-def _drawn_blocks(
+def _drawn_chunks(
     fit: Fit, design: Design, draws: Values, each: int, rng: np.random.Generator
-) -> Blocks:
+) -> Chunks:
     if design.can_integrate:
         # On the fit's own grid, a person's score does not depend on who else is scored.
         grid = Grid(**fit.info["grid"]).wider(1) if "grid" in fit.info else None
@@ -222,12 +219,12 @@ def _change(draws: np.ndarray, threshold: float, name: str, chance: str) -> Colu
     }
 
 
-def _normal_blocks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Blocks:
+def _normal_chunks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Chunks:
     from scipy.stats import qmc
 
     normal = ndtri(qmc.Sobol(estimate.shape[1], rng=seed).random_base2(9) + 2.0**-31)
-    blocks = len(estimate) * normal.size // BLOCK + 1
-    for persons in np.array_split(np.arange(len(estimate)), blocks):
+    chunks = len(estimate) * normal.size // CHUNK + 1
+    for persons in np.array_split(np.arange(len(estimate)), chunks):
         yield persons, np.arange(len(persons)), estimate[persons, None] + se[persons, None] * normal
 
 

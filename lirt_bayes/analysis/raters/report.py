@@ -7,17 +7,17 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, stdtrit
 
-from lirt_bayes.analysis.checks import Checks
-from lirt_bayes.analysis.contrasts import contrasts, harshness
-from lirt_bayes.analysis.findings import finding
-from lirt_bayes.analysis.residuals import (
+from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.checking.findings import finding
+from lirt_bayes.analysis.checking.residuals import (
     FALSE_ALARMS,
     critical_z,
     mean_squares,
     misfit,
     shared_cells,
 )
-from lirt_bayes.analysis.scale import item_points, usual_conditions
+from lirt_bayes.analysis.raters.contrasts import contrasts, harshness
+from lirt_bayes.analysis.scoring.scale import item_points, usual_conditions
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.design.backwards import backwards_raters
 from lirt_bayes.design.labels import label_table

@@ -14,12 +14,12 @@ from scipy.special import ndtri
 from lirt_bayes.analysis.integrals import integral
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.design.versions import deciding_response
-from lirt_bayes.inference.machine import single_blas_thread
+from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import repeated
 from lirt_bayes.results.values import Values
 
-# The chance that a family of checks flags anything in data that follow the model.
+# The chance that a set of checks flags anything in data that follow the model.
 FALSE_ALARMS = 0.01
 _CERTAIN = 1e-12
 

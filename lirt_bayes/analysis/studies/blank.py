@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.read import read_responses
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.errors import InputError
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import fft, sparse
 from scipy.special import softmax
 
-from lirt_bayes.analysis.residuals import Residuals
+from lirt_bayes.analysis.checking.residuals import Residuals
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, for_persons
 from lirt_bayes.results.fit import Fit
@@ -79,7 +79,7 @@ def _rating_log_likelihood(
     design: Design, values: Values, places: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
     """At evenly spaced locations, with the rater's deviation integrated out."""
-    data, size = design.data, len(design.items.top)
+    data, size = design.data, len(design.items.max_score)
     chance = Implied(design).curves(values).probabilities(np.arange(size)[:, None], places)
     answer = data.score * size + design.items.versions.of_response
     members = sparse.csr_array(

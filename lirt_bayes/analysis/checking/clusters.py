@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from lirt_bayes.analysis.residuals import FALSE_ALARMS, Residuals
+from lirt_bayes.analysis.checking.residuals import FALSE_ALARMS, Residuals
 from lirt_bayes.design.design import Design
 
 COLUMNS = ["column", "of", "n_clusters", "icc", "design_effect", "nested", "p"]

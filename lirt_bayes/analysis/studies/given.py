@@ -71,9 +71,12 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
             values[name] = _arrange(name, rows, given.get(name, {}), drawn)
     if "threshold" not in values and "difficulty" in values:
         items, steps = design.items, np.zeros(len(labels["threshold"]))
-        shared, stepped = design.spec.steps == "shared", items.top[items.threshold_version] > 1
+        shared, stepped = (
+            design.spec.steps == "shared",
+            items.max_score[items.threshold_version] > 1,
+        )
         if "step" in labels:
-            steps[stepped] = np.tile(_need("step", values), len(items.top) if shared else 1)
+            steps[stepped] = np.tile(_need("step", values), len(items.max_score) if shared else 1)
         values["threshold"] = values["difficulty"][items.threshold_version] + steps
     _need("threshold", values)
     parts = split_thresholds(design, values["threshold"])
@@ -172,7 +175,7 @@ def _require_valid(design: Design, values: Values) -> None:
         if not (valid := np.isfinite(value) & (value >= least) & (np.abs(value) <= most)).all():
             raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
     if design.spec.steps == "shared" and "step" in values:
-        thresholds = values["threshold"].reshape(len(design.items.top), -1)
+        thresholds = values["threshold"].reshape(len(design.items.max_score), -1)
         steps = thresholds - values["difficulty"][:, None]
         if np.ptp(steps, axis=0).max() > 1e-3:
             raise InputError(

@@ -6,7 +6,7 @@ fix the origin. That says nothing about where a person stands on the items.
 
 import numpy as np
 
-from lirt_bayes.analysis.scale import expected_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied, one_draw
 from lirt_bayes.results.values import Values

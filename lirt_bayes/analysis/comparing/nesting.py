@@ -56,7 +56,7 @@ def is_nested(null: Fit, larger: Fit) -> bool:
 def parent_versions(null: Design, larger: Design) -> np.ndarray | None:
     """The version in `null` that holds each of `larger`'s, unless some straddle two."""
     own, other = (d.items.versions.of_response[d.data.by_item_name] for d in (null, larger))
-    parent = np.zeros(len(larger.items.top), int)
+    parent = np.zeros(len(larger.items.max_score), int)
     parent[other] = own
     return parent if (parent[other] == own).all() else None
 
@@ -66,7 +66,7 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     parent = parent_versions(null, larger)
     if parent is None:
         return "the smaller one splits an item where the larger does not"
-    if (null.items.top[parent] != larger.items.top).any():
+    if (null.items.max_score[parent] != larger.items.max_score).any():
         return "their items have different categories"
     a, b = null.items, larger.items
     # The GMFM-L sets its unit by the slopes, so a common factor on them is no restriction.
@@ -76,9 +76,9 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     slopes = np.column_stack([a.slope_map.toarray()[parent], known_ratio])
     if not _within(slopes, np.hstack([b.slope_map.toarray(), unit])):
         return "the smaller one frees a slope that the larger shares or holds"
-    if null.spec.steps == "item" and larger.spec.steps == "shared" and b.top.max() > 1:
+    if null.spec.steps == "item" and larger.spec.steps == "shared" and b.max_score.max() > 1:
         return "only the smaller one has steps by item"
-    same = b.same_steps(a.first[parent])
+    same = b.same_steps(a.threshold_start[parent])
     moved = (a.known_threshold[same] != b.known_threshold) & b.held[b.threshold_version]
     if moved.any() or not a.held[parent][b.held].all():
         return "the larger one holds thresholds at values that the smaller does not"
@@ -98,7 +98,7 @@ def _population_gap(null: Design, larger: Design) -> str | None:
     sd = [d.covariance.sd[d.covariance.kind[person]].ravel() + 1 for d in designs]
     if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
         return "only the smaller one has SDs by group (set 'group_sd' alike in both)"
-    splits_more = len(larger.items.top) > len(null.items.top)
+    splits_more = len(larger.items.max_score) > len(null.items.max_score)
     same_means = null.means.free_map.shape[1] == larger.means.free_map.shape[1]
     if (
         splits_more

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.compare import BAYESIAN, LIKELIHOOD
-from lirt_bayes.analysis.conditional import dic
-from lirt_bayes.analysis.effects import effect_on_change
-from lirt_bayes.analysis.nesting import is_nested, likelihood_ratio_test
-from lirt_bayes.analysis.simulate import draw_responses
-from lirt_bayes.analysis.study import Record
+from lirt_bayes.analysis.comparing.compare import BAYESIAN, LIKELIHOOD
+from lirt_bayes.analysis.comparing.conditional import dic
+from lirt_bayes.analysis.comparing.nesting import is_nested, likelihood_ratio_test
+from lirt_bayes.analysis.scoring.groups import effect_on_change
+from lirt_bayes.analysis.studies.study import Record
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.labels import describe
 from lirt_bayes.inference.mml import fit_mml, mml_design
 from lirt_bayes.results.derived import Function
+from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import repeated
 from lirt_bayes.results.values import Values, parameter_labels, split_thresholds, stack_labels

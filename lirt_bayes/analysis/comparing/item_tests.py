@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lirt_bayes.analysis.comparing.nesting import parent_versions
 from lirt_bayes.analysis.integrals import integral, trait_array
-from lirt_bayes.analysis.nesting import parent_versions
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.items import item_design
@@ -154,7 +154,7 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
 def _wald(solution: Solution, reference: np.ndarray, df: int) -> float:
     """The posterior's counterpart of the likelihood ratio, from differences between versions."""
     items, draws = solution.design.items, solution.draws
-    same = items.same_steps(items.first[reference])
+    same = items.same_steps(items.threshold_start[reference])
     log_slope, beta = np.log(draws["discrimination"]), draws["threshold"]
     contrasts = np.hstack([log_slope - log_slope[:, reference], beta - beta[:, same]])
     contrasts = contrasts[:, contrasts.std(0) > 1e-10]

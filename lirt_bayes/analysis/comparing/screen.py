@@ -9,19 +9,19 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from lirt_bayes.analysis.item_tests import ItemTest, freed, run_test, screening_design
-from lirt_bayes.analysis.workers import results
+from lirt_bayes.analysis.comparing.item_tests import ItemTest, freed, run_test, screening_design
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.settings import as_tuple
 from lirt_bayes.design.design import Design, make_design
 from lirt_bayes.design.plan import make_plan
 from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.machine import single_blas_thread
 from lirt_bayes.inference.mml import maximise
+from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.stopping import salvaged
 from lirt_bayes.threads import cores
+from lirt_bayes.workers import results
 
 TESTS = ("drift", "dependence", "dif")
 _NUMBERS = [

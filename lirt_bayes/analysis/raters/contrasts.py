@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.residuals import Residuals, critical_z
+from lirt_bayes.analysis.checking.residuals import Residuals, critical_z
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.design.labels import label_table, pick
 from lirt_bayes.design.linear import indicator

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from typing import Any
 
-from lirt_bayes.inference.machine import progress_bar
+from lirt_bayes.machine import progress_bar
 from lirt_bayes.stopping import end_with_parent, tidy_on_terminate
 from lirt_bayes.threads import cores
 

@@ -28,7 +28,7 @@ Labels = Annotated[Sequence[Label], BeforeValidator(as_tuple)]
 Names = Annotated[Sequence[str], BeforeValidator(as_tuple)]
 
 
-class Settings(BaseModel):
+class Keywords(BaseModel):
     """Frozen keywords, checked on construction."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lirt_bayes.analysis.blank import new_design
+from lirt_bayes.analysis.studies.blank import new_design
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.spec.models import GMFML
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from lirt_bayes.analysis.criteria import Criterion, require_draws
+from lirt_bayes.analysis.comparing.criteria import Criterion, require_draws
 from lirt_bayes.analysis.integrals import integral
 from lirt_bayes.design.plan import Plan, add_latents
 from lirt_bayes.inference.latents import kernel_data, log_cpo

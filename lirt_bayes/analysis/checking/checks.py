@@ -6,22 +6,22 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis import findings
-from lirt_bayes.analysis.clusters import clusters
-from lirt_bayes.analysis.predictive import (
+from lirt_bayes.analysis.checking import findings
+from lirt_bayes.analysis.checking.clusters import clusters
+from lirt_bayes.analysis.checking.predictive import (
     Replicates,
     item_means,
     lasting_extremes,
     replicate,
     score_distribution,
 )
-from lirt_bayes.analysis.reliability import reliability
-from lirt_bayes.analysis.residuals import Residuals, mean_squares, misfit, q3, residuals
-from lirt_bayes.analysis.scale import item_information
-from lirt_bayes.analysis.structure import structure
+from lirt_bayes.analysis.checking.reliability import reliability
+from lirt_bayes.analysis.checking.residuals import Residuals, mean_squares, misfit, q3, residuals
+from lirt_bayes.analysis.checking.structure import structure
+from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.design.items import starts
 from lirt_bayes.design.labels import describe, with_ids
-from lirt_bayes.inference.machine import single_blas_thread
+from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.implied import Implied
 
@@ -76,12 +76,18 @@ class Checks:
     def categories(self) -> pd.DataFrame:
         """Each category's use and mean trait, and the chance that its thresholds are reversed."""
         items, data, found = self.fit.design.items, self.fit.data, self.residuals
-        version = np.repeat(np.arange(len(items.top)), items.top + 1)
-        score = np.arange(len(version)) - items.first[version] - version
-        answer = starts(items.top + 1)[items.versions.of_response] + data.score
+        version = np.repeat(np.arange(len(items.max_score)), items.max_score + 1)
+        score = np.arange(len(version)) - items.threshold_start[version] - version
+        answer = starts(items.max_score + 1)[items.versions.of_response] + data.score
         traits = np.bincount(answer, found.trait.mean(0)[data.rating], len(version))
-        beta, inner = self.fit.draws(1000)["threshold"], (score > 0) & (score < items.top[version])
-        above, reversed_ = (items.first[version] + score)[inner], np.full(len(version), np.nan)
+        beta, inner = (
+            self.fit.draws(1000)["threshold"],
+            (score > 0) & (score < items.max_score[version]),
+        )
+        above, reversed_ = (
+            (items.threshold_start[version] + score)[inner],
+            np.full(len(version), np.nan),
+        )
         reversed_[inner] = (beta[:, above] < beta[:, above - 1]).mean(0)
         table = items.versions.labels.iloc[version].dropna(axis=1, how="all").reset_index(drop=True)
         faults = [items.counts == 0, reversed_ > 0.99, items.counts < 10]

@@ -1,0 +1,1 @@
+"""Where does each person, and each group, stand?"""

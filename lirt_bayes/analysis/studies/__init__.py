@@ -1,0 +1,1 @@
+"""What would a planned study find?"""
