@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.12 || command -v python3.13 || echo python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bench studies peers install-check lowest
+.PHONY: setup demo test lint bounds bench studies peers install-check lowest
 
 setup: .venv/ready
 
@@ -23,6 +23,11 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# In caches of its own, because numba does not tell checked code from unchecked.
+bounds: setup
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds PYTENSOR_FLAGS=base_compiledir=build/bounds \
+		$(BIN)/pytest -n 2 --dist loadfile tests/test_routes.py tests/test_likelihood.py tests/test_scores.py
+
 # An environment of its own, with every direct dependency at its lower bound.
 lowest: setup
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python build/lowest
@@ -35,6 +40,8 @@ bench: setup
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/functions.py
+	$(BIN)/python benchmarks/routes.py
+	$(BIN)/python benchmarks/release.py
 
 studies: setup
 	$(BIN)/python benchmarks/convergence.py

@@ -15,7 +15,7 @@ from scipy import stats
 import lirt_bayes as lb
 from lirt_bayes.analysis.comparing.screen import adjusted
 from lirt_bayes.analysis.studies.simulate import simulation_setup
-from lirt_bayes.results.drawing import draw_responses
+from lirt_bayes.model.drawing import draw_responses
 from lirt_bayes.spec.priors import NARROW, WIDE
 
 KEPT, BINS = 99, 10

@@ -17,9 +17,8 @@ import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import LIMITS
-from lirt_bayes.design.design import make_design
-from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.prepare import choose_plan, prepare
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.choice import for_sampling
 from lirt_bayes.spec.files import ModelFile
 
 MARKOV = lb.LongitudinalGPCM(correlation="markov")
@@ -42,10 +41,10 @@ def gradients():
     def tune(spec, data):
         """A function that times a gradient of the tuned graph, and the peak memory of tuning."""
         tracemalloc.start()
-        tuned = prepare(choose_plan(make_design(spec, data), None))
+        tuned = for_sampling(make_design(spec, data), None).tuned()
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        density = Density(tuned.plan)
+        density = tuned.density()
         return lambda: np.median([timed(density, tuned.mode)[0] for _ in range(10)]), peak
 
     for make, sizes in (

@@ -1,5 +1,6 @@
 from . import plots as plots
 from .analysis.checking.checks import checks as checks
+from .analysis.checking.predictive import posterior_predictive as posterior_predictive
 from .analysis.comparing.compare import compare as compare
 from .analysis.comparing.conditional import dic as dic
 from .analysis.comparing.criteria import kfold as kfold
@@ -19,12 +20,12 @@ from .analysis.studies.simulate import parameter_table as parameter_table
 from .analysis.studies.simulate import simulate as simulate
 from .data.read import read_responses as read_responses
 from .data.responses import Responses as Responses
-from .design.inspection import check_data as check_data
 from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .inference.build import build as build
 from .inference.mml import mml as mml
 from .inference.nuts import sample as sample
+from .model.inspection import check_data as check_data
 from .report.pages import write_report as write_report
 from .report.sas import sas_tables as sas_tables
 from .results.fit import Fit as Fit

@@ -15,14 +15,21 @@ def single_blas_thread() -> Any:
     return _thread_pools().limit(limits=1)
 
 
+def is_watched() -> bool:
+    """Whether this runs in a terminal or a notebook."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
+
+
 @contextmanager
 def progress_bar(title: str, shown: bool) -> Iterator[Advance]:
-    """Yields a function that sets the share done. The bar shows in a terminal or notebook only."""
+    """Yields a function that sets the share done. The bar shows only if it `is_watched`."""
     from rich.console import Console
     from rich.progress import Progress, TimeElapsedColumn
 
-    console = Console(stderr=True)
-    hidden = not (shown and (console.is_terminal or console.is_jupyter))
+    console, hidden = Console(stderr=True), not (shown and is_watched())
     columns = (*Progress.get_default_columns()[:3], TimeElapsedColumn())
     with Progress(*columns, console=console, transient=True, disable=hidden) as bar:
         task = bar.add_task(title, total=1)

@@ -5,7 +5,7 @@ and shares no code with the package.
 """
 
 import numpy as np
-from scipy import stats
+from scipy import linalg, stats
 from scipy.special import log_softmax, logsumexp
 
 TERMS = ["intercept", "linear", "quadratic"]
@@ -205,3 +205,204 @@ class Model:
         return np.array(
             [logsumexp(self.on_grid(n, nodes)[1]) if self.ratings(n) else 0 for n in persons]
         )
+
+
+class Prior:
+    """The default priors as the manual states them, of a `Model` without known values.
+
+    `outliers` has the heavy-tailed parts of the severities, which are not in a parameter table.
+    """
+
+    def __init__(self, model, outliers):
+        self.model, self.spec, self.outliers = model, model.spec, outliers
+        self.growth = model.spec.family == "gmfml"
+        # Every quantity that has a prior, and their log density within the constraints.
+        self.point, self.log_density = [], 0.0
+        self.unit = 1.0
+        if getattr(self.spec, "reference_item", None):
+            self.unit = np.exp(-np.mean(np.log(self.baseline_slopes())))
+        self.items()
+        self.means()
+        self.covariance()
+        if "rater" in model.rows[0]:
+            self.raters()
+        for name, levels in model.data.facets.items():
+            self.normal(
+                [self.get("facet", term=f"{name}[{x}]") for x in levels], 3, len(levels) - 1
+            )
+
+    def get(self, name, default=None, **labels):
+        """On the scale that is sampled, where the log slopes balance."""
+        value = self.model.get(name, default, **labels)
+        if name == "log_sd_mean":
+            return value - np.log(self.unit)
+        if name in ("correlation", "ar", "random_correlation", "log_sd_spread"):
+            return value
+        return value * self.unit if name == "discrimination" else value / self.unit
+
+    def rows(self, name):
+        return [dict(labels) for parameter, labels in self.model.values if parameter == name]
+
+    def add(self, values, law):
+        self.point += list(values)
+        self.log_density += np.sum(law.logpdf(values))
+
+    def normal(self, values, sd, free, centre=0.0):
+        """Values that lie in a subspace of `free` dimensions."""
+        self.point += list(values)
+        apart = (np.array(values) - centre) / sd
+        self.log_density += -apart @ apart / 2 - free * np.log(sd * np.sqrt(2 * np.pi))
+
+    def baseline_slopes(self):
+        first = {}
+        for version in self.rows("discrimination"):
+            first.setdefault(version["item"], self.model.get("discrimination", **version))
+        return list(first.values())
+
+    def items(self):
+        model, spec, versions = self.model, self.spec, self.rows("discrimination")
+        listed = {"free": model.data.items, "common": ()}.get(
+            spec.discrimination, spec.discrimination
+        )
+        own = [version["item"] in listed for version in versions]
+        distinct = [v for v, free in zip(versions, own, strict=True) if free]
+        distinct += [v for v, free in zip(versions, own, strict=True) if not free][:1]
+        logs = np.log([self.get("discrimination", **version) for version in distinct])
+        self.normal(logs, 1, len(logs) - self.growth, 0 if self.growth else 0.5)
+
+        floor, flatness = (
+            (0.1, 4) if not self.growth else (0.01, 2) if spec.sparse_prior else (1, 1)
+        )
+        persons, means = list(model.data.persons.person), {}
+        for row in model.rows:
+            mean = model.normal(persons.index(row["person"]))[0][model.times.index(row["time"])]
+            labels = frozenset((k, v) for k, v in model.version(row).items() if v is not None)
+            means.setdefault(labels, []).append(mean / self.unit)
+        widths = []
+        for version in versions:
+            steps = range(1, len(model.data.categories[model.data.items.index(version["item"])]))
+            beta = np.array([self.get("threshold", step=k, **version) for k in steps])
+            width = np.sqrt(floor + flatness / self.get("discrimination", **version) ** 2)
+            widths.append((3 if self.growth else 5) * width * max(1, len(steps) / 6))
+            own = beta if spec.steps == "item" else beta.mean(keepdims=True)
+            self.add(own - np.mean(means[frozenset(version.items())]), stats.norm(0, widths[-1]))
+        if spec.steps == "shared":
+            self.normal(beta - beta.mean(), np.mean(widths), len(beta) - 1)
+
+    @property
+    def gap(self):
+        data = self.model.data
+        times = [data.time_values] if data.ages is None else data.ages
+        gaps = np.concatenate([np.diff(own[~np.isnan(own)]) for own in times])
+        return np.median(gaps) if len(gaps) else 1
+
+    def means(self):
+        """The first group's changes, the others' contrasts, and covariates' effects per SD."""
+        spec, people = self.spec, self.model.data.covariates
+        groups = list(dict.fromkeys(people["group"])) if spec.groupings else [None]
+        slopes = {"x": people["x"].std(ddof=0)} if spec.regression else {}
+
+        def row(name, slope_name, slope_term="{}", **labels):
+            first, *others = (self.get(name, 0.0, group=group, **labels) for group in groups)
+            terms = [
+                sd * self.get(slope_name, 0.0, **labels | {"term": slope_term.format(x)})
+                for x, sd in slopes.items()
+            ]
+            return np.array([first, *(other - first for other in others), *terms])
+
+        if not self.growth:
+            table = np.array([row("mean", "regression", time=t) for t in self.model.times])
+            fixed = len(groups) if spec.shared_baseline else 1
+            self.add(np.diff(table, axis=0, prepend=0).ravel()[fixed:], stats.norm(0, 5))
+            return
+        table = [
+            self.gap**q * row("growth", "regression", term + ":{}", term=term)
+            for q, term in enumerate(TERMS[: spec.growth + 1])
+        ]
+        self.add(np.ravel(table)[1:], stats.norm(0, 5))
+        columns = [({"group": group} if group else {}, 1) for group in groups]
+        for labels, sd in columns + [({"term": x}, sd) for x, sd in slopes.items()]:
+            if spec.cohort:
+                self.add([self.gap * sd * self.get("cohort", **labels)], stats.norm(0, 5))
+            own = [x for x in self.rows("departure") if x == labels | {"time": x["time"]}]
+            if own:
+                values = [sd * self.get("departure", **x) for x in own]
+                self.normal(values, 5, len(own) - spec.growth - 1)
+
+    def covariance(self):
+        spec, model = self.spec, self.model
+        sds = [self.get("sd", **labels) for labels in self.rows("sd")]
+        self.add(sds, stats.lognorm(1 if self.growth else 0.7))
+        if not self.growth:
+            matrix = model.normal(0)[1]
+            for labels in self.rows("correlation"):
+                ends = (model.times.index(labels[key]) for key in ("given", "time"))
+                self.add([partial_correlation(matrix, *ends)], stats.uniform(-1, 2))
+            return
+        one, two = (self.get("ar", 0.0, term=f"lag{k}") for k in (1, 2))
+        law = stats.uniform(-1, 2) if model.data.ages is None else stats.uniform(0, 1)
+        self.add([one / (1 - two), two][: spec.ar], law)
+        for labels in self.rows("random_sd"):
+            per_gap = self.gap ** TERMS.index(labels["term"])
+            self.add([per_gap * self.get("random_sd", **labels)], stats.halfnorm(0, 2))
+        terms = [term for term in TERMS if term in spec.random_effects]
+        for labels in self.rows("random_correlation"):
+            matrix = np.eye(len(terms))
+            for a, b in zip(*np.triu_indices(len(terms), 1), strict=True):
+                pair = labels | {"term": f"{terms[a]}:{terms[b]}"}
+                matrix[a, b] = matrix[b, a] = self.get("random_correlation", **pair)
+            ends = map(terms.index, labels["term"].split(":"))
+            self.add([partial_correlation(matrix, *ends)], stats.beta(2, 2, -1, 2))
+
+    def raters(self):
+        rows = self.rows("severity")
+        severity = np.array([self.get("severity", **labels) for labels in rows])
+        by_rater, by_time = (
+            np.array(
+                [
+                    [x.get(key) == level for x in rows]
+                    for level in dict.fromkeys(x.get(key) for x in rows)
+                ],
+                float,
+            )
+            for key in ("rater", "time")
+        )
+        main = by_rater @ severity / by_rater.sum(1)
+        self.pooled("severity", main, linalg.null_space(np.ones((1, len(main)))))
+        if self.spec.severity_by_time:
+            basis = linalg.null_space(np.vstack([by_rater, by_time]))
+            self.pooled("severity_drift", severity - main @ by_rater, basis)
+        if self.spec.severity == "random":
+            centre, spread = self.get("log_sd_mean"), self.get("log_sd_spread")
+            self.add([centre], stats.norm(-0.5, 1))
+            self.add([spread], stats.halfnorm(0, 0.5))
+            self.add(
+                np.log([self.get("severity_sd", **x) for x in rows]), stats.norm(centre, spread)
+            )
+
+    def pooled(self, name, values, basis):
+        """Normal about the outliers, within the span of an orthonormal basis."""
+        if not basis.shape[1]:
+            return
+        spread, shifts = self.get(f"{name}_spread"), np.zeros(len(values))
+        self.add([spread], stats.halfnorm(0, 1))
+        if self.spec.heavy_tails:
+            shifts[(basis**2).sum(1) > 1e-9] = own = self.outliers[f"{name}_outlier"]
+
+            def height(x):
+                return stats.cauchy.pdf(x, 0, 0.05) * stats.norm.pdf(x, 0, 3)
+
+            self.point += list(own)
+            self.log_density += np.log(height(own) / _area(height)).sum()
+        self.normal(values, spread, basis.shape[1], basis @ basis.T @ shifts)
+
+
+def _area(function):
+    place = np.linspace(-7, 7, 2801)
+    return np.trapezoid(function(0.05 * np.sinh(place)) * 0.05 * np.cosh(place), place)
+
+
+def partial_correlation(covariance, first, last):
+    """Of two positions, given those between them."""
+    precision = np.linalg.inv(covariance[first : last + 1, first : last + 1])
+    return -precision[0, -1] / np.sqrt(precision[0, 0] * precision[-1, -1])

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 import lirt_bayes as lb
 from lirt_bayes.analysis.comparing import criteria
 from lirt_bayes.analysis.comparing.screen import adjusted
-from lirt_bayes.analysis.integrals import integral
+from lirt_bayes.routes.choice import integral
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -29,13 +29,15 @@ def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
     design = lb.new_design(40, 4, 3, times=2, dropout=0.2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)
     fit = rated_nuts if family == "raters" else lb.sample(L(), data, seed=1)
-    found = lb.loo(fit, max_refits=0)
+    # Forty persons leave a wide posterior, which takes more draws to average over.
+    found, draws = lb.loo(fit, max_refits=0), 400 if family == "raters" else 4000
     within = logsumexp(lb.log_likelihood(fit), (0, 1)) - np.log(len(fit.matrix))
     for person in np.argsort(within - found.pointwise)[[0, -8, -3]]:
         others = np.arange(fit.data.n_persons) != person
         refit = lb.sample(fit.spec, fit.data.select_persons(others), seed=2)
-        held_out = integral(fit.design, refit.draws(400)).log_likelihood()[:, person]
-        assert found.pointwise[person] == pytest.approx(logsumexp(held_out) - np.log(400), abs=0.12)
+        held_out = integral(fit.design, refit.draws(draws)).log_likelihood()[:, person]
+        expected = logsumexp(held_out) - np.log(draws)
+        assert found.pointwise[person] == pytest.approx(expected, abs=0.12)
 
 
 def test_arviz_works_on_the_kept_log_likelihood(waves_nuts):
@@ -68,11 +70,22 @@ def test_high_pareto_k_is_repaired_by_refits(monkeypatch, waves_nuts):
     assert repaired.pointwise == pytest.approx(good.pointwise, abs=0.15)
 
 
-def test_kfold_is_near_loo(waves_nuts):
-    table = lb.compare({"only": waves_nuts}, "kfold", folds=3)
-    assert table.criterion[0] == "3-fold" and table.elpd[0] == pytest.approx(
-        lb.loo(waves_nuts).elpd, abs=15
+def test_kfold_scores_each_person_by_a_fit_to_the_other_folds():
+    design = lb.new_design(90, 4, 3, times=2)
+    data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)
+    fit = lb.sample(L(), data, seed=1)
+    found = lb.kfold(fit, folds=3)
+    assert lb.compare({"only": found}).criterion[0] == "3-fold"
+    fold = np.random.default_rng(0).permutation(90)[:30]
+    refit = lb.sample(L(), data.select_persons(~np.isin(np.arange(90), fold)), seed=2)
+    held_out, within = (
+        (
+            logsumexp(integral(fit.design, one.draws()).log_likelihood()[:, fold], 0)
+            - np.log(len(one.matrix))
+        ).sum()
+        for one in (refit, fit)
     )
+    assert found.pointwise[fold].sum() == pytest.approx(held_out, abs=0.4) and within > held_out + 2
 
 
 def test_the_true_model_ranks_first_and_unconverged_fits_are_marked(rated_nuts):
@@ -192,16 +205,16 @@ def test_a_group_difference_is_not_read_as_dif():
 
 def test_models_that_mml_cannot_fit_are_screened_from_the_posterior():
     spec = G(dif={"item1": "group"}, severity="fixed", ar=0)
-    design = lb.new_design({"A": 50, "B": 50}, 2, 3, times=2, raters=3)
+    design = lb.new_design({"A": 50, "B": 50}, 4, 3, times=2, raters=2)
     values = item_values(
-        design, 1, threshold={"item1, group B": [0, 1.2]}, growth=0, sd=1.2, severity=0
+        design, 1, threshold={"item1, group B": [-0.2, 1.0]}, growth=0, sd=1.2, severity=0
     )
     table = lb.screen(
         spec.replace(dif={}, group="group"),
         lb.simulate(spec, design, values, seed=1),
         tests=["dif"],
     ).table
-    assert table.flagged.all() and (table.df == 3).all()
+    assert list(table.flagged) == [True, False, False, False] and (table.df == 3).all()
 
 
 def test_adjustment():

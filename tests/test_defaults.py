@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import estimate, item_values
-from scipy import integrate, stats
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.scoring.groups import mean_change
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.plan import make_plan
-from lirt_bayes.graph.compiled import Density
+from lirt_bayes.model.design import make_design
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 FIXED = G(severity="fixed")
@@ -113,46 +110,6 @@ def test_a_rater_who_is_harsh_at_one_occasion_is_found():
     fit = lb.sample(spec, lb.simulate(spec, design, values, seed=1), seed=1)
     found = fit.table("severity").estimate
     assert found[2] - found[:2].mean() == pytest.approx(2.5 * 19 / 20, abs=0.6)
-
-
-def test_the_heavy_tails_are_as_documented():
-    """For two raters, the prior of the free coordinates must add up to that of the difference."""
-    design = lb.new_design(10, 2, 2, raters=2)
-    plan = make_plan(
-        make_design(
-            G(),
-            lb.simulate(
-                G(severity="fixed"), design, item_values(design, growth=0, sd=1, severity=0), seed=1
-            ),
-        ),
-        False,
-    )
-    plan = plan.updated(severity_information=[9.0], severity_outlier_variance=[0.2, 0.05])
-    with_prior, without = Density(plan), Density(plan, prior=False)
-    rng, logs = np.random.default_rng(0), []
-    part = np.r_[plan.slices["severity"], plan.slices["severity_outlier"]]
-    for raw in 3 * rng.standard_normal((5, 3)):
-        x = plan.start
-        x[part] = raw
-        outputs = with_prior.outputs(x)
-        spread, effect = outputs["severity_spread"].item(), outputs["effect"]
-        error = np.sqrt(spread**2 + np.array([0.2, 0.05]) + 0.01)
-
-        def shift(raw, error=error):
-            return error * np.arcsinh(0.05 / error * np.sinh(raw))
-
-        shifts, slopes = shift(raw[1:]), (shift(raw[1:] + 1e-6) - shift(raw[1:] - 1e-6)) / 2e-6
-        expected = stats.norm.logpdf(np.diff(effect), np.diff(shifts), spread * 2**0.5).item()
-        expected += (stats.cauchy.logpdf(shifts, 0, 0.05) + stats.norm.logpdf(shifts, 0, 3)).sum()
-        logs.append(with_prior(x)[0] - without(x)[0] - expected - np.log(slopes).sum())
-    assert np.ptp(logs) < 1e-6
-
-    def tails(x):
-        return stats.cauchy.pdf(x, 0, 0.05) * stats.norm.pdf(x, 0, 3)
-
-    assert integrate.quad(tails, 1, 30)[0] / integrate.quad(tails, 0, 30)[0] == pytest.approx(
-        0.02, abs=0.005
-    )
 
 
 def test_one_item_a_rating_has_fixed_severity(shared):

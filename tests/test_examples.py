@@ -5,6 +5,7 @@ import runpy
 import sys
 
 import pytest
+import xarray as xr
 from conftest import ROOT
 
 import lirt_bayes as lb
@@ -40,6 +41,36 @@ def test_two_arm_trial(monkeypatch, tmp_path):
         run(monkeypatch, "two_arm_trial", 50, tmp_path, 2)["fit"], 24
     ).iloc[0]
     assert effect.lower < -0.5 < effect.upper
+
+
+def test_distal_outcome(monkeypatch, tmp_path):
+    found = run(monkeypatch, "distal_outcome", 150, tmp_path)
+    fit, table = found["fit"], found["fit"].table("extension").set_index("parameter")
+    assert ((table.estimate - [0, 0.8, 0.5]).abs() < 2.5 * table.se).all() and table.lower[
+        "b"
+    ] > 0.3
+    assert "added to the model" in (tmp_path / "report.html").read_text()
+    assert fit.idata["observed_data"]["outcome"].sel(person=3) == found["outcome"][3]
+
+    # The outcome says something about each person's change, and the scores take that in.
+    change = found["theta"][:, 1] - found["theta"][:, 0]
+    errors = [
+        (lb.scores(fit, method=m).change.dropna() - change).std() for m in ("posterior", "eap")
+    ]
+    assert errors[0] < 0.9 * errors[1]
+    for criterion in (lb.loo, lb.waic, lb.kfold, lb.dic, lb.log_likelihood):
+        with pytest.raises(lb.InputError, match="also rests on outcome"):
+            criterion(fit)
+    fit.save(tmp_path / "fit.nc")
+    xr.testing.assert_identical(lb.load(tmp_path).idata, fit.idata)
+    assert repr(lb.load(tmp_path)) == repr(fit)
+
+
+def test_informative_dropout(monkeypatch):
+    found = run(monkeypatch, "informative_dropout", 200)
+    growth, b = found["fit"].table("growth").iloc[1], found["fit"].table("extension").iloc[1]
+    assert found["at_random"].table("growth").upper[1] < 0.45
+    assert growth.lower < 0.45 < growth.upper and 0.2 < b.lower < 1 < b.upper
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])

@@ -15,7 +15,7 @@ from conftest import ROOT
 from matplotlib.figure import Figure
 
 import lirt_bayes as lb
-from lirt_bayes.design.design import make_design
+from lirt_bayes.model.design import make_design
 from lirt_bayes.results.files import write_csv
 
 L = lb.LongitudinalGPCM
@@ -55,10 +55,11 @@ def test_every_key_is_stored_and_the_labels_are_checked(rated_nuts, tmp_path):
     rated_nuts.save(tmp_path / "fit.nc")
     with h5py.File(tmp_path / "fit.nc") as file:
         stored = json.loads(file["lirt_bayes/description"][:].tobytes())["spec"]
-        assert file.attrs["lirt_bayes_format"] == 2
+        assert file.attrs["lirt_bayes_format"] == 3
     assert set(stored) == {"family", *lb.GMFML.model_fields}
     assert (stored["steps"], stored["heavy_tails"], stored["departures"]) == ("item", True, False)
-    replace(rated_nuts, spec=rated_nuts.spec.replace(growth=2)).save(tmp_path / "other.nc")
+    design = replace(rated_nuts.design, spec=rated_nuts.spec.replace(growth=2))
+    replace(rated_nuts, design=design).save(tmp_path / "other.nc")
     with pytest.raises(
         lb.InputError, match=r"holds sd where its model has growth \(group A, quadratic"
     ):

@@ -1,12 +1,15 @@
 """Whatever stops a run or is amiss on its machine, finished work stays and nothing lingers."""
 
+import inspect
 import os
+import re
 import shutil
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import faults
 import matplotlib
@@ -17,14 +20,17 @@ from cases import item_values
 import lirt_bayes as lb
 from lirt_bayes import threads
 from lirt_bayes.analysis.comparing import screen
+from lirt_bayes.backend import chains, compiled, jit, trees
 from lirt_bayes.caches import drop_damaged
 from lirt_bayes.cli import app
 from lirt_bayes.cli.common import destination
 from lirt_bayes.data.layout import long_layout
-from lirt_bayes.graph import compiled
-from lirt_bayes.inference import chains, nuts
+from lirt_bayes.inference import nuts
+from lirt_bayes.model.design import make_design
 from lirt_bayes.report import folder
 from lirt_bayes.results.files import atomic
+from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.route import GuidedRoute
 from lirt_bayes.spec.files import ModelFile
 
 L = lb.LongitudinalGPCM
@@ -106,7 +112,7 @@ def test_a_scratch_file_lies_beside_its_target(tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
 def test_workers_end_with_their_parent(stop, tmp_path):
     script = (
-        "import os, sys, pathlib, time; from lirt_bayes.analysis import workers\n"
+        "import os, sys, pathlib, time; from lirt_bayes import workers\n"
         "def work(folder): pathlib.Path(folder, str(os.getpid())).touch(); time.sleep(100)\n"
         "workers.cores = lambda: 2; list(workers.completed(work, [sys.argv[1]] * 2, None))"
     )
@@ -145,7 +151,7 @@ def test_all_commands_take_one_lock_on_a_folder(tmp_path):
 def test_a_run_that_is_stopped_in_its_rerun_keeps_the_first(waves, tmp_path, monkeypatch):
     arguments = ["fit", *study(L(), waves, tmp_path), "--no-report", "--seed", "1"]
     with monkeypatch.context() as patch:
-        patch.setattr(nuts, "_defaults", lambda plan, draws: nuts.Settings(0.85, draws=100))
+        patch.setattr(GridRoute, "usual_settings", lambda *_: nuts.Settings(0.85, draws=100))
         interrupt(patch, nuts, "run_once", 2)
         with pytest.raises(KeyboardInterrupt) as stopped:
             lb.sample(L(), waves, seed=1)
@@ -196,8 +202,9 @@ def test_an_unhelpful_machine(tmp_path):
     script = (
         "import sys; sys.path[:0] = sys.argv[1:]; import faults, lirt_bayes as lb\n"
         "spec, data = lb.LongitudinalGPCM(), faults.floor_class(1)\n"
-        "print(lb.mml(spec, data).log_likelihood); model = lb.build(spec, data)\n"
-        "print(model.compile_logp(mode='FAST_COMPILE')(model.initial_point()))"
+        "print(lb.mml(spec, data).log_likelihood)\n"
+        "model = lb.build(spec, data, priors=False)\n"
+        "print(model.compile_logp(jacobian=False, mode='FAST_COMPILE')(model.initial_point()))"
     )
     environment = dict.fromkeys(("HOME", "XDG_CACHE_HOME"), str(copy / "py.typed/home"))
     environment |= {"NUMBA_CACHE_DIR": "", "PYTENSOR_FLAGS": "floatX=float32"}
@@ -205,14 +212,16 @@ def test_an_unhelpful_machine(tmp_path):
     assert ended.returncode == 0, ended.stderr
     maximum, density = map(float, ended.stdout.split())
     assert maximum == pytest.approx(lb.mml(L(), faults.floor_class(1)).log_likelihood, abs=1e-4)
-    assert maximum - 200 < density < maximum
+    assert density == pytest.approx(maximum, abs=1e-3)
     assert "set NUMBA_CACHE_DIR" in ended.stderr and not list(tmp_path.glob("lirt-bayes-*"))
 
 
 def test_cache_files_that_were_cut_short_are_made_again(tmp_path):
     script = (
-        "import numpy as np; from lirt_bayes.likelihood.factors import correlation_factors as f; "
-        "print(f(np.full((1, 2, 1), 0.6))[0, 1, 1])"
+        "import numpy as np; from lirt_bayes.model.traits.factors_compiled import *; "
+        "structure = Structure(np.uint32([2, 1, 0]), np.zeros(0), np.uint32([0])); "
+        "values = np.ones(2), np.full(2, 0.6), np.zeros(0), np.zeros(0); "
+        "print(trait_factors(*values, structure)[0][0, 1, 1])"
     )
     for ending in ("none", "nbi", "nbc"):
         for path in tmp_path.rglob(f"*.{ending}"):
@@ -222,11 +231,30 @@ def test_cache_files_that_were_cut_short_are_made_again(tmp_path):
     assert len(list(tmp_path.rglob("*.nb?"))) == 2
 
 
-def test_the_cache_key_covers_every_module_that_a_graph_takes_constants_from(monkeypatch):
-    read, read_bytes = [], Path.read_bytes
-    monkeypatch.setattr(Path, "read_bytes", lambda path: read.append(path.name) or read_bytes(path))
-    compiled._code_version.__wrapped__()
-    assert {"builders.py", "plan.py", "priors.py"} <= set(read)
+def test_the_cache_keys_cover_all_that_is_compiled(waves):
+    def matched(patterns):
+        return {path for pattern in patterns for path in jit.PACKAGE.glob(pattern)}
+
+    decorated = re.compile(r"^@(kernel|routine|loop|inline)$", re.MULTILINE).search
+    kernels, graphs = matched(jit.KERNEL_SOURCES), matched(compiled.GRAPH_SOURCES)
+    assert {
+        path for path in matched(["**/*.py"]) if decorated(path.read_text())
+    } <= kernels | graphs
+    for kind in (GridRoute, GuidedRoute):
+        nodes = trees.nodes(kind.of(make_design(L(), waves)).graph)
+        own = {type(node) for node in nodes if type(node).__module__.startswith("lirt_bayes")}
+        assert {Path(inspect.getfile(kind)) for kind in own} <= kernels | graphs
+
+
+def test_a_second_process_that_fails_to_compile_is_reported(monkeypatch, caplog):
+    kernel = SimpleNamespace(path="lirt_bayes.absent:kernel")
+    with compiled._compiled_meanwhile(kernel):
+        pass
+    assert "No module named 'lirt_bayes.absent'" in caplog.text
+    monkeypatch.setattr(sys, "executable", "/absent/python")
+    with compiled._compiled_meanwhile(kernel):
+        pass
+    assert "/absent/python" in caplog.text
 
 
 def test_a_style_with_tex_does_not_reach_the_plots(waves_mml, tmp_path):

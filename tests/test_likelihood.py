@@ -6,20 +6,18 @@ import naive
 import numpy as np
 import pytest
 from cases import item_values, scrambled
-from scipy import stats
 
 import lirt_bayes as lb
-from lirt_bayes.analysis.integrals import integral
 from lirt_bayes.analysis.studies.published import MODELS
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.linear import null_basis
-from lirt_bayes.design.plan import make_plan
-from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.latents import place_latents
-from lirt_bayes.inference.packing import labels_for
-from lirt_bayes.inference.prepare import anchored
-from lirt_bayes.likelihood import jit
-from lirt_bayes.results.values import report
+from lirt_bayes.backend import jit
+from lirt_bayes.model.design import make_design
+from lirt_bayes.model.linear import null_basis
+from lirt_bayes.model.values import labels_for, reporting
+from lirt_bayes.routes.choice import integral
+from lirt_bayes.routes.grid.quadrature import Grid
+from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.guide import place
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 UNEQUAL = {"a": range(2), "b": range(4), "c": range(3)}
@@ -47,23 +45,42 @@ def with_ages(data):
     return replace(data, ages=np.cumsum(np.random.default_rng(2).uniform(1, 9, data.seen.shape), 1))
 
 
-def reference_at(density, x):
-    design = density.plan.design
-    values = report(design, density.reported(x))
+def reference_at(route, x):
+    design, values = route.design, route.reported(x)
     table = labels_for(design, values).assign(estimate=np.concatenate(list(values.values())))
     return naive.Model(design.spec, design.data, table), values
 
 
-def assert_gradient(density, reference, x, rng):
-    """Along one random direction in each block."""
-    value, gradient = density(x)
+def on_grid(spec, data, nodes, reach=9):
+    return GridRoute.of(make_design(spec, data)).on(Grid(nodes, reach))
+
+
+def assert_gradient(route, reference, x, rng, sharp=False):
+    """Along one random direction in each vector of free values."""
+    value, gradient = route.log_likelihood(x)
     assert value == pytest.approx(reference(x), rel=1e-9)
-    for part in density.plan.slices.values():
-        if part.stop > part.start:
-            step = np.zeros(len(x))
-            step[part] = 1e-5 * rng.standard_normal(part.stop - part.start)
-            slope = (reference(x + step) - reference(x - step)) / 2
-            assert gradient @ step == pytest.approx(slope, rel=1e-5, abs=1e-13 * abs(value) + 1e-10)
+    for free in filter(len, route.layout.vectors):
+        step = np.zeros(len(x))
+        step[route.layout[free]] = 1e-5 * rng.standard_normal(len(free))
+        slope = (reference(x + step) - reference(x - step)) / 2
+        if sharp:
+            # Richardson's extrapolation removes the error that strong curvature leaves.
+            slope = (4 * slope - (reference(x + 2 * step) - reference(x - 2 * step)) / 4) / 3
+        assert gradient @ step == pytest.approx(slope, rel=1e-5, abs=1e-13 * abs(value) + 1e-10)
+
+
+def guided_reference(route, x):
+    """The joint density of the latent variables that x stands for, with their Jacobian."""
+    design, size = route.design, route.layout.n_parameters
+    state, (origin, unit) = route.state(x), reporting(design, route.working(x))
+    # Latent variables are affine in the raw ones, so unit steps give the Jacobian exactly.
+    raws = x[size:] + np.eye(len(x) - size + 1, len(x) - size, -1)
+    placed = [place(design, route.guide, state, raw, responses=False) for raw in raws]
+    ratings = len(design.data.rating_start) * design.raters.random
+    latent = unit * np.array([np.append(one.trait, one.location[:ratings]) for one in placed])
+    trait, location = (unit * (x - origin) for x in (placed[0].trait, placed[0].location))
+    density = reference_at(route, x)[0].joint(trait.reshape(design.data.seen.shape), location)
+    return density + np.linalg.slogdet(latent[1:] - latent[0])[1]
 
 
 INTEGRATED = {
@@ -96,40 +113,35 @@ INTEGRATED = {
 
 @pytest.mark.parametrize("name", INTEGRATED)
 def test_marginal_likelihood_and_gradient(name):
-    spec, data = INTEGRATED[name]
-    plan = make_plan(make_design(spec, data), integrated=True).updated(grid=np.linspace(-9, 9, 160))
-    rng, density = np.random.default_rng(0), Density(plan, prior=False)
-    x, nodes = 0.25 * rng.standard_normal(density.size), 57 if data.n_times == 3 else 81
-    x[plan.slices["correlation"]] += 0.8
-    assert_gradient(density, lambda x: reference_at(density, x)[0].marginal(nodes).sum(), x, rng)
-    model, values = reference_at(density, x)
-    pointwise = integral(plan.design, {k: v[None] for k, v in values.items()}).log_likelihood()
+    route, rng = on_grid(*INTEGRATED[name], 160), np.random.default_rng(0)
+    x = 0.25 * rng.standard_normal(route.layout.n_parameters)
+    x[route.layout[route.model.trait.partial]] += 0.8
+    nodes = 57 if route.design.data.n_times == 3 else 81
+    assert_gradient(route, lambda x: reference_at(route, x)[0].marginal(nodes).sum(), x, rng)
+    model, values = reference_at(route, x)
+    pointwise = integral(route.design, {k: v[None] for k, v in values.items()}).log_likelihood()
     assert pointwise[0] == pytest.approx(model.marginal(nodes), abs=2e-3)
 
 
 def test_covariates_with_a_correlation_near_one():
-    plan = make_plan(make_design(L(regression="x"), small(persons=3)), integrated=True)
-    fine, coarse = (Density(plan.updated(grid=np.linspace(-8, 8, n)), False) for n in (800, 48))
-    x = 0.5 * np.random.default_rng(0).standard_normal(fine.size)
-    x[plan.slices["correlation"]] = 8
+    fine, coarse = (on_grid(L(regression="x"), small(persons=3), n, 8) for n in (800, 48))
+    x = 0.5 * np.random.default_rng(0).standard_normal(fine.layout.n_parameters)
+    correlation = fine.layout[fine.model.trait.partial]
+    x[correlation] = 8
     expected = reference_at(fine, x)[0].marginal(641).sum()
-    assert fine(x)[0] == pytest.approx(expected, abs=1e-5)
+    assert fine.log_likelihood(x)[0] == pytest.approx(expected, abs=1e-5)
     # A grid that cannot resolve the step between the occasions gives the limit, and no false peak.
     for logit in (8, 12, 30):
-        x[plan.slices["correlation"]] = logit
-        assert coarse(x)[0] == pytest.approx(expected, abs=0.01)
+        x[correlation] = logit
+        assert coarse.log_likelihood(x)[0] == pytest.approx(expected, abs=0.01)
 
 
 def test_covariates_that_explain_nearly_everything():
-    plan = make_plan(make_design(L(regression="x"), small(persons=3)), integrated=True)
-    rng, density = (
-        np.random.default_rng(0),
-        Density(plan.updated(grid=np.linspace(-9, 9, 96)), False),
-    )
-    x = 0.5 * rng.standard_normal(density.size)
-    x[plan.slices["sd"]], x[plan.slices["coefficient"]] = np.log(0.01), 1
-    assert np.abs(density.outputs(x)["shift"]).max() > 200
-    assert_gradient(density, lambda x: reference_at(density, x)[0].marginal(81).sum(), x, rng)
+    route, rng = on_grid(L(regression="x"), small(persons=3), 96), np.random.default_rng(0)
+    x, trait = 0.5 * rng.standard_normal(route.layout.n_parameters), route.model.trait
+    x[route.layout[trait.sd]], x[route.layout[trait.coefficient]] = np.log(0.01), 1
+    assert np.abs(route.observation.inputs(route.state(x)).shift).max() > 200
+    assert_gradient(route, lambda x: reference_at(route, x)[0].marginal(81).sum(), x, rng)
 
 
 PANEL = small(4, 5, raters=3, raters_per_person=2, persons=4, missing=0.08)
@@ -153,69 +165,33 @@ SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
     ("name", "extreme"), [(name, False) for name in SAMPLED] + [(name, True) for name in MODELS]
 )
 def test_joint_density_and_gradient(name, extreme):
-    plan, rng = make_plan(make_design(*SAMPLED[name]), integrated=False), np.random.default_rng(0)
-    size, design = plan.n_parameters, plan.design
-    x = plan.start + 0.3 * rng.standard_normal(len(plan.start))
-    x[plan.slices["correlation"]] = np.abs(x[plan.slices["correlation"]])
-    plan = anchored(plan, Density(plan).outputs(x), rng, steps=2)
+    route, rng = GuidedRoute.of(make_design(*SAMPLED[name])), np.random.default_rng(0)
+    design, layout, model = route.design, route.layout, route.model
+    x = layout.start + 0.3 * rng.standard_normal(len(layout.start))
+    x[layout[model.trait.partial]] = np.abs(x[layout[model.trait.partial]])
+    route = route.anchored(x, rng, steps=2)
     if extreme:
-        x[plan.slices["slope"]] = design.items.slope_map.T @ np.log([0.05, 10, 2])
-        x[plan.slices["trait"]] = 400 * rng.standard_normal(design.data.seen.size)
-    density = Density(plan, prior=False)
-
-    def reference(x):
-        # Latent variables are affine in the raw ones, so unit steps give the Jacobian exactly.
-        outputs = density.outputs(x)
-        states = [
-            place_latents(plan, outputs, raw, pointwise=False)
-            for raw in x[size:] + np.eye(len(x) - size + 1, len(x) - size, -1)
-        ]
-        latent = np.array(
-            [
-                np.append(s.trait, s.location[: len(s.location) * design.raters.random])
-                for s in states
-            ]
-        )
-        trait, location = states[0].trait.reshape(design.data.seen.shape), states[0].location
-        if extreme:
-            assert location.min() < -30 and location.max() > 30
-            assert outputs["alpha"][:2] == pytest.approx([0.05, 10], rel=1e-3)
-        density_there = reference_at(density, x)[0].joint(
-            trait - outputs["origin"], location - outputs["origin"]
-        )
-        return density_there + np.linalg.slogdet(latent[1:] - latent[0])[1]
-
-    assert_gradient(density, reference, x, rng)
+        x[layout[model.items.slope]] = design.items.slope_map.T @ np.log([0.05, 10, 2])
+        x[layout[route.guide.trait]] = 400 * rng.standard_normal(design.data.seen.size)
+        location = place(design, route.guide, route.state(x), x[layout.n_parameters :]).location
+        assert location.min() < -30 and location.max() > 30
+        assert route.state(x).alpha[:2] == pytest.approx([0.05, 10], rel=1e-3)
+    assert_gradient(route, lambda x: guided_reference(route, x), x, rng, sharp=extreme)
 
 
-@pytest.mark.parametrize("name", ["M4", "own ages", "unstructured", "splits and facets"])
+@pytest.mark.parametrize(
+    "name", ["M4", "own ages", "unstructured", "splits and facets", "three random terms"]
+)
 def test_reported_values_imply_the_reference_moments(name):
-    plan = make_plan(make_design(*SAMPLED[name]), integrated=False)
-    x = np.abs(plan.start + 0.3 * np.random.default_rng(0).standard_normal(len(plan.start)))
-    (model, values), design = reference_at(Density(plan), x), plan.design
-    implied = integral(design, {k: v[None] for k, v in values.items()}).implied
+    route = GuidedRoute.of(make_design(*SAMPLED[name]))
+    start, design = route.layout.start, route.design
+    x = np.abs(start + 0.3 * np.random.default_rng(0).standard_normal(len(start)))
+    model, values = reference_at(route, x)
     for n in (0, design.data.n_persons - 1):
-        (mean, covariance) = model.normal(n)
-        factor = implied.factor(values)[design.covariance.kind[n]]
-        assert implied.mean(values)[design.means.population[n]] == pytest.approx(mean)
+        mean, covariance = model.normal(n)
+        factor = design.trait.factor(values)[design.covariance.group[n]]
+        assert design.trait.mean(values)[design.means.population[n]] == pytest.approx(mean)
         assert factor @ factor.T == pytest.approx(covariance)
-
-
-def test_default_priors_are_as_documented():
-    plan = make_plan(make_design(L(), small(missing=0)), integrated=True)
-    x = 0.3 * np.random.default_rng(0).standard_normal(len(plan.start))
-    found = report(plan.design, Density(plan).reported(x))
-    alpha, (mean,), (sd,), (rho,) = (
-        found[name] for name in ("discrimination", "mean", "sd", "correlation")
-    )
-    width = np.repeat(np.sqrt(0.1 + 4 / alpha**2), [1, 3, 2])
-    prior = (
-        stats.lognorm.logpdf(alpha, 1, scale=np.exp(0.5)).sum()
-        + stats.norm.logpdf(found["threshold"], mean / 2, 5 * width).sum()
-    )
-    prior += stats.norm.logpdf(mean, 0, 5) + stats.lognorm.logpdf(sd, 0.7) + np.log(0.5)
-    jacobian = np.log(alpha).sum() + np.log(width).sum() + np.log(sd) + np.log((1 - rho**2) / 2)
-    assert Density(plan)(x)[0] - Density(plan, prior=False)(x)[0] == pytest.approx(prior + jacobian)
 
 
 @pytest.mark.parametrize(

@@ -263,17 +263,15 @@ def test_large_data_are_shared_among_threads_without_changing_the_answer(monkeyp
     design = lb.new_design(3500, 12, 3, times=2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)
     together = lb.mml(L(), data)
-    monkeypatch.setattr("lirt_bayes.inference.mml._LARGE", 10**9)
+    monkeypatch.setattr("lirt_bayes.routes.grid.route._LARGE", 10**9)
     assert lb.mml(L(), data).matrix == pytest.approx(together.matrix, abs=1e-5)
 
 
 def test_what_mml_does_not_cover_is_said(rated_nuts):
-    with pytest.raises(
-        lb.InputError, match=r"fixed severity at one occasion, not growth.* or random severity"
-    ):
+    with pytest.raises(lb.InputError, match=r"not cover growth.* or random severity"):
         lb.mml(rated_nuts.spec, rated_nuts.data)
     design = lb.new_design(30, 3, 3, times=3)
-    with pytest.raises(lb.InputError, match='"markov"'):
+    with pytest.raises(lb.InputError, match="unstructured"):
         lb.mml(
             L(),
             lb.simulate(L(), design, item_values(design, mean=0, sd=1, correlation=0.5), seed=1),

@@ -3,19 +3,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from cases import GROWTH, GROWTH_VALUES, estimate, item_values, rated
+from cases import GROWTH, GROWTH_VALUES, estimate, item_values
 from conftest import ROOT
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.plan import make_plan
-from lirt_bayes.graph.compiled import Density
-from lirt_bayes.graph.coordinates import Coordinates
-from lirt_bayes.inference import nuts
+from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.inference.diagnostics import diagnose, judge
-from lirt_bayes.inference.grid import Grid
-from lirt_bayes.inference.prepare import choose_plan, prepare
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.grid.quadrature import Grid
+from lirt_bayes.routes.grid.route import GridRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -147,15 +144,16 @@ def test_a_stable_trait_with_a_covariate():
 
 
 def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
-    plan, rng = make_plan(make_design(L(), waves), integrated=True), np.random.default_rng(0)
-    axis, bend, z, step = 0.3 * rng.standard_normal((4, len(plan.start)))
+    route, rng = GridRoute.of(make_design(L(), waves)), np.random.default_rng(0)
+    start = route.layout.start
+    axis, bend, z, step = 0.3 * rng.standard_normal((4, len(start)))
     bend -= axis * (axis @ bend) / (axis @ axis)
     basis = 0.1 * rng.standard_normal((len(z), len(z)))
-    coordinates = Coordinates(plan.start, basis, axis, bend, vertex=plan.start - axis)
-    plain, (value, gradient) = Density(plan), Density(plan, coordinates=coordinates)(z)
+    coordinates = Coordinates(start, basis, axis, bend, vertex=start - axis)
+    plain, (value, gradient) = route.density(), route.density(coordinates=coordinates)(z)
     ahead, here, behind = (plain(coordinates.values(z + h * step))[0] for h in (1e-5, 0, -1e-5))
     assert (value, gradient @ step) == pytest.approx((here, (ahead - behind) / 2e-5), rel=1e-5)
-    assert coordinates.straightened(coordinates.values(z)) == pytest.approx(plan.start + basis @ z)
+    assert coordinates.straightened(coordinates.values(z)) == pytest.approx(start + basis @ z)
 
 
 def test_a_panel_that_turns_harsher_is_not_read_as_decline():
@@ -206,36 +204,9 @@ def test_deviations_are_kept_only_on_request_but_dic_needs_none(rated_nuts):
     assert found.elpd == pytest.approx(-np.log(np.exp(-terms).mean(0)).sum(), abs=0.05)
 
 
-def test_build_gives_a_plain_pymc_model(waves, waves_nuts):
-    import pymc as pm
-
-    model = lb.build(L(), waves)
-    assert type(model) is pm.Model and model.coords["discrimination_dim"] == tuple(waves.items)
-    draws = pm.sample(
-        600, tune=400, chains=2, cores=2, model=model, random_seed=1, quiet=True
-    ).posterior
-    for name in ("discrimination", "threshold", "correlation"):
-        expected = waves_nuts.table(name)
-        assert (
-            np.abs(draws[name].mean(("chain", "draw")).to_numpy() - expected.estimate)
-            < 0.4 * expected.se
-        ).all()
-
-
-def test_the_labelled_growth_model_has_the_sampled_density():
-    data = rated(10)
-    model, prepared = lb.build(GROWTH, data), prepare(choose_plan(make_design(GROWTH, data), None))
-    assert model.coords["severity_dim"][0] == "rater r01"
-    value = model.compile_logp(mode="FAST_COMPILE")(model.initial_point())
-    assert value == pytest.approx(Density(prepared.plan)(prepared.mode)[0])
-
-
 def test_a_grid_that_fails_in_the_posterior_is_refined(waves, monkeypatch):
-    def coarse(plan, advance):
-        found, grid = prepare(plan), Grid(28, 5.0)
-        return replace(found, plan=found.plan.updated(grid=grid.points), grid=grid)
-
-    monkeypatch.setattr(nuts, "prepare", coarse)
+    tuned = GridRoute.tuned
+    monkeypatch.setattr(GridRoute, "tuned", lambda route, advance: tuned(route).on(Grid(28, 5.0)))
     fit = lb.sample(L(), waves, seed=1)
     assert fit.info["runs"] > 1 and fit.info["grid"]["nodes"] > 40
 

@@ -9,8 +9,9 @@ import pytest
 from cases import GROWTH, item_values, scrambled
 
 import lirt_bayes as lb
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.plan import make_plan
+from lirt_bayes.backend import trees
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -102,12 +103,14 @@ def test_7_stray_codes_are_refused(code, table):
     assert len(read(dirty, missing=[code])) == 2392
 
 
-def test_8_a_full_score_is_always_the_highest(waves_nuts):
-    scores = lb.scores(waves_nuts).query("time == 1")
-    assert (
-        waves_nuts.draws()["discrimination"].min() > 0
-        and scores.flag[scores.estimate.idxmax()] == "ceiling"
-    )
+def test_8_a_full_score_is_always_the_highest(table):
+    """With slopes of either sign, each chain could settle on the scale or on its mirror image."""
+    against = table.assign(item1=5 - table.item1)
+    fit = lb.sample(L(), read(against), seed=1, chains=4, draws=1000, integrate=False)
+    others = against.drop(columns="item1").sum(axis=1)
+    for chain in fit.idata["posterior"]["theta"].mean("draw").to_numpy():
+        assert np.corrcoef(chain[:, 0], others)[0, 1] > 0.95
+    assert others.iloc[lb.scores(fit).estimate.idxmax()] == 20
 
 
 def test_9_rescaling_moves_every_parameter_together(rated_nuts):
@@ -174,5 +177,5 @@ def test_14_empty_persons_are_kept_and_keyed(table):
 
 def test_15_eleven_thousand_raters_need_no_design_matrix():
     data = scrambled(lb.new_design(22_000, 2, 3, raters=11_000, raters_per_person=3), missing=0)
-    plan = make_plan(make_design(G(), data), integrated=False)
-    assert sum(array.nbytes for array in plan.arrays.values()) < 100 * len(data)
+    graph = GuidedRoute.of(make_design(G(), data)).graph
+    assert sum(array.nbytes for array in trees.arrays(graph)) < 100 * len(data)

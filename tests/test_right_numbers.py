@@ -11,10 +11,10 @@ from cases import item_values
 from scipy.special import softmax
 
 import lirt_bayes as lb
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.plan import make_plan
 from lirt_bayes.inference import nuts
-from lirt_bayes.inference.grid import Grid, refine
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -101,10 +101,10 @@ def test_persons_without_responses_change_no_criterion(waves, waves_nuts):
 
 
 def test_a_grid_check_that_gives_nan_has_failed():
-    plan = make_plan(make_design(L(regression="age"), faults.aged_trial(1, 40)), integrated=True)
-    x = plan.start
-    x[plan.slices["coefficient"]] = 1e6
-    assert refine(plan, Grid(), [plan.start, x], 0.01)[1] == np.inf
+    route = GridRoute.of(make_design(L(regression="age"), faults.aged_trial(1, 40)))
+    x = route.layout.start
+    x[route.layout[route.model.trait.coefficient]] = 1e6
+    assert route.refined([route.layout.start, x], 0.01)[1] == np.inf
 
 
 def test_refits_keep_the_fits_settings(waves, monkeypatch):
@@ -115,14 +115,14 @@ def test_refits_keep_the_fits_settings(waves, monkeypatch):
         )
     run_once = nuts.run_once
 
-    def watched(prepared, settings, *others):
-        used.append((prepared.plan.integrated, {name: getattr(settings, name) for name in given}))
-        return run_once(prepared, settings, *others)
+    def watched(route, settings, *others):
+        used.append((type(route), {name: getattr(settings, name) for name in given}))
+        return run_once(route, settings, *others)
 
     monkeypatch.setattr(nuts, "run_once", watched)
     monkeypatch.setattr("lirt_bayes.workers.cores", lambda: 1)
     lb.kfold(fit, folds=2)
-    assert used == [(False, given)] * 2
+    assert used == [(GuidedRoute, given)] * 2
 
 
 def test_results_of_a_failed_fit_say_so(waves):

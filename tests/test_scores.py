@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies.simulate import simulation_setup
-from lirt_bayes.results.drawing import draw_responses
+from lirt_bayes.model.drawing import draw_responses
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 LONG = {"person": "person", "time": "time", "item": "item", "score": "score"}
@@ -36,7 +36,7 @@ def test_everyone_gets_a_change_score(sleep):
 
 
 def test_eap_and_change_match_brute_force(waves_mml):
-    table = lb.scores(waves_mml, method="eap", threshold=0.3)
+    table = lb.scores(waves_mml, method="eap", threshold=0.3, cut=0.2)
     model = naive.Model(L(), waves_mml.data, waves_mml.parameters())
     for n in np.flatnonzero(waves_mml.data.seen.all(1))[:12]:
         mesh, weight = model.on_grid(n, 801)
@@ -50,6 +50,10 @@ def test_eap_and_change_match_brute_force(waves_mml):
                 (centre, np.sqrt((weight * (values - centre) ** 2).sum())), abs=0.004
             )
         assert found.p_increase == pytest.approx(weight[change > 0.3].sum(), abs=0.012)
+        # Consistency is the chance that two draws of the trait fall on the same side of the cut.
+        trait, chance = mesh[0, :, 1], weight.sum(0)
+        same_side = np.equal.outer(trait >= 0.2, trait >= 0.2)
+        assert found.consistency == pytest.approx(chance @ same_side @ chance, abs=0.015)
         assert weight[change < found.change_lower].sum() == pytest.approx(0.025, abs=0.005)
 
 
@@ -111,7 +115,6 @@ def test_sum_scores_pass_marks_and_plausible_values(waves_nuts):
         > 0.05
         > complete.query("observed_sum < 2").p_pass.max()
     )
-    assert table.consistency.between(0.5, 1).all()
     values = lb.plausible_values(waves_nuts, count=10).query("time == 1").filter(like="pv")
     assert (values.stack().mean(), values.stack().std()) == pytest.approx((0, 1), abs=0.06)
 
@@ -129,11 +132,25 @@ def test_treatment_effect_with_dropout_at_random():
     assert row.lower < -0.6 < row.upper and row.se < 0.06
     sums = data.to_frame().query("time == 3").groupby("group").score.mean() * 5
     assert row.sum_score == pytest.approx(sums["drug"] - sums["control"], abs=0.2)
-    assert row.upper + row.dropout * row.tipping_shift == pytest.approx(0)
-    assert row.upper - row.reference_dropout * row.reference_tipping_shift == pytest.approx(0)
-    assert lb.treatment_effect(fit, time=3, reference="drug").estimate.item() == pytest.approx(
-        -row.estimate
-    )
+
+    # Moving a group's drop-outs by its tipping shift must move the interval's end to 0.
+    later = lb.scores(fit, method="eap").query("time == 3")
+    arm, left = data.covariates["group"].to_numpy(), (later.flag == "no responses").to_numpy()
+
+    def effect(group, shift):
+        change = later.change + shift * (left & (arm == group))
+        return change[arm == "drug"].mean() - change[arm == "control"].mean()
+
+    for group, shift in (("drug", row.tipping_shift), ("control", row.reference_tipping_shift)):
+        assert effect(group, shift) - effect(group, 0) == pytest.approx(-row.upper, abs=1e-6)
+
+    # Against the other arm, the effect is that of a fit which takes that arm as its first.
+    frame = fit.data.to_frame()
+    frame["group"] = np.where(frame["group"] == "drug", "A", "B")
+    other = lb.mml(spec, lb.read_responses(frame, covariates=["group", "x"], **LONG))
+    restated, refitted = lb.treatment_effect(fit, 3, "drug"), lb.treatment_effect(other, 3)
+    for column in ("sum_score", "sum_score_se", "standardised", "dropout"):
+        assert restated[column].item() == pytest.approx(refitted[column].item(), rel=2e-3)
 
 
 def test_growth_over_each_persons_own_ages():

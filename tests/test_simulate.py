@@ -5,8 +5,8 @@ from cases import GROWTH, GROWTH_VALUES, estimate, item_values
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies.simulate import simulation_setup
-from lirt_bayes.results.drawing import draw_responses
-from lirt_bayes.results.values import parameter_labels, stack_labels
+from lirt_bayes.model.drawing import draw_responses
+from lirt_bayes.model.values import stack_labels
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -39,9 +39,7 @@ def test_traits_follow_the_growth_model():
         random_correlation=-0.4,
     )
     layout, truth = simulation_setup(spec, design, values, rng)
-    table = stack_labels(parameter_labels(layout)).assign(
-        estimate=np.concatenate(list(truth.values()))
-    )
+    table = stack_labels(layout.labels).assign(estimate=np.concatenate(list(truth.values())))
     mean, covariance = naive.Model(layout.spec, design.select(design.person == 0), table).normal(0)
     trait = draw_responses(layout, truth, rng)[1]
     assert trait.mean(0) == pytest.approx(mean, abs=0.02) and np.cov(trait.T) == pytest.approx(

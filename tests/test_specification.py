@@ -7,8 +7,9 @@ import pytest
 from cases import scrambled
 
 import lirt_bayes as lb
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.plan import make_plan
+from lirt_bayes.backend import trees
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -105,15 +106,14 @@ def by_occasion(found):
     ],
 )
 def test_unidentified_models(spec, responses, message, monkeypatch):
-    monkeypatch.delattr("lirt_bayes.graph.compiled._function")
+    monkeypatch.delattr("lirt_bayes.backend.compiled._function")
     with pytest.raises(lb.InputError, match=message):
         lb.sample(spec, responses)
 
 
 def test_chains_of_anchors_and_opting_in():
-    assert make_design(
-        L(correlation="markov"), data(3, keep=lambda d: d.time != 2 * d.item)
-    ).can_integrate
+    chained = make_design(L(correlation="markov"), data(3, keep=lambda d: d.time != 2 * d.item))
+    assert len(chained.labels["correlation"]) == 2
     split = data(raters=4, keep=lambda d: d.person % 2 == d.rater // 2)
     assert make_design(G(allow_disconnected=True), split).raters.random
     for spec in (G(allow_disconnected=True), G(known={"severity": {"r01": 0, "r03": 0.5}})):
@@ -136,7 +136,9 @@ def test_cost_follows_the_ratings_and_not_the_raters():
         )
         return sum(
             a.size
-            for a in make_plan(make_design(G(severity_by_time=True), design), False).arrays.values()
+            for a in trees.arrays(
+                GuidedRoute.of(make_design(G(severity_by_time=True), design)).graph
+            )
         )
 
     assert entries(1000) < 12 * entries(100)

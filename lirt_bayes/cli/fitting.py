@@ -75,7 +75,7 @@ def fit(
     for warning in lb.check_data(responses, found.spec).warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     if sas:
-        from lirt_bayes.report.sas import require_macro_model
+        from lirt_bayes.spec.sas import require_macro_model
 
         require_macro_model(found.spec, responses.n_times)
     names = [*folder.FIT_FILES, *folder.REPORT_FILES, *folder.SAS_FILES]

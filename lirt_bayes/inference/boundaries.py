@@ -4,16 +4,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from lirt_bayes.design.design import Design
-from lirt_bayes.design.extremes import one_sided
-from lirt_bayes.design.labels import describe
-from lirt_bayes.design.plan import Plan
 from lirt_bayes.errors import listing
-from lirt_bayes.results.values import Values
-
-# Slopes per trait SD. At the upper limit an item's curves are steps, for any practical purpose.
-FLATTEST, STEEPEST = 0.01, 40.0
-_LIMITS = {"threshold": 60.0, "step": 200.0, "coefficient": 200.0, "sd": 5.0, "correlation": 8.5}
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.graph import Working
+from lirt_bayes.model.labels import describe
+from lirt_bayes.model.measurement.extremes import one_sided
+from lirt_bayes.spec.parameters import FLATTEST, STEEPEST
 
 
 @dataclass
@@ -22,7 +18,7 @@ class Causes:
 
     texts: list[str] = field(default_factory=list)
     unbounded: dict[str, list[int]] = field(default_factory=dict)
-    # Whether any of them enters the averages that give the GMFM-L its origin and unit.
+    # Whether any of them enters the averages that give a balanced model its origin and unit.
     moves_scale: bool = False
 
     def mark(self, name: str, positions: np.ndarray | list[int], moves_scale: bool = True) -> None:
@@ -30,30 +26,17 @@ class Causes:
         self.unbounded.setdefault(name, []).extend(int(i) for i in positions)
 
 
-def search_limits(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds on the free values, so that a search for a maximum at infinity comes to an end."""
-    upper = np.concatenate(
-        [np.full(len(b.start), _LIMITS.get(k, 0.0)) for k, b in plan.blocks.items()]
-    )
-    lower = -upper
-    # Where slopes are constrained to balance, the free values are contrasts of their logs.
-    balanced = (plan.design.items.slope_map.data < 0).any()
-    limits = (-8.0, 8.0) if balanced else np.log([FLATTEST, STEEPEST])
-    lower[plan.slices["slope"]], upper[plan.slices["slope"]] = limits
-    return lower, upper
-
-
 def empty_cells(design: Design) -> Causes:
     """Categories that nobody used, where a free parameter depends on them alone."""
     items, data, causes, cells = design.items, design.data, Causes(), []
     names = describe(items.versions.labels)
     shared, (low, high) = design.spec.steps == "shared", items.score_range
-    for v in np.flatnonzero(~items.held).tolist():
+    for v in np.flatnonzero(~items.known).tolist():
         counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
         empty = counts == 0
         if shared and counts.sum() not in (counts[low[v]], counts[high[v]]):
             # Shared steps need a category in some item only, and none if they are known.
-            empty &= (items.counts.reshape(len(names), -1).sum(0) == 0) & ~items.held.any()
+            empty &= (items.counts.reshape(len(names), -1).sum(0) == 0) & ~items.known.any()
         empty[: low[v]] = empty[high[v] + 1 :] = False
         if empty.any():
             cells.append(f"{listing(scale[k] for k in np.flatnonzero(empty))} for ({names[v]})")
@@ -69,10 +52,11 @@ def empty_cells(design: Design) -> Causes:
         )
     if data.raters:
         raters = design.raters
-        seat = raters.seat[raters.condition][data.rating]
-        stuck = np.flatnonzero(one_sided(data, seat, 0 * data.max_score, data.max_score))
+        stuck = np.flatnonzero(
+            one_sided(data, raters.of_rating[data.rating], 0 * data.max_score, data.max_score)
+        )
         if len(stuck := stuck[raters.main_map.count_nonzero(axis=1)[stuck] > 0]):
-            who = listing(describe(raters.labels.iloc[stuck]))
+            who = listing(describe(raters.severity_labels.iloc[stuck]))
             causes.texts.append(f"Only one extreme score was given by {who}.")
             causes.mark("severity", np.arange(len(raters.known)))
     return causes
@@ -89,17 +73,18 @@ def set_aside_names(design: Design) -> dict[str, list[str]]:
         else:
             unused = scale[: low[v]] + scale[high[v] + 1 :]
             found["categories"] += [f"{code} for {name}" for code in unused]
-    stuck = design.raters.seat_rater[design.raters.aside != 0]
+    stuck = design.raters.rater[design.raters.aside != 0]
     found["raters"] = [str(data.raters[rater]) for rater in stuck]
     return {kind: names for kind, names in found.items() if names}
 
 
-def runaways(design: Design, outputs: Values, causes: Causes) -> None:
+def runaways(design: Design, working: Working, causes: Causes) -> None:
     """Add the slopes, SDs and correlations that the search drove to the edge of their range."""
-    items, alpha = design.items, outputs["alpha"]
-    names, per_sd = np.array(describe(items.versions.labels)), alpha * outputs["scale"].min()
+    items, alpha, own = design.items, working.items.alpha, working.trait.covariance
+    every_sd = design.covariance.maps.sd(own.sd)
+    names, per_sd = np.array(describe(items.versions.labels)), alpha * every_sd.min()
     steep = np.flatnonzero(np.maximum(alpha, per_sd) > 0.9 * STEEPEST)
-    flat = np.flatnonzero(np.minimum(alpha, alpha * outputs["scale"].max()) < 1.1 * FLATTEST)
+    flat = np.flatnonzero(np.minimum(alpha, alpha * every_sd.max()) < 1.1 * FLATTEST)
     steep, flat = (
         np.setdiff1d(v, causes.unbounded.get("discrimination", [])) for v in (steep, flat)
     )
@@ -117,8 +102,8 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
     causes.mark("discrimination", np.append(steep, flat))
     partials, sds = design.covariance.partial_labels, design.covariance.sd_labels
     edges = {
-        "correlation": (np.abs(outputs["correlation"]) > 0.999, "1 in size", partials),
-        "sd": (outputs["sd"] < 0.01, "0", sds),
+        design.trait.partial_parameter: (np.abs(own.partial) > 0.999, "1 in size", partials),
+        "sd": (own.sd < 0.01, "0", sds),
     }
     for name, (at_edge, limit, labels) in edges.items():
         if at_edge.any():
@@ -126,5 +111,5 @@ def runaways(design: Design, outputs: Values, causes: Causes) -> None:
                 f"The trait's {name} ({listing(describe(labels[at_edge]))}) goes to {limit}."
             )
             causes.mark(name, np.flatnonzero(at_edge))
-    if design.spec.group_sd and (outputs["sd"] < 0.01).any():
+    if design.spec.group_sd and (own.sd < 0.01).any():
         causes.texts.append("Raise 'least_for_sd', or set group_sd = false.")

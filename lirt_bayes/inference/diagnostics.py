@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.design.labels import full_names
-from lirt_bayes.results.values import Values
+from lirt_bayes.model.labels import full_names
+from lirt_bayes.model.values import Values
 from lirt_bayes.results.verdict import Verdict
 
 # The limits of Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021).

@@ -1,143 +1,88 @@
 """One set of chains, and the fit that it makes."""
 
-from dataclasses import asdict, dataclass, replace
-from importlib import import_module
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
-from lirt_bayes.design.plan import OUTLIERS, Plan
-from lirt_bayes.design.working_scale import WorkingScale
-from lirt_bayes.graph.compiled import Density
+from lirt_bayes.backend.settings import Settings
 from lirt_bayes.inference.boundaries import empty_cells
 from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
-from lirt_bayes.inference.latents import Recorder, log_cpo
-from lirt_bayes.inference.packing import labels_for, make_fit
-from lirt_bayes.inference.prepare import Prepared
-from lirt_bayes.inference.settings import Settings, starting_point
-from lirt_bayes.machine import progress_bar
-from lirt_bayes.results.fit import Fit, posterior_dataset
-from lirt_bayes.results.values import Values, report, reporting_factor
-from lirt_bayes.spec.priors import NARROW, WIDE
+from lirt_bayes.model.component import WorkingScale
+from lirt_bayes.model.effects import NARROW, WIDE
+from lirt_bayes.model.free import Role
+from lirt_bayes.model.measurement.priors import prior_remarks
+from lirt_bayes.model.values import labels_for
+from lirt_bayes.results.extension import added_values
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.inference_data import BY_DRAW, free_values, inference_data
+from lirt_bayes.routes.route import Draws, Route
 
 
 @dataclass(frozen=True)
 class Run:
-    """One set of chains. Arrays are chain x draw x ..., and `free` leaves out latent variables."""
+    """`diagnosed` labels the parameters, and after them any variables that a user added."""
 
-    prepared: Prepared
-    settings: Settings
-    recorders: list[Recorder]
-    statistics: dict[str, np.ndarray]
-    free: np.ndarray
-    values: Values
-    factor: np.ndarray
-    log_prior: Values
+    route: Route
+    draws: Draws
+    labels: pd.DataFrame
+    diagnosed: pd.DataFrame
     diagnostics: Diagnostics
 
 
 def run_once(
-    prepared: Prepared,
+    route: Route,
     settings: Settings,
     rng: np.random.Generator,
     keep_deviations: bool,
     progress: bool,
 ) -> Run:
-    plan, coordinates = prepared.plan, prepared.coordinates
-    densities = [Density(plan, coordinates=coordinates) for _ in range(settings.chains)]
-    recorders = [Recorder(density, settings.draws, keep_deviations) for density in densities]
-    with progress_bar("Sampling", progress) as advance:
-        starts = [starting_point(densities[0], prepared.mode, rng) for _ in recorders]
-        run_chains = sampler(settings.backend)
-        statistics = run_chains(densities[0], starts, recorders, settings, rng, advance)
-    free = np.array([recorder.__dict__.pop("parameters") for recorder in recorders])
-    free[..., : len(coordinates)] = coordinates.values(free[..., : len(coordinates)])
-    outputs = Density(plan).reported(free)
-    values = report(plan.design, outputs)
-    diagnostics = diagnose(values, statistics)
-    factor = reporting_factor(plan.design, outputs)
-    log_prior = {
-        b.name: outputs[f"{key}_log_prior"][..., 0]
-        for key, b in plan.blocks.items()
-        if b.prior and len(b.start)
-    }
-    return Run(
-        prepared, settings, recorders, statistics, free, values, factor, log_prior, diagnostics
-    )
+    draws = route.sample(settings, rng, keep_deviations, progress)
+    labels = diagnosed = labels_for(route.design, draws.values)
+    values = draws.values
+    if names := route.info().get("extension", {}).get("variables"):
+        added, own = added_values(draws.groups["posterior"], names)
+        diagnosed, values = pd.concat([labels, added], ignore_index=True), values | own
+    return Run(route, draws, labels, diagnosed, diagnose(values, draws.statistics))
 
 
-def sampler(backend: str) -> Any:
-    """Each takes seconds to import, so only the one in use is."""
-    module = {"numba": "chains", "jax": "numpyro_chains"}[backend]
-    return import_module(f"lirt_bayes.inference.{module}").run_chains
-
-
-def run_to_fit(run: Run, grid_holds: bool) -> Fit:
-    plan, grid = run.prepared.plan, run.prepared.grid
-    design = plan.design
-    labels = labels_for(design, run.values)
-    verdict = judge(run.diagnostics, labels)
-    if not grid_holds:
-        problem = "No grid was accurate over the whole posterior. Sample with integrate=False."
-        verdict = replace(verdict, problems=(*verdict.problems, problem))
-    posterior, by_draw = posterior_dataset(labels, run.values), ("chain", "draw")
-    coords = {name: posterior[name] for name in by_draw}
-    groups = {
-        "posterior": posterior,
-        "sample_stats": xr.Dataset({k: (by_draw, v) for k, v in run.statistics.items()}, coords),
-        "log_prior": xr.Dataset({k: (by_draw, v) for k, v in run.log_prior.items()}, coords),
+def run_to_fit(run: Run, problems: list[str], info: dict[str, Any]) -> Fit:
+    """`problems` are those that the chains themselves do not show."""
+    route, draws, design = run.route, run.draws, run.route.design
+    verdict = judge(run.diagnostics, run.diagnosed)
+    verdict = replace(verdict, problems=(*verdict.problems, *problems))
+    free = free_values(route.layout.vectors, draws.free)
+    groups = draws.groups | {
+        "posterior": free.merge(draws.groups.get("posterior", {})),
+        "sample_stats": xr.Dataset({k: (BY_DRAW, v) for k, v in draws.statistics.items()}),
+        "log_prior": xr.Dataset({k: (BY_DRAW, v) for k, v in draws.log_prior.items()}),
         "diagnostics": xr.Dataset(
             {k: ("row", v.to_numpy()) for k, v in run.diagnostics.table.items()}
         ),
     }
-    if not plan.integrated:
-        groups |= _latent_groups(run)
-    info: dict[str, Any] = run.diagnostics.figures() | {"priors": _priors(plan)}
-    info["remarks"] = [
+    remarks = [
         f"{text} The estimates concerned rest on their prior." for text in empty_cells(design).texts
     ]
     if design.scale != WorkingScale():
-        info["remarks"].append(f"The priors apply to {design.scale}.")
-    if grid:
-        info["grid"] = asdict(grid)
-    return make_fit(design, "nuts", labels, groups, verdict, info)
+        remarks.append(f"The priors apply to {design.scale}.")
+    info = run.diagnostics.figures() | {"priors": _priors(route), "remarks": remarks} | info
+    return Fit(
+        design, "nuts", run.labels, inference_data(design, draws.values, groups), verdict, info
+    )
 
 
-def _latent_groups(run: Run) -> dict[str, xr.Dataset]:
-    """Trait draws, and what conditional DIC and CPO need of the deviations."""
-    design, recorders = run.prepared.plan.design, run.recorders
-    shape, count = run.factor.shape[:2], run.factor.size
-
-    def stacked(name: str) -> np.ndarray:
-        draws = np.array([recorder.__dict__.pop(name) for recorder in recorders])
-        return np.multiply(draws, run.factor, out=draws, casting="same_kind")
-
-    trait = stacked("trait").reshape(*shape, *design.data.seen.shape)
-    latent = xr.Dataset({"trait": (("chain", "draw", "person", "time"), trait)})
-    if recorders[0].deviation.size:
-        latent["deviation"] = ("chain", "draw", "rating"), stacked("deviation")
-    mean_inverse = np.sum([r.inverse_likelihood_sum for r in recorders], axis=0) / count
-    conditional = {
-        "deviance": (("chain", "draw"), np.array([recorder.deviance for recorder in recorders])),
-        "log_cpo": ("response", log_cpo(design, mean_inverse)),
-        "location": ("rating", sum(r.location_sum for r in recorders) / count),
-    }
-    return {"latent": latent, "conditional": xr.Dataset(conditional)}
-
-
-def _priors(plan: Plan) -> dict[str, str]:
+def _priors(route: Route) -> dict[str, str]:
     """The priors in use, in words."""
-    priors = {b.name: str(b.prior) for b in plan.blocks.values() if b.prior and len(b.start)}
-    replaced = plan.design.spec.priors
-    widened = " x sqrt({} + {}/slope^2)".format(*plan.design.spec.widening)
-    if plan.design.items.max_score.max() > 6:
-        widened += " x max(1, steps/6)"
-    for name, centre in (("threshold", ", about the respondents' mean"), ("step", "")):
-        if name in priors and not {name, "threshold"} & set(replaced):
-            priors[name] += widened + centre
-    for name, key in OUTLIERS.items():
-        if key in plan.blocks and len(plan.blocks[key].start):
-            tails = f"cauchy(0, {NARROW:g}) damped by normal(0, {WIDE:g})"
+    priors, remarks = {}, prior_remarks(route.design.items)
+    for free in filter(len, route.layout.vectors):
+        if free.distribution:
+            priors[free.name] = f"{route.design.spec.prior(free.name)}{remarks.get(free.name, '')}"
+        elif free.role is Role.OUTLIER:
+            name, tails = (
+                free.name.removesuffix("_outlier"),
+                f"cauchy(0, {NARROW:g}) damped by normal(0, {WIDE:g})",
+            )
             priors[name] = f"normal(0, {name}_spread) + {tails}"
     return priors

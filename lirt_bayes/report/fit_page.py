@@ -6,14 +6,14 @@ import pandas as pd
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.analysis.scoring.groups import treatment_effect
-from lirt_bayes.design.inspection import UNUSED, Inspection, check_data
-from lirt_bayes.design.plan import HYPERPARAMETERS
+from lirt_bayes.model.inspection import UNUSED, Inspection, check_data
 from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
 from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
 from lirt_bayes.results import text
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.routes.choice import described
+from lirt_bayes.spec.parameters import Part, names_of
 
-_FAMILIES = {"longitudinal_gpcm": "Longitudinal GPCM", "gmfml": "GMFM-L"}
 _METHODS = {"nuts": "posterior sampling (NUTS)", "mml": "marginal maximum likelihood"}
 _SETTINGS = (
     "Seed {seed}, chains {chains}, draws {draws}, tune {tune}, target_accept {target_accept}."
@@ -39,12 +39,13 @@ def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) 
         "Data": _data(inspection),
         "Model": _model(fit),
         "Population": _population(fit, persons, effects),
+        "Extension": _extension(fit),
         "Items": _items(checks),
         "Raters": _raters(raters) if raters else [],
         "Checks": _checks(checks),
         "Computation": _computation(fit),
     }
-    title = f"{_FAMILIES[fit.spec.family]}, by {_METHODS[fit.method]}"
+    title = f"{fit.spec.title}, by {_METHODS[fit.method]}"
     return page(title, repr(data).splitlines()[0], sections)
 
 
@@ -69,16 +70,18 @@ def _data(inspection: Inspection) -> list[Block]:
 def _model(fit: Fit) -> list[Block]:
     priors = pd.DataFrame(fit.info.get("priors", {}).items(), columns=["parameter", "prior"])
     return [
-        {"kind": "equations", "spec": fit.spec, "data": fit.data},
+        *(
+            {"kind": "equation", **own._asdict()}
+            for part in fit.design.components
+            for own in part.equations()
+        ),
         table(priors, "Priors."),
-        bullets(text.assumptions(fit.spec, fit.data, fit.info)),
+        bullets(text.assumptions(fit.design, fit.info)),
     ]
 
 
 def _computation(fit: Fit) -> list[Block]:
-    info, traits = fit.info, "Traits were sampled."
-    if "grid" in info:
-        traits = f"The trait was integrated out on {info['grid']['nodes']} points."
+    info, traits = fit.info, described(fit.info)
     versions = ", ".join(f"{name} {number}" for name, number in info["versions"].items())
     if fit.method == "mml":
         figures, settings = [], text.criteria(fit.summary())
@@ -119,6 +122,13 @@ def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -
             figure = person_plots.individual_change(fit, table=persons)
             blocks.append(picture(figure, "Individual change, with 95% intervals."))
     return blocks
+
+
+def _extension(fit: Fit) -> list[Block]:
+    if not fit.info.get("extension", {}).get("variables"):
+        return []
+    rows = fit.table("extension").drop(columns="ess_tail").dropna(axis=1, how="all")
+    return [table(rows, "The variables that were added to the model.")]
 
 
 def _drawn_items(checks: Checks) -> list[list[str]]:
@@ -164,7 +174,7 @@ def _raters(raters: RaterReport) -> list[Block]:
     measures = rows.loc[:, :"infit"].drop(columns=["n_responses", "infit"])
     agreement = ["exact_agreement", "expected_agreement", "range_use", "flag"]
     quality = ["rater", "infit", "infit_z", "outfit", "outfit_z", *agreement]
-    others = fit.parameters()[fit.labels.parameter.isin(["facet", *HYPERPARAMETERS])]
+    others = fit.parameters()[fit.labels.parameter.isin(["facet", *names_of(Part.PRIOR)])]
     return [
         table(
             measures,

@@ -11,17 +11,16 @@ from lirt_bayes.analysis.checking.checks import Checks, as_checks, trait_range
 from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.design.labels import describe
+from lirt_bayes.model.labels import describe
 from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied
 
 
 @plain_text()
 def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     """Each category's probability by trait. An item's versions are overlaid in other dashes."""
     data, versions, chosen = fit.data, fit.design.items.versions, _chosen(fit, items)
-    curves = Implied(fit.design).curves(fit.estimates())
+    curves = fit.design.items.curves(fit.estimates())
     # Where the curves cross, but no further out than persons could be.
     drawn = np.isin(versions.item, chosen)
     beta, margin = curves.beta[:, drawn], 3 / np.median(curves.alpha[drawn])
@@ -54,7 +53,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
 def information(fit: Fit) -> Figure:
     """The information in each baseline item, and in all together."""
     trait, versions = np.linspace(*trait_range(fit), 160), fit.design.items.versions
-    each = item_information(fit.design, Implied(fit.design).curves(fit.estimates()), trait)
+    each = item_information(fit.design, fit.design.items.curves(fit.estimates()), trait)
     names = [fit.data.items[i] for i in versions.item[versions.baseline]]
     few = len(names) < len(COLOURS)
     styles = [
@@ -114,7 +113,7 @@ def wright_map(fit: Fit | Checks) -> Figure:
     middles, density = (edges[1:] + edges[:-1]) / 2, np.convolve(counts, np.hanning(21), "same")
     panel.fill_between(middles, depth * density / density.max(), color=COLOURS[0], alpha=0.5, lw=0)
     if data.raters:
-        rater = fit.design.raters.seat_rater
+        rater = fit.design.raters.rater
         severity = np.bincount(rater, values["severity"]) / np.bincount(rater)
         severity = severity[np.bincount(rater, fit.design.raters.aside) == 0]
         panel.plot(severity, np.full(len(severity), -1), "|", color=COLOURS[1], ms=8)

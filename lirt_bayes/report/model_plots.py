@@ -5,7 +5,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lirt_bayes.analysis.comparing.criteria import require_draws
-from lirt_bayes.design.labels import full_names
+from lirt_bayes.model.labels import full_names
 from lirt_bayes.report.canvas import COLOURS, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
 

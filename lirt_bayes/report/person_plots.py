@@ -6,9 +6,8 @@ from matplotlib.figure import Figure
 
 from lirt_bayes.analysis.scoring.groups import group_means, mean_entry
 from lirt_bayes.analysis.scoring.scores import scores
-from lirt_bayes.design.course import Growth
-from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError
+from lirt_bayes.model.labels import position
 from lirt_bayes.report.canvas import (
     COLOURS,
     DASHES,
@@ -29,15 +28,9 @@ def growth(fit: Fit) -> Figure:
     """Each group's mean trait over time, with its 95% band."""
     data, groups = _repeated(fit).data, fit.design.means.groups
     places = data.time_values if data.ages is None else data.ages[data.seen]
-    course, clock = fit.design.means.course, fit.design.means.clock
-    x, smooth = places, isinstance(course, Growth)
-    if isinstance(course, Growth):
-        if course.cohort or len(course.knots):
-            # The curve is then known only as far as persons were followed.
-            followed = course.knots if len(course.knots) else slice(None)
-            x = clock.origin + mean_entry(fit.design) + clock.schedule[followed]
-        x = np.union1d(np.linspace(x.min(), x.max(), 40), x if len(course.knots) else [])
-    table = group_means(fit, x if smooth else None)
+    between = fit.design.means.course.times_to_draw(places, mean_entry(fit.design))
+    x, smooth = places if between is None else between, between is not None
+    table = group_means(fit, between)
     styles = [
         {"color": c, "ls": DASHES[i % 4], "marker": "" if smooth else "o", "ms": 4}
         for i, c in enumerate(shades(len(groups)))

@@ -7,7 +7,7 @@ import pandas as pd
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.analysis.scoring.groups import mean_change
-from lirt_bayes.design.labels import describe
+from lirt_bayes.model.labels import describe
 from lirt_bayes.results.fit import Fit
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy import sparse
 
 from lirt_bayes.analysis.raters.report import rater_report
-from lirt_bayes.design.linear import indicator
+from lirt_bayes.model.linear import indicator
 from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, mark_occasions, panels, plain_text, text
 from lirt_bayes.results.fit import Fit
 
@@ -56,8 +56,8 @@ def _over_time(fit: Fit, seats: pd.DataFrame, measures: Measures) -> Figure:
     figure, axes = panels(list(measures), "Occasion", "", height=2.5, left=0.5, legend=legend)
     for panel, (name, power) in zip(axes, measures.values(), strict=True):
         for i, style in enumerate(styles):
-            own = raters.seat_rater == i
-            panel.plot(data.time_values[raters.seat_time[own]], seats[name][own] ** power, **style)
+            own = raters.rater == i
+            panel.plot(data.time_values[raters.time[own]], seats[name][own] ** power, **style)
         mark_occasions(panel, data.time_values, data.times)
     return figure
 

@@ -5,21 +5,12 @@ import pandas as pd
 
 from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.labels import describe
-from lirt_bayes.errors import InputError
+from lirt_bayes.model.labels import describe
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.spec.models import LongitudinalGPCM, Spec
+from lirt_bayes.spec.sas import require_macro_model
 
 _ITEM_TABLES = ("discrimination", "threshold", "eta")
 _COLUMNS = {"estimate": "Estimate", "se": "StandardError", "lower": "Lower", "upper": "Upper"}
-
-
-def require_macro_model(spec: Spec, occasions: int) -> None:
-    if not isinstance(spec, LongitudinalGPCM) or occasions > 2 or spec.known:
-        raise InputError(
-            "The SAS tables describe the longitudinal GPCM at one or "
-            "two occasions, without 'known' values."
-        )
 
 
 def sas_tables(fit: Fit) -> dict[str, pd.DataFrame]:

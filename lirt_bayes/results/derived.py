@@ -5,32 +5,29 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.design.means import MEAN_PARAMETERS
-from lirt_bayes.results.values import Values
-from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.items import gpcm
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.values import set_aside
+from lirt_bayes.spec.parameters import Part, Support, names_of
 
 type Function = Callable[[Values], np.ndarray]
 
-POPULATION = (
-    *MEAN_PARAMETERS,
-    *("sd", "innovation_sd", "correlation", "ar", "random_sd", "random_correlation"),
-)
-_POSITIVE = ("discrimination", "sd", "innovation_sd")
+POPULATION = names_of(Part.MEAN, Part.COVARIANCE)
 
 
-def etas(spec: Spec, labels: pd.DataFrame, aside: Values) -> tuple[pd.DataFrame, Function]:
-    """eta_k = -(beta_1 + ... + beta_k), the item parameters of the SAS macros."""
-    rows = labels[labels.parameter == "threshold"].reset_index(drop=True)
-    starts = np.flatnonzero(rows.step == 1)[1:]
+def etas(design: Design, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
+    """The item parameters of the SAS macros."""
+    rows, items = labels[labels.parameter == "threshold"].reset_index(drop=True), design.items
 
     def function(values: Values) -> np.ndarray:
-        finite = np.where(aside["threshold"], np.nan, values["threshold"])
-        return -np.hstack([part.cumsum(-1) for part in np.split(finite, starts, -1)])
+        finite = np.where(items.aside, np.nan, values["threshold"])
+        return gpcm.etas(finite, items.threshold_start[1:-1])
 
     return rows.assign(parameter="eta"), function
 
 
-def standardised(spec: Spec, labels: pd.DataFrame, aside: Values) -> tuple[pd.DataFrame, Function]:
+def standardised(design: Design, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
     """Two separate rescalings: slopes over their geometric mean, and thresholds less their mean.
 
     The means run over baseline versions. The rows `sd` and `mean` give the first occasion's SD on
@@ -39,6 +36,7 @@ def standardised(spec: Spec, labels: pd.DataFrame, aside: Values) -> tuple[pd.Da
     slopes, thresholds = (
         labels[labels.parameter == name] for name in ("discrimination", "threshold")
     )
+    aside = set_aside(design)
     baseline = ~slopes["item"].duplicated().to_numpy()
     in_baseline = baseline[np.cumsum(thresholds.step == 1) - 1] & ~aside["threshold"]
     baseline = baseline & ~aside["discrimination"]
@@ -53,7 +51,8 @@ def standardised(spec: Spec, labels: pd.DataFrame, aside: Values) -> tuple[pd.Da
         return np.hstack(parts)[:, : len(rows)]
 
     # These two rows presume that the first occasion is standard normal.
-    population = [] if isinstance(spec, GMFML) or spec.known else ["sd", "mean"]
+    standard = len(design.covariance.unit_sd_labels) and not design.spec.known
+    population = ["sd", "mean"] if standard else []
     others = pd.DataFrame({"parameter": population}, dtype=object)
     rows = pd.concat([slopes, thresholds, others], ignore_index=True)
     return rows.where(rows.notna(), None), function
@@ -82,7 +81,9 @@ def normal_draws(
 def moved(labels: pd.DataFrame, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
     """estimate + error, on the log scale for slopes and SDs, and Fisher's for correlations."""
     names, found = labels.get("parameter", pd.Series("", labels.index)), estimate + error
-    positive, bounded = names.isin(_POSITIVE).to_numpy(), (names == "correlation").to_numpy()
+    positive, bounded = (
+        names.isin(names_of(own)).to_numpy() for own in (Support.POSITIVE, Support.CORRELATION)
+    )
     size, rho = estimate[positive], estimate[bounded]
     found[:, positive] = size * np.exp(np.minimum(error[:, positive] / size, 700))
     found[:, bounded] = np.tanh(np.arctanh(rho) + error[:, bounded] / (1 - rho**2)) * (1 - 1e-9)

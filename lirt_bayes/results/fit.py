@@ -12,11 +12,13 @@ import xarray as xr
 
 from lirt_bayes.data.align import aligned
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, design_as_written, for_persons
-from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.model.axes import parameter_axes
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design, for_persons
+from lirt_bayes.model.values import set_aside
 from lirt_bayes.results import derived, text
-from lirt_bayes.results.values import Values, set_aside
+from lirt_bayes.results.extension import extension_table
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.spec.models import Spec
 
@@ -35,20 +37,28 @@ class Fit:
     labels : DataFrame
         One row for each parameter.
     idata : DataTree
-        For ArviZ. `posterior` holds the draws, or the MML estimates as a single draw.
+        For ArviZ and PyMC. `posterior` holds the draws, or the MML estimates as a single draw,
+        under the names and dimensions of the model that `build` gives.
     verdict : Verdict
         Whether the fit converged, and if not, why.
     info : dict
         Settings, priors, timings, versions and fit statistics.
     """
 
-    spec: Spec
-    data: Responses
+    design: Design
     method: Literal["nuts", "mml"]
     labels: pd.DataFrame
     idata: xr.DataTree
     verdict: Verdict
     info: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def spec(self) -> Spec:
+        return self.design.spec
+
+    @property
+    def data(self) -> Responses:
+        return self.design.data
 
     @property
     def converged(self) -> bool:
@@ -76,10 +86,6 @@ class Fit:
         persons = self.data.seen.any(1).sum()
         return float(np.log(persons) * self.n_parameters - 2 * self.log_likelihood)
 
-    @cached_property
-    def design(self) -> Design:
-        return design_as_written(self.spec, self.data, set_aside=bool(self.info.get("set_aside")))
-
     def design_for(self, data: Responses | None) -> Design:
         """The design for other persons on the same items, or without any the fit's own."""
         return self.design if data is None else for_persons(self.design, aligned(data, self.data))
@@ -87,10 +93,12 @@ class Fit:
     @cached_property
     def matrix(self) -> np.ndarray:
         """All parameters side by side, with a row for each draw or a single row of estimates."""
+        posterior, draws = self.idata["posterior"], self.idata["posterior"].sizes
         arrays = [
-            self.idata["posterior"][name].to_numpy() for name in self.labels.parameter.unique()
+            parameter_axes(self.design, name).values(posterior[name].to_numpy())
+            for name in self._rows
         ]
-        return np.hstack([array.reshape(array.shape[0] * array.shape[1], -1) for array in arrays])
+        return np.hstack([array.reshape(draws["chain"] * draws["draw"], -1) for array in arrays])
 
     def split(self, matrix: np.ndarray) -> Values:
         """Columns that stand as in `labels`, by parameter name."""
@@ -128,9 +136,11 @@ class Fit:
         return self._parameters.copy()
 
     def table(self, name: str) -> pd.DataFrame:
-        """One parameter's rows, or "population", "eta" or "standardised"."""
+        """One parameter's rows, or "population", "eta", "standardised" or "extension"."""
+        if name == "extension" and "extension" in self.info:
+            return extension_table(self.idata, self.info["extension"])
         if name in derived.TABLES:
-            labels, function = derived.TABLES[name](self.spec, self.labels, set_aside(self.design))
+            labels, function = derived.TABLES[name](self.design, self.labels)
             return _without_empty(self.summarise(labels, function))
         table = self.parameters()
         wanted = table.parameter.isin(derived.POPULATION if name == "population" else [name])
@@ -171,10 +181,10 @@ class Fit:
         save(self, path, overwrite)
 
     def __repr__(self) -> str:
-        return text.plain(self.heading(), self.parameters())
+        return text.plain(self.heading(), self._shown())
 
     def _repr_html_(self) -> str:
-        return text.html(self.heading(), self.parameters())
+        return text.html(self.heading(), self._shown())
 
     def heading(self) -> list[str]:
         """What was fitted to what, and how it went, as paragraphs."""
@@ -185,7 +195,12 @@ class Fit:
         else:
             priors = "; ".join(f"{name} ~ {prior}" for name, prior in self.info["priors"].items())
             lines.append(f"Priors: {priors}.")
-        return lines + text.assumptions(self.spec, self.data, self.info)
+        return lines + text.assumptions(self.design, self.info)
+
+    def _shown(self) -> pd.DataFrame:
+        if "extension" not in self.info:
+            return self.parameters()
+        return pd.concat([self.table("extension"), self.parameters()], ignore_index=True)
 
     @cached_property
     def _parameters(self) -> pd.DataFrame:
@@ -195,7 +210,7 @@ class Fit:
             table.loc[blank, ["estimate", "se", "lower", "upper"]] = np.nan
             return table
         for name in ("ess", "ess_tail", "r_hat"):
-            table[name] = self.idata["diagnostics"][name].to_numpy()
+            table[name] = self.idata["diagnostics"][name].to_numpy()[: len(table)]
         return table
 
     @cached_property
@@ -204,21 +219,6 @@ class Fit:
             name: np.flatnonzero(self.labels.parameter == name)
             for name in self.labels.parameter.unique()
         }
-
-
-def posterior_dataset(labels: pd.DataFrame, values: Values) -> xr.Dataset:
-    """Arrays of chain x draw x label for ArviZ. A parameter without labels is scalar."""
-    names, coords = np.array(describe(labels)), {}
-    variables: dict[str, Any] = {}
-    for name, value in values.items():
-        own = names[labels.parameter == name]
-        if own.tolist() == [""]:
-            variables[name] = ("chain", "draw"), value[..., 0]
-        else:
-            variables[name] = ("chain", "draw", f"{name}_dim"), value
-            coords[f"{name}_dim"] = own
-    chains, draws = next(iter(values.values())).shape[:2]
-    return xr.Dataset(variables, coords | {"chain": np.arange(chains), "draw": np.arange(draws)})
 
 
 def _without_empty(table: pd.DataFrame) -> pd.DataFrame:

@@ -10,21 +10,21 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.files import existing_file
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.defaults import resolved
-from lirt_bayes.design.labels import full_names
-from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import InputError
+from lirt_bayes.model.design import Design, design_as_written
+from lirt_bayes.model.labels import full_names
+from lirt_bayes.model.values import stack_labels
+from lirt_bayes.results import migrations
 from lirt_bayes.results.files import check_destination, saved_fit, write_bytes
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.values import parameter_labels, stack_labels
+from lirt_bayes.results.inference_data import BY_DRAW, inference_data, stored_groups
 from lirt_bayes.results.verdict import Verdict
-from lirt_bayes.spec.formula import formula_columns
-from lirt_bayes.spec.models import Spec, spec_from_dict
+from lirt_bayes.spec.models import spec_from_dict
+from lirt_bayes.spec.parameters import Part, names_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _KEYS = ("person", "time", "item", "rater", "score")
 _COMPRESSED = {"zlib": True, "complevel": 1}
 # This, and a checksum of all before it, follow the netCDF content, where readers ignore them.
@@ -51,8 +51,14 @@ def serialised(fit: Fit) -> tuple[bytes | memoryview, bytes]:
     arrays = {key: ("response", getattr(fit.data, key)) for key in _KEYS}
     arrays |= {f"facet{i}": ("response", codes) for i, codes in enumerate(fit.data.facet.T)}
     arrays["description"] = "byte", np.frombuffer(json.dumps(description).encode(), np.uint8)
-    tree = fit.idata.copy()
-    tree["lirt_bayes"] = xr.Dataset(arrays)
+    # Parameters are stored as flat lists, whose labels can be of any type and need no padding.
+    by_draw = [fit.idata["posterior"].sizes[dim] for dim in BY_DRAW]
+    values = fit.split(fit.matrix.reshape(*by_draw, -1))
+    flat = {name: ((*BY_DRAW, f"{name}_dim"), value) for name, value in values.items()}
+    groups = stored_groups(fit.idata, list(values))
+    tree = xr.DataTree.from_dict(
+        groups | {"parameters": xr.Dataset(flat), "lirt_bayes": xr.Dataset(arrays)}
+    )
     tree.attrs["lirt_bayes_format"] = FORMAT_VERSION
     # With checksums, a damaged file fails to load and does not give wrong numbers.
     encoding = {
@@ -75,7 +81,7 @@ def load(path: str | Path) -> Fit:
         tree = xr.load_datatree(path, engine="h5netcdf", phony_dims="sort")
         version = int(tree.attrs.pop("lirt_bayes_format"))
         if version <= FORMAT_VERSION:
-            return _with_checked_labels(_restore(tree, version), path)
+            return _restore(tree, version, path)
     except InputError:
         raise
     except (OSError, KeyError, ValueError, RuntimeError) as error:
@@ -115,33 +121,21 @@ def _describe(data: Responses) -> dict[str, Any]:
     }
 
 
-def _with_checked_labels(fit: Fit, path: Path) -> Fit:
+def _require_labels(design: Design, labels: pd.DataFrame, info: dict[str, Any], path: Path) -> None:
     """The design is worked out again on loading, and must have the parameters that were stored."""
-    stored = full_names(fit.labels[~fit.labels.parameter.isin(HYPERPARAMETERS)])
-    expected = full_names(stack_labels(parameter_labels(fit.design)))
-    for had, has in zip_longest(stored, expected, fillvalue="nothing"):
+    stored = full_names(labels[~labels.parameter.isin(names_of(Part.PRIOR))])
+    for had, has in zip_longest(
+        stored, full_names(stack_labels(design.labels)), fillvalue="nothing"
+    ):
         if had != has:
             raise InputError(
                 f"{path} holds {had} where its model has {has}, so its numbers would be misread. "
-                f"Open it with lirt-bayes {fit.info['versions']['lirt-bayes']}, which wrote it, "
+                f"Open it with lirt-bayes {info['versions']['lirt-bayes']}, which wrote it, "
                 "or fit the model again."
             )
-    return fit
 
 
-def _from_format_1(spec: Spec, data: Responses) -> Spec:
-    """Format 1 left out the keys at their defaults. Those that the data now decide were off.
-
-    They are stated where they bear on the model, so that fitting it again gives the same model.
-    """
-    in_formula = set(map(squeeze, formula_columns(spec.regression or "1")))
-    spec = spec.replace(numeric_groups=bool(in_formula & set(map(squeeze, spec.groupings))))
-    now = resolved(spec, data).keywords()
-    keys = {"group_sd", "centre_covariates", "departures", "cohort", "heavy_tails", "sparse_prior"}
-    return spec.replace(**dict.fromkeys(keys & now.keys() - spec.keywords().keys(), False))
-
-
-def _restore(tree: xr.DataTree, version: int) -> Fit:
+def _restore(tree: xr.DataTree, version: int, path: Path) -> Fit:
     def column(stored: dict[str, Any]) -> Any:
         if "codes" in stored:
             levels = pd.Index(stored["levels"])
@@ -169,13 +163,28 @@ def _restore(tree: xr.DataTree, version: int) -> Fit:
         notes=tuple(stored["notes"]),
         spaced=stored.get("spaced", True),
     )
-    verdict, spec = description["verdict"], spec_from_dict(description["spec"])
+    verdict, spec, info = (
+        description["verdict"],
+        spec_from_dict(description["spec"]),
+        description["info"],
+    )
+    spec = migrations.spec_of_format_1(spec, data) if version == 1 else spec
+    design = design_as_written(spec, data, set_aside=bool(info.get("set_aside")))
+    labels = pd.DataFrame(description["labels"], dtype=object)
+    _require_labels(design, labels, info, path)
+
+    groups = {
+        name: node.to_dataset() for name, node in tree.children.items() if name != "lirt_bayes"
+    }
+    if version < 3:
+        groups = migrations.groups_of_format_2(design, description["method"], groups)
+    parameters = groups.pop("parameters")
+    values = {name: parameters[name].to_numpy() for name in labels.parameter.unique()}
     return Fit(
-        spec=_from_format_1(spec, data) if version == 1 else spec,
-        data=data,
+        design=design,
         method=description["method"],
-        labels=pd.DataFrame(description["labels"], dtype=object),
-        idata=tree.drop_nodes("lirt_bayes"),
+        labels=labels,
+        idata=inference_data(design, values, groups),
         verdict=Verdict(verdict["evidence"], tuple(verdict["problems"])),
-        info=description["info"],
+        info=info,
     )

@@ -6,11 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.labels import describe
-from lirt_bayes.design.spreads import persons_by_cell
 from lirt_bayes.errors import listing
-from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.labels import describe
 
 MOST_ROWS = 24
 _SET_ASIDE = {
@@ -20,39 +18,15 @@ _SET_ASIDE = {
 }
 
 
-def assumptions(spec: Spec, data: Responses, info: dict[str, Any]) -> list[str]:
+def assumptions(design: Design, info: dict[str, Any]) -> list[str]:
     """What a reader must know to interpret the numbers."""
-    lines = []
-    if data.raters:
-        lines.append("Higher severity means a harsher rater.")
-    if data.raters and data.n_times > 1:
+    data, lines = design.data, [line for part in design.components for line in part.assumptions()]
+    if evidence := info.get("extension", {}).get("evidence"):
         lines.append(
-            "Growth is conditional on there being no drift in severity that all raters share."
+            f"The model was extended by {listing(evidence)}. Estimates and posterior scores allow "
+            "for that. Checks, tipping shifts and other scores use the responses alone."
         )
-    if isinstance(spec, GMFML) and spec.allow_disconnected:
-        lines.append(
-            "Groups of raters that share no person are taken to have rated similar persons, and "
-            "any other panels that no chain links to be equally harsh."
-        )
-    if data.ages is not None and isinstance(spec, GMFML):
-        lines.append(
-            f"Time counts from age {info['time_origin']:g}, and autocorrelation is over an age "
-            f"difference of {info['time_unit']:g}."
-        )
-    if spec.centre_covariates:
-        lines.append("Means and growth are those at the sample's own covariates.")
-    if isinstance(spec, GMFML) and spec.cohort:
-        lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
-    if isinstance(spec, GMFML) and spec.departures:
-        lines.append("The mean at each occasion is the growth curve plus its departure there.")
-    if spec.least_for_sd and spec.group_sd:
-        by_time = not isinstance(spec, GMFML) or bool(spec.sd_by_time)
-        if (persons_by_cell(data, spec.sd_columns, by_time)[1] < spec.least_for_sd).any():
-            lines.append(
-                f"Where a group has fewer than {spec.least_for_sd} persons, it takes the SD of the "
-                "largest group."
-            )
-    if len(data) < len(data.items) * data.seen.size and not data.raters:
+    elif len(data) < len(data.items) * data.seen.size and not data.raters:
         lines.append("Responses that were not given are taken as missing at random.")
     for kind, names in info.get("set_aside", {}).items():
         lines.append(f"Set aside, with no estimate, are {_SET_ASIDE[kind]}: {listing(names, 40)}.")

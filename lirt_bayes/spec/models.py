@@ -1,19 +1,29 @@
-"""The two model families."""
+"""The two model families, which are presets of the components in `model`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
 from lirt_bayes.data.keywords import Keywords, Label, Names, as_tuple
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.spec.formula import formula_columns
+from lirt_bayes.spec.parameters import PARAMETERS
 from lirt_bayes.spec.priors import Prior, replacement
 
 GROWTH_TERMS = ("intercept", "linear", "quadratic", "cubic", "quartic")
 KNOWABLE = ("discrimination", "threshold", "severity")
 Items = Annotated[Sequence[str], AfterValidator(tuple)]
 Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
+
+
+class RaterKeys(NamedTuple):
+    """What a specification says about raters. A family without raters says nothing."""
+
+    random: bool = False
+    by_time: bool = False
+    heavy_tails: bool = False
+    allow_disconnected: bool = False
 
 
 class Spec(Keywords):
@@ -55,9 +65,9 @@ class Spec(Keywords):
     """
 
     family: ClassVar[str]
-    default_priors: ClassVar[dict[str, str]]
-    # Priors on effects that sum to zero, which only a centred normal law treats alike.
-    centred_priors: ClassVar[tuple[str, ...]] = ("step",)
+    title: ClassVar[str]
+    # The component of `model.traits` that the family is a preset of.
+    trait_model: ClassVar[str]
 
     discrimination: Literal["free", "common"] | Items = "free"
     steps: Literal["item", "shared"] = "item"
@@ -79,7 +89,7 @@ class Spec(Keywords):
             prior = replacement(name, text, self.default_priors)
             default = Prior.parse(self.default_priors[name])
             centred = prior.distribution == default.distribution and prior.arguments[0] == 0
-            if name in self.centred_priors and not centred:
+            if self.balances(name) and not centred:
                 raise InputError(
                     f"'{name}' is constrained to balance, so its prior must be "
                     f"{default.distribution}(0, width), not {prior}."
@@ -133,8 +143,38 @@ class Spec(Keywords):
         """
         return 0.1, 4
 
+    @property
+    def has_sparse_prior(self) -> bool:
+        return False
+
+    @property
+    def rater_keys(self) -> RaterKeys:
+        return RaterKeys()
+
+    @property
+    def default_priors(self) -> dict[str, str]:
+        return {n: p.priors[self.family] for n, p in PARAMETERS.items() if self.family in p.priors}
+
+    def balances(self, name: str) -> bool:
+        """Whether the parameter's values sum to zero, unless known ones take that place."""
+        return self.family in PARAMETERS[name].balanced_in
+
     def prior(self, name: str) -> Prior:
-        return Prior.parse((self.default_priors | self.priors)[name])
+        """A parameter that only the other family has takes the default that it has there."""
+        defaults = PARAMETERS[name].priors
+        usual = defaults.get(self.family) or next(iter(defaults.values()))
+        return Prior.parse(self.priors.get(name, usual))
+
+    def decided(self, choices: dict[str, Any]) -> Self:
+        """With these choices for the keys that the family has and the user left unset."""
+        unset = [key for key in choices if getattr(self, key, "absent") is None]
+        return self.replace(**{key: choices[key] for key in unset})
+
+    def reported_like(self, other: "Spec") -> Self:
+        """With the keys that only say how results are reported as they are in `other`."""
+        if self.has_covariates and other.has_covariates:
+            return self.replace(centre_covariates=other.centre_covariates)
+        return self
 
     def to_dict(self) -> dict[str, Any]:
         """The `[model]` table of a model file."""
@@ -163,14 +203,8 @@ class LongitudinalGPCM(Spec):
     """
 
     family = "longitudinal_gpcm"
-    default_priors = {
-        "discrimination": "lognormal(0.5, 1)",
-        "threshold": "normal(0, 5)",
-        "step": "normal(0, 5)",
-        "mean": "normal(0, 5)",
-        "sd": "lognormal(0, 0.7)",
-        "correlation": "uniform(-1, 1)",
-    }
+    title = "Longitudinal GPCM"
+    trait_model = "waves"
 
     correlation: Literal["unstructured", "markov"] = "unstructured"
     shared_baseline: bool = False
@@ -226,22 +260,8 @@ class GMFML(Spec):
     """
 
     family = "gmfml"
-    default_priors = {
-        "discrimination": "lognormal(0, 1)",
-        "threshold": "normal(0, 3)",
-        "step": "normal(0, 3)",
-        "growth": "normal(0, 5)",
-        "sd": "lognormal(0, 1)",
-        "ar": "uniform(-1, 1)",
-        "random_sd": "half_normal(2)",
-        "random_correlation": "beta(2, 2)",
-        "severity_spread": "half_normal(1)",
-        "severity_drift_spread": "half_normal(1)",
-        "facet": "normal(0, 3)",
-        "log_sd_mean": "normal(-0.5, 1)",
-        "log_sd_spread": "half_normal(0.5)",
-    }
-    centred_priors = ("discrimination", "step", "facet")
+    title = "GMFM-L"
+    trait_model = "growth"
 
     growth: Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | None = None
     ar: Literal[0, 1, 2] | None = None
@@ -261,6 +281,25 @@ class GMFML(Spec):
     def widening(self) -> tuple[float, float]:
         """The slopes set the unit here, so nothing can stretch. Both agree at a slope of 1."""
         return (0.01, 2) if self.sparse_prior else (1, 1)
+
+    @property
+    def has_sparse_prior(self) -> bool:
+        return bool(self.sparse_prior)
+
+    @property
+    def rater_keys(self) -> RaterKeys:
+        return RaterKeys(
+            random=self.severity == "random",
+            by_time=self.severity_by_time,
+            heavy_tails=bool(self.heavy_tails),
+            allow_disconnected=self.allow_disconnected,
+        )
+
+    def reported_like(self, other: Spec) -> Self:
+        alike = super().reported_like(other)
+        if isinstance(other, GMFML):
+            return alike.replace(reference_item=other.reference_item)
+        return alike
 
     @model_validator(mode="after")
     def _check(self) -> Self:

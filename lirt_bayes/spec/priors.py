@@ -7,10 +7,10 @@ from typing import Literal, Self
 
 from lirt_bayes.errors import InputError, listing, suggestion
 
-type Support = Literal["real", "positive", "correlation"]
+type Range = Literal["real", "positive", "correlation"]
 
 # distribution -> the values it can be a prior for, and its arguments as PyMC names them
-DISTRIBUTIONS: dict[str, tuple[Support, tuple[str, ...]]] = {
+DISTRIBUTIONS: dict[str, tuple[Range, tuple[str, ...]]] = {
     "normal": ("real", ("mu", "sigma")),
     "student_t": ("real", ("nu", "mu", "sigma")),
     "cauchy": ("real", ("alpha", "beta")),
@@ -24,10 +24,6 @@ DISTRIBUTIONS: dict[str, tuple[Support, tuple[str, ...]]] = {
     "beta": ("correlation", ("alpha", "beta")),
 }
 
-# In logits, the widths of the heavy-tailed part of a severity. They leave 2% of raters more than a
-# logit from where the others would put them, and keep one with only extreme scores finite.
-NARROW, WIDE = 0.05, 3.0
-
 
 @dataclass(frozen=True)
 class Prior:
@@ -40,7 +36,7 @@ class Prior:
         return f"{self.distribution}({', '.join(f'{value:.10g}' for value in self.arguments)})"
 
     @property
-    def support(self) -> Support:
+    def range(self) -> Range:
         return DISTRIBUTIONS[self.distribution][0]
 
     @property
@@ -81,10 +77,10 @@ def replacement(name: str, text: str, defaults: dict[str, str]) -> Prior:
     """The user's prior for `name`, checked against the default that it replaces."""
     if name not in defaults:
         raise InputError(f"This model has no prior named '{name}'. {suggestion(name, defaults)}")
-    prior, support = Prior.parse(text), Prior.parse(defaults[name]).support
-    if prior.support != support:
+    prior, wanted = Prior.parse(text), Prior.parse(defaults[name]).range
+    if prior.range != wanted:
         fitting = [
-            distribution for distribution, (kind, _) in DISTRIBUTIONS.items() if kind == support
+            distribution for distribution, (kind, _) in DISTRIBUTIONS.items() if kind == wanted
         ]
         raise InputError(f"'{name}' cannot have the prior {prior}. Use {listing(fitting)}.")
     return prior

@@ -15,7 +15,7 @@ from lirt_bayes.data.files import read_table
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.errors import InputError
 from lirt_bayes.spec.files import ModelFile
-from lirt_bayes.spec.models import LongitudinalGPCM
+from lirt_bayes.spec.models import LongitudinalGPCM, Spec
 
 _SPLIT = re.compile(r"cat(\d+)_(.+)", re.IGNORECASE)
 
@@ -175,3 +175,11 @@ def _splitter(table: pd.DataFrame, item: _Item, candidates: list[str]) -> str:
     raise InputError(
         f"No column tells which of {', '.join(item.split)} is filled. Split the data again."
     )
+
+
+def require_macro_model(spec: Spec, occasions: int) -> None:
+    if not isinstance(spec, LongitudinalGPCM) or occasions > 2 or spec.known:
+        raise InputError(
+            "The SAS tables describe the longitudinal GPCM at one or "
+            "two occasions, without 'known' values."
+        )

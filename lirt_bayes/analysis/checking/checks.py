@@ -19,11 +19,10 @@ from lirt_bayes.analysis.checking.reliability import reliability
 from lirt_bayes.analysis.checking.residuals import Residuals, mean_squares, misfit, q3, residuals
 from lirt_bayes.analysis.checking.structure import structure
 from lirt_bayes.analysis.scoring.scale import item_information
-from lirt_bayes.design.items import starts
-from lirt_bayes.design.labels import describe, with_ids
 from lirt_bayes.machine import single_blas_thread
+from lirt_bayes.model.labels import describe, with_ids
+from lirt_bayes.model.linear import starts
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied
 
 # In posterior SDs, for a prior of twice the weight.
 PRIOR_SHIFT = 0.5
@@ -132,7 +131,7 @@ class Checks:
         """The information in one rating on all baseline items, and its standard error."""
         fit = self.fit
         trait = np.linspace(*trait_range(fit), 121) if trait is None else np.asarray(trait, float)
-        curves = Implied(fit.design).curves(fit.estimates())
+        curves = fit.design.items.curves(fit.estimates())
         total = item_information(fit.design, curves, trait).sum(-1)
         se = np.maximum(total, 1e-300) ** -0.5
         return pd.DataFrame({"trait": trait, "information": total, "se": se})
@@ -191,7 +190,9 @@ def as_checks(fit: Fit | Checks) -> Checks:
 
 def trait_range(fit: Fit, width: float = 3.5) -> tuple[float, float]:
     """Where the persons are."""
-    implied, values, design = Implied(fit.design), fit.estimates(), fit.design
-    mean = implied.mean(values)[design.means.population][fit.data.seen]
-    sd = np.linalg.norm(implied.factor(values), axis=-1)[design.covariance.kind][fit.data.seen]
+    values, design = fit.estimates(), fit.design
+    mean = design.trait.mean(values)[design.means.population][fit.data.seen]
+    sd = np.linalg.norm(design.trait.factor(values), axis=-1)[design.covariance.group][
+        fit.data.seen
+    ]
     return float((mean - width * sd).min()), float((mean + width * sd).max())

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import fdtrc
 
 from lirt_bayes.analysis.checking.residuals import FALSE_ALARMS, Residuals
-from lirt_bayes.design.design import Design
+from lirt_bayes.model.design import Design
 
 COLUMNS = ["column", "of", "n_clusters", "icc", "design_effect", "nested", "p"]
 LEAST_ICC = 0.02

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.defaults import has_several_items
-from lirt_bayes.design.design import Design
-from lirt_bayes.design.labels import describe
 from lirt_bayes.errors import listing
-from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.labels import describe
+from lirt_bayes.model.raters.raters import has_several_items
+from lirt_bayes.spec.models import Spec
 
 
 def finding(title: str, entries: list[str], remedy: str) -> list[str]:
@@ -24,12 +24,9 @@ def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
         rows = rows.sort_values("size", key=abs, ascending=False)
         return [f"{_place(row, design)} ({size(row.size)})" for row in rows.itertuples()]
 
-    spec, in_sds = design.spec, "about {:+.2f} SD".format
-    curve = "Set departures = true, or leave 'growth' unset."
-    if isinstance(spec, GMFML) and spec.departures:
-        curve = "Raise 'growth', or fit fewer occasions with 'times'."
+    remedy, in_sds = design.trait.remedy, "about {:+.2f} SD".format
     return [
-        *finding("Means that lie off the growth curve", entries("mean", in_sds), curve),
+        *finding("Means that lie off the growth curve", entries("mean", in_sds), remedy("mean")),
         *finding(
             "Groups that start apart, although the model gives them one baseline",
             entries("shared baseline", in_sds),
@@ -43,12 +40,12 @@ def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
         *finding(
             "Spreads that the model does not reproduce",
             entries("spread", lambda size: f"about {np.exp(size):.2f} times its SD"),
-            _for_spreads(design),
+            remedy("spread"),
         ),
         *finding(
             "Correlations between occasions that the model does not reproduce",
             entries("correlation", "about {:+.2f}".format),
-            _for_correlations(spec),
+            remedy("correlation"),
         ),
     ]
 
@@ -62,23 +59,6 @@ def _place(row: Any, design: Design) -> str:
     if row.group is None:
         return when
     return f"group {row.group}" + f" at {when}" * (design.data.n_times > 1)
-
-
-def _for_spreads(design: Design) -> str:
-    spec, keys = design.spec, []
-    if spec.groupings and not spec.group_sd:
-        keys.append("group_sd = true")
-    if isinstance(spec, GMFML) and design.data.n_times > 1 and not spec.sd_by_time:
-        keys.append("sd_by_time = true")
-    return f"Set {' and '.join(keys)}." if keys else "Lower 'least_for_sd'."
-
-
-def _for_correlations(spec: Spec) -> str:
-    if not isinstance(spec, GMFML):
-        return 'Set correlation = "unstructured".'
-    if "intercept" not in spec.random_effects:
-        return "Add \"intercept\" to 'random_effects', or raise 'ar'."
-    return "Raise 'ar', or add a growth term to 'random_effects'."
 
 
 def on_clusters(table: pd.DataFrame) -> list[str]:

@@ -5,15 +5,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 from scipy.special import chdtrc
 
 from lirt_bayes.analysis.checking.residuals import FALSE_ALARMS, critical_z
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.labels import position
+from lirt_bayes.errors import InputError
 from lirt_bayes.machine import single_blas_thread
-from lirt_bayes.results.drawing import draw_responses
+from lirt_bayes.model.component import one_draw
+from lirt_bayes.model.drawing import draw_responses
+from lirt_bayes.model.labels import position
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import one_draw
+from lirt_bayes.results.inference_data import labelled, with_response_labels
 from lirt_bayes.threads import in_threads
 
 _LEAST_IN_CLASS, _MOST_CLASSES = 20, 25
@@ -56,6 +59,24 @@ def replicate(fit: Fit, count: int | None = None, seed: int = 0) -> Replicates:
     with single_blas_thread():
         found = in_threads(simulated, enumerate(np.random.default_rng(seed).spawn(count)))
     return Replicates(fit.data, np.array([fit.data.score.astype(np.int8), *found]))
+
+
+def posterior_predictive(fit: Fit, *, draws: int | None = None, seed: int = 0) -> xr.DataTree:
+    """`fit.idata`, with replicated responses of new persons added for ArviZ's predictive plots.
+
+    They are in `posterior_predictive`, beside `observed_data`. Both count scores from 0, and can be
+    selected by item, time and rater. By default there are 30 to 200 replicates.
+    """
+    if draws is not None and not (isinstance(draws, int | np.integer) and draws > 0):
+        raise InputError(f"'draws' cannot be {draws!r}. Use a whole number from 1 up.")
+    scores = replicate(fit, draws, seed).scores[None, 1:]
+    groups = {
+        "posterior_predictive": xr.Dataset({"responses": (("chain", "draw", "response"), scores)}),
+        "observed_data": fit.idata["observed_data"].to_dataset(),
+    }
+    for name, group in groups.items():
+        fit.idata[name] = with_response_labels(labelled(group, fit.data), fit.data)
+    return fit.idata
 
 
 def item_means(replicates: Replicates, time: object = None) -> tuple[pd.DataFrame, pd.DataFrame]:

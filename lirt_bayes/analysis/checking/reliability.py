@@ -7,10 +7,9 @@ from scipy.special import softmax
 
 from lirt_bayes.analysis.checking.residuals import Residuals
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, for_persons
+from lirt_bayes.model.component import Values, one_draw, repeated
+from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw, repeated
-from lirt_bayes.results.values import Values
 
 _NODES, _REACH = 256, 6
 # Ratings x draws. Larger data are sampled, and need no more than one set of parameters.
@@ -52,15 +51,18 @@ def _recovered(data: Responses, draws: np.ndarray, further: np.ndarray | float) 
 
 def _one_occasion(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
     """Each visit's posterior mean and variance, given its responses and no group or covariate."""
-    data, implied, condition = design.data, Implied(design), design.raters.condition
+    data, condition = design.data, design.raters.condition
     person, time = np.nonzero(data.seen)
-    mean = pd.Series(implied.mean(values)[design.means.population[person], time]).groupby(time)
-    within = (implied.factor(values) ** 2).sum(-1)[design.covariance.kind[person], time]
+    mean = pd.Series(design.trait.mean(values)[design.means.population[person], time]).groupby(time)
+    within = (design.trait.factor(values) ** 2).sum(-1)[design.covariance.group[person], time]
     centre = mean.transform("mean").to_numpy()
     sd = np.sqrt(mean.transform("var", ddof=0) + pd.Series(within).groupby(time).transform("mean"))
     trait = centre[:, None] + sd.to_numpy()[:, None] * np.linspace(-_REACH, _REACH, _NODES // 2)
 
-    offset, spread = implied.offset(values)[condition], implied.spread(values)[condition]
+    offset, spread = (
+        design.raters.offset(values)[condition],
+        design.raters.spread(values)[condition],
+    )
     usual = np.quantile(offset, [0.98, 0.02], method="nearest").clip(-np.ptp(trait), np.ptp(trait))
     places = np.linspace(trait.min() - usual[0], trait.max() - usual[1], _NODES)
     table = _rating_log_likelihood(design, values, places, spread)
@@ -80,7 +82,7 @@ def _rating_log_likelihood(
 ) -> np.ndarray:
     """At evenly spaced locations, with the rater's deviation integrated out."""
     data, size = design.data, len(design.items.max_score)
-    chance = Implied(design).curves(values).probabilities(np.arange(size)[:, None], places)
+    chance = design.items.curves(values).probabilities(np.arange(size)[:, None], places)
     answer = data.score * size + design.items.versions.of_response
     members = sparse.csr_array(
         (np.ones(len(data)), answer, np.append(data.rating_start, len(data))),

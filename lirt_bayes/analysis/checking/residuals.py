@@ -11,13 +11,13 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
-from lirt_bayes.analysis.integrals import integral
 from lirt_bayes.data.responses import Responses, distinct_rows
-from lirt_bayes.design.versions import deciding_response
+from lirt_bayes.items.item_type import moments
 from lirt_bayes.machine import single_blas_thread
+from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.model.measurement.versions import deciding_response
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import repeated
-from lirt_bayes.results.values import Values
+from lirt_bayes.routes.choice import integral
 
 # The chance that a set of checks flags anything in data that follow the model.
 FALSE_ALARMS = 0.01
@@ -30,11 +30,14 @@ class Residuals:
 
     `deviation` is how much harsher a rating was than its rater's mean severity. `from_mean` is
     draw x person x occasion, and has the traits less their means. `draws` has the parameters.
+    `gradient` and `information` are by the location, and are kept only where there are raters.
     """
 
     data: Responses
     alpha: np.ndarray
     residual: np.ndarray
+    gradient: np.ndarray
+    information: np.ndarray
     variance: np.ndarray
     fourth: np.ndarray
     agreement: np.ndarray
@@ -61,26 +64,45 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
     version, condition = design.items.versions.of_response, design.raters.condition
     cell = shared_cells(data)
     rows, agreement = [], np.zeros(len(data))
+    gradient, information = np.empty((2, len(draws["threshold"]), len(data) * bool(data.raters)))
     with single_blas_thread():
         source = integral(design, draws)
         for i, (values, trait, location) in enumerate(source.states(np.random.default_rng(seed))):
-            curves, own = source.implied.curves(values), trait[data.rating_visit]
-            expected, variance, _, fourth = curves.moments(version, location[data.rating], 4)
-            deviation = own - source.implied.offset(values)[condition] - location
+            curves, own = design.items.curves(values), trait[data.rating_visit]
+            chances = curves.probabilities(version, location[data.rating])
+            expected, variance, _, fourth = moments(chances, 4)
+            deviation = own - design.raters.offset(values)[condition] - location
             variance = np.maximum(variance, _CERTAIN)
-            mean = source.implied.mean(values)[design.means.population]
+            mean = design.trait.mean(values)[design.means.population]
             from_mean = (trait.reshape(mean.shape) - mean).astype(np.float32)
             rows.append((data.score - expected, variance, fourth, own, deviation, from_mean))
-            if data.raters and i < 4:
-                for chance in curves.probabilities(version, location[data.rating]):
+            if data.raters:
+                found = curves.item_type.derivatives(curves.alpha[version], chances, data.score)
+                gradient[i], information[i] = (
+                    found.gradient,
+                    np.maximum(found.information, _CERTAIN),
+                )
+                for chance in chances if i < 4 else ():
                     agreement += chance * (np.bincount(cell, chance)[cell] - chance) / 4
     residual, variance, fourth, traits, deviations, apart = map(np.array, zip(*rows, strict=True))
     alpha, spread = (
         estimates["discrimination"][version],
-        source.implied.spread(estimates)[condition],
+        design.raters.spread(estimates)[condition],
     )
     return Residuals(
-        data, alpha, residual, variance, fourth, agreement, traits, deviations, spread, apart, draws
+        data,
+        alpha,
+        residual,
+        gradient,
+        information,
+        variance,
+        fourth,
+        agreement,
+        traits,
+        deviations,
+        spread,
+        apart,
+        draws,
     )
 
 

@@ -13,15 +13,13 @@ import pandas as pd
 from scipy.sparse.linalg import LinearOperator, cg
 
 from lirt_bayes.analysis.checking.residuals import Residuals, critical_z
-from lirt_bayes.design.design import Design
+from lirt_bayes.model.component import Values, one_draw
+from lirt_bayes.model.design import Design
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw
-from lirt_bayes.results.values import Values
-from lirt_bayes.spec.models import LongitudinalGPCM
+from lirt_bayes.spec.parameters import Part, names_of
 
 # The least `size` that is worth a flag.
 LEAST = {"mean": 0.1, "shared baseline": 0.05, "cohort": 0.05, "spread": 0.05, "correlation": 0.05}
-_COVARIANCE = ("sd", "correlation", "ar", "random_sd", "random_correlation")
 _FEWEST_PERSONS, _MOST_PERSONS, _MOST_NUMBERS = 15, 20_000, 5e6
 
 
@@ -60,19 +58,19 @@ class _Scores:
     """Each person's gradient by the means and by the covariance matrix."""
 
     def __init__(self, design: Design, values: Values, found: Residuals) -> None:
-        self.design, self.values, self.implied = design, values, Implied(design)
+        self.design, self.values = design, values
         data, means = design.data, design.means
         width = data.n_times * (data.n_times + 4 * len(means.groups)) + means.free_map.shape[1]
         persons = np.random.default_rng(0).permutation(np.flatnonzero(data.seen.any(1)))
         self.persons = persons = persons[: int(min(_MOST_PERSONS, _MOST_NUMBERS / width))]
         self.seen, self.group = data.seen[persons], means.group[persons]
-        self.kind = design.covariance.kind[persons]
+        self.covariance_group = design.covariance.group[persons]
         self.covariance = self._covariance(values)
 
         pulls, precision = [], 0.0
         for i, from_mean in enumerate(found.from_mean):
-            root = np.linalg.inv(self.implied.factor(one_draw(found.draws, i)))
-            inverse = (root.swapaxes(1, 2) @ root)[self.kind]
+            root = np.linalg.inv(self.design.trait.factor(one_draw(found.draws, i)))
+            inverse = (root.swapaxes(1, 2) @ root)[self.covariance_group]
             pulls.append(np.einsum("nts,ns->nt", inverse, from_mean[persons]))
             precision += inverse
         pull = np.stack(pulls, -1) * self.seen[..., None]
@@ -87,14 +85,15 @@ class _Scores:
     def of_the_model(self) -> Iterator[np.ndarray]:
         """For the origin and unit, which the items absorb, and for the free parameters."""
         yield from (self.by_mean.sum(1), self.by_log_sd.sum(1))
-        columns = self.design.mean_columns.T.reshape(-1, *self.design.means.basis.shape[:2])
+        columns = self.design.trait.mean_columns.T.reshape(-1, *self.design.means.basis.shape[:2])
         population = self.design.means.population[self.persons]
         yield from ((self.by_mean * column[population]).sum(1) for column in columns)
-        for name in _COVARIANCE:
+        for name in names_of(Part.COVARIANCE):
             value = self.values.get(name, np.zeros(0))
             for step in 1e-6 * np.eye(len(value)):
                 change = self._covariance(self.values | {name: value + step}) - self.covariance
-                yield np.einsum("nts,nts->n", self.by_covariance, change) / 1e-6
+                if change.any():
+                    yield np.einsum("nts,nts->n", self.by_covariance, change) / 1e-6
 
     def tests(self) -> Iterator[Test]:
         for g in np.unique(self.group):
@@ -120,12 +119,12 @@ class _Scores:
                 )
 
     def _of_a_group(self, group: Any, own: np.ndarray) -> Iterator[Test]:
-        spec, counts = self.design.spec, self.seen[own].sum(0)
+        counts = self.seen[own].sum(0)
         if counts.max() < _FEWEST_PERSONS:
             return
         shift, model, free = self._unrestricted(own)
         log_ratio = np.log(np.diag(free).clip(1e-300) / np.diag(model)).clip(-5) / 2
-        shared = isinstance(spec, LongitudinalGPCM) and spec.shared_baseline
+        shared = self.design.trait.shared_baseline
         for t, time in enumerate(self.design.data.times):
             cell, name = (
                 (group, time, None, counts[t]),
@@ -157,8 +156,8 @@ class _Scores:
         return shift, model, model + change
 
     def _covariance(self, values: Values) -> np.ndarray:
-        factor = self.implied.factor(values)
-        return (factor @ factor.swapaxes(1, 2))[self.kind]
+        factor = self.design.trait.factor(values)
+        return (factor @ factor.swapaxes(1, 2))[self.covariance_group]
 
 
 def _correlation(covariance: np.ndarray) -> np.ndarray:

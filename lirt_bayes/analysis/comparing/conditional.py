@@ -6,14 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from lirt_bayes.analysis.comparing.criteria import Criterion, require_draws
-from lirt_bayes.analysis.integrals import integral
-from lirt_bayes.design.plan import Plan, add_latents
-from lirt_bayes.inference.latents import kernel_data, log_cpo
-from lirt_bayes.likelihood.conditional import response_terms
-from lirt_bayes.likelihood.ratings import Ratings
+from lirt_bayes.analysis.comparing.criteria import Criterion, require_comparable
+from lirt_bayes.items.inputs_compiled import Answers
+from lirt_bayes.model.component import Values
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.values import Values
+from lirt_bayes.routes.choice import integral
+from lirt_bayes.routes.guided.guide import log_cpo, sorted_answers
+from lirt_bayes.routes.guided.kernel.states import response_terms
 
 RESPONSE = "conditional, by response"
 
@@ -41,14 +40,14 @@ def dic(fit: Fit) -> Conditional:
     These ask how well a model predicts another response by the same persons and raters. With
     dependence they flatter it, since the response left out still picks later responses' versions.
     """
-    design = require_draws(fit, "DIC").design
-    terms = partial(_terms, kernel_data(add_latents(Plan(design, integrated=False), 1.0)))
+    design = require_comparable(fit, "DIC").design
+    terms = partial(_terms, sorted_answers(design.items))
     if "conditional" in fit.idata.children:
         kept = fit.idata["conditional"]
         deviance, pointwise = kept["deviance"].to_numpy(), kept["log_cpo"].to_numpy()
         location = kept["location"].to_numpy()
     else:
-        deviance, pointwise, location = _from_the_grid(fit, terms)
+        deviance, pointwise, location = _drawn_afterwards(fit, terms)
     mean, at_means = float(deviance.mean()), -2 * float(terms(fit.estimates(), location).sum())
     responses = fit.data.fingerprint
     return Conditional(
@@ -56,13 +55,13 @@ def dic(fit: Fit) -> Conditional:
     )
 
 
-def _terms(data: Ratings, values: Values, location: np.ndarray) -> np.ndarray:
+def _terms(answers: Answers, values: Values, location: np.ndarray) -> np.ndarray:
     """The responses' log-likelihoods, in `response_order`."""
     arguments = values["discrimination"], values["threshold"], location
-    return response_terms(*map(np.ascontiguousarray, arguments), data)
+    return response_terms(*map(np.ascontiguousarray, arguments), answers)
 
 
-def _from_the_grid(
+def _drawn_afterwards(
     fit: Fit, terms: Callable[[Values, np.ndarray], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What sampling the traits would have recorded, from draws made afterwards."""
@@ -73,5 +72,5 @@ def _from_the_grid(
         deviance.append(-2 * found.sum())
         inverse_sum += np.exp(-found)
         location_sum += location
-    pointwise = log_cpo(fit.design, inverse_sum / source.count)
+    pointwise = log_cpo(fit.design.items, inverse_sum / source.count)
     return np.array(deviance), pointwise, location_sum / source.count

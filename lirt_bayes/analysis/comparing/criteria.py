@@ -8,12 +8,13 @@ import numpy as np
 import xarray as xr
 from scipy.special import logsumexp
 
-from lirt_bayes.analysis.integrals import integral
-from lirt_bayes.design.design import Design, for_persons
-from lirt_bayes.errors import InputError
+from lirt_bayes.errors import InputError, listing
 from lirt_bayes.inference.nuts import sample_design, settings_of
 from lirt_bayes.machine import progress_bar, single_blas_thread
+from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.inference_data import labelled
+from lirt_bayes.routes.choice import integral
 from lirt_bayes.workers import results
 
 PERSON = "marginal, by person"
@@ -76,18 +77,20 @@ def log_likelihood(fit: Fit, *, progress: bool = True) -> xr.DataArray:
 
     It is kept in `fit.idata`, where `az.loo` and `az.compare` find it, and is saved with the fit.
     """
-    if "log_likelihood" not in fit.idata.children:
+    _require_responses_alone(fit, "The marginal log-likelihood")
+    # PyMC's own function may have left values by response there.
+    kept: Any = fit.idata.children.get("log_likelihood", {})
+    if "responses" not in kept or "integration_error" not in kept["responses"].attrs:
         posterior = fit.idata["posterior"]
         with single_blas_thread(), progress_bar("Integrating", progress) as advance:
             source = integral(fit.design, fit.split(fit.matrix))
             found = source.log_likelihood(advance)
-        coords = {name: posterior[name].to_numpy() for name in ("chain", "draw")}
         array = xr.DataArray(
-            found.reshape(*map(len, coords.values()), -1),
-            coords | {"person": np.arange(fit.data.n_persons)},
+            found.reshape(posterior.sizes["chain"], posterior.sizes["draw"], -1),
+            dims=("chain", "draw", "person"),
             attrs={"integration_error": source.error},
         )
-        fit.idata["log_likelihood"] = xr.Dataset({"responses": array})
+        fit.idata["log_likelihood"] = labelled(xr.Dataset({"responses": array}), fit.data)
     return fit.idata.children["log_likelihood"].dataset["responses"]
 
 
@@ -101,7 +104,7 @@ def loo(
     """
     from arviz_stats.base import array_stats
 
-    array = log_likelihood(require_draws(fit, "LOO"), progress=progress)
+    array = log_likelihood(require_comparable(fit, "LOO"), progress=progress)
     matrix = array.to_numpy().reshape(-1, fit.data.n_persons)
     # Persons with the same pattern have the same column, which need be smoothed only once.
     few_draws = matrix[:: len(matrix) // 4].T
@@ -139,7 +142,7 @@ def loo(
 
 def waic(fit: Fit, *, progress: bool = True) -> Criterion:
     """WAIC by person. A log-likelihood variance above 0.4 makes a person unreliable."""
-    array = log_likelihood(require_draws(fit, "WAIC"), progress=progress)
+    array = log_likelihood(require_comparable(fit, "WAIC"), progress=progress)
     matrix = array.to_numpy().reshape(-1, fit.data.n_persons)
     penalty = np.concatenate([part.var(0, ddof=1) for part in _by_columns(matrix)])
     return Criterion(
@@ -164,7 +167,7 @@ def kfold(
     progress: bool = True,
 ) -> Criterion:
     """K-fold cross-validation by person. The folds depend only on the persons and the seed."""
-    persons = require_draws(fit, "K-fold").data.n_persons
+    persons = require_comparable(fit, "K-fold").data.n_persons
     if not 2 <= folds <= persons:
         raise InputError(f"'folds' cannot be {folds}. Use 2 to {persons}, the number of persons.")
     parts = np.array_split(np.random.default_rng(seed).permutation(persons), folds)
@@ -185,9 +188,23 @@ def kfold(
     )
 
 
+def require_comparable(fit: Fit, what: str) -> Fit:
+    return _require_responses_alone(require_draws(fit, what), what)
+
+
 def require_draws(fit: Fit, what: str) -> Fit:
     if fit.method != "nuts":
         raise InputError(f"{what} needs posterior draws. Sample the model, or use AIC or BIC.")
+    return fit
+
+
+def _require_responses_alone(fit: Fit, what: str) -> Fit:
+    if evidence := fit.info.get("extension", {}).get("evidence"):
+        raise InputError(
+            f"{what} leaves out a person's responses, but this fit also rests on "
+            f"{listing(evidence)}. Compare fits without that, or use pm.compute_log_likelihood "
+            "and ArviZ on your model."
+        )
     return fit
 
 

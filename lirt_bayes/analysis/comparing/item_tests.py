@@ -6,17 +6,15 @@ from typing import Any
 import numpy as np
 
 from lirt_bayes.analysis.comparing.nesting import parent_versions
-from lirt_bayes.analysis.integrals import integral, trait_array
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.items import item_design
-from lirt_bayes.design.plan import make_plan
-from lirt_bayes.design.versions import deciding_response, find_versions
 from lirt_bayes.errors import InputError
-from lirt_bayes.graph.compiled import Density
-from lirt_bayes.inference.mml import Maximum, maximise
-from lirt_bayes.results.implied import Implied, repeated
-from lirt_bayes.results.values import Values, report
+from lirt_bayes.inference.search import Maximum, maximise
+from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.measurement.items import item_design
+from lirt_bayes.model.measurement.versions import deciding_response
+from lirt_bayes.routes.choice import for_maximising, has_mml, integral
+from lirt_bayes.routes.integral import trait_array
 from lirt_bayes.spec.models import Spec
 
 
@@ -60,7 +58,7 @@ def freed(spec: Spec, data: Responses, item: str, test: str, column: str | None 
 def screening_design(spec: Spec, data: Responses) -> Design:
     """The design as MML takes it where MML applies, and else as NUTS does."""
     design = make_design(spec, data)
-    return make_design(spec, data, set_aside=True) if design.can_integrate else design
+    return make_design(spec, data, set_aside=True) if has_mml(design) else design
 
 
 def run_test(test: ItemTest) -> dict[str, Any]:
@@ -94,11 +92,11 @@ def run_test(test: ItemTest) -> dict[str, Any]:
 
 
 def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
-    if design.can_integrate:
-        found = maximise(make_plan(design, integrated=True), near=near)
-        values = report(design, Density(found.plan).reported(found.x[None]))
+    if has_mml(design):
+        found = maximise(for_maximising(design), near=near)
+        values = found.route.reported(found.x[None])
         note = " ".join(found.causes.texts or found.inexact)
-        return Solution(design, values, found.plan.n_parameters, found, note)
+        return Solution(design, values, found.route.layout.n_parameters, found, note)
     from lirt_bayes.inference.nuts import sample_design
 
     fit = sample_design(design, seed)
@@ -108,7 +106,7 @@ def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
 
 def mean_change(solution: Solution) -> float:
     """From the first occasion to the last, averaged over the persons."""
-    mean = Implied(solution.design).mean(solution.estimates)[solution.design.means.population]
+    mean = solution.design.trait.mean(solution.estimates)[solution.design.means.population]
     return float(np.mean(mean[:, -1] - mean[:, 0])) if mean.shape[1] > 1 else np.nan
 
 
@@ -126,22 +124,22 @@ def _designs(test: ItemTest) -> tuple[Design, Design]:
         spec = freed(spec, data, test.item, "drift")
     larger = screening_design(freed(spec, data, test.item, test.test, test.column), data)
     # The null model keeps the larger one's means and SDs, or a difference would be read as DIF.
-    items = item_design(spec, data, find_versions(spec, data), set_aside=larger.can_integrate)
+    items = item_design(spec, data, set_aside=has_mml(larger))
     return replace(larger, items=items), larger
 
 
 def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
     """How far the split moves the expected score, at the traits of those who gave the responses."""
     design, values = solution.design, solution.estimates
-    version, implied = design.items.versions.of_response, Implied(design)
+    version = design.items.versions.of_response
     moved = np.flatnonzero(reference[version] != version)
     moved = moved[:: len(moved) // 5000 + 1]
-    grid = solution.maximum.grid if solution.maximum else None
-    source = integral(design, repeated(values, 1), grid)
+    draws = repeated(values, 1)
+    source = solution.maximum.route.integral(draws) if solution.maximum else integral(design, draws)
     traits = trait_array(source, 16, np.random.default_rng(0))
-    offset = implied.offset(values)[design.raters.condition[design.data.rating[moved]]]
+    offset = design.raters.offset(values)[design.raters.condition[design.data.rating[moved]]]
     location = traits.reshape(16, -1)[:, design.data.visit[moved]] - offset
-    curves = implied.curves(values)
+    curves = design.items.curves(values)
     own, other = (
         curves.moments(v, location, 1)[0] for v in (version[moved], reference[version[moved]])
     )

@@ -6,10 +6,9 @@ import numpy as np
 from scipy.special import chdtrc
 
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.design import Design
 from lirt_bayes.errors import InputError
+from lirt_bayes.model.design import Design
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.spec.models import GMFML
 
 
 @dataclass(frozen=True)
@@ -69,8 +68,8 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     if (null.items.max_score[parent] != larger.items.max_score).any():
         return "their items have different categories"
     a, b = null.items, larger.items
-    # The GMFM-L sets its unit by the slopes, so a common factor on them is no restriction.
-    by_slopes = isinstance(larger.spec, GMFML) and not larger.spec.scale_is_known
+    # Where the slopes set the unit, a common factor on them is no restriction.
+    by_slopes = b.slopes_set_unit
     unit = np.ones((len(parent), int(by_slopes)))
     known_ratio = a.known_log_slope[parent] - b.known_log_slope
     slopes = np.column_stack([a.slope_map.toarray()[parent], known_ratio])
@@ -79,8 +78,8 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     if null.spec.steps == "item" and larger.spec.steps == "shared" and b.max_score.max() > 1:
         return "only the smaller one has steps by item"
     same = b.same_steps(a.threshold_start[parent])
-    moved = (a.known_threshold[same] != b.known_threshold) & b.held[b.threshold_version]
-    if moved.any() or not a.held[parent][b.held].all():
+    moved = (a.known_threshold[same] != b.known_threshold) & b.known[b.threshold_version]
+    if moved.any() or not a.known[parent][b.known].all():
         return "the larger one holds thresholds at values that the smaller does not"
     return _population_gap(null, larger)
 
@@ -95,7 +94,7 @@ def _population_gap(null: Design, larger: Design) -> str | None:
     ]
     if not _within(means[0], np.column_stack([means[1], np.ones(rows)])):
         return "the smaller one has a group or covariate effect that the larger lacks"
-    sd = [d.covariance.sd[d.covariance.kind[person]].ravel() + 1 for d in designs]
+    sd = [d.covariance.sd[d.covariance.group[person]].ravel() + 1 for d in designs]
     if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
         return "only the smaller one has SDs by group (set 'group_sd' alike in both)"
     splits_more = len(larger.items.max_score) > len(null.items.max_score)

@@ -12,12 +12,12 @@ from scipy.special import chdtrc
 from lirt_bayes.analysis.comparing.item_tests import ItemTest, freed, run_test, screening_design
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.plan import make_plan
-from lirt_bayes.design.versions import groups_of
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.mml import maximise
+from lirt_bayes.inference.search import maximise
 from lirt_bayes.machine import single_blas_thread
+from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.measurement.versions import groups_of
+from lirt_bayes.routes.choice import for_maximising, has_mml
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.stopping import salvaged
 from lirt_bayes.threads import cores
@@ -111,9 +111,9 @@ def screen(
     columns = _dif_columns(design) if dif is None else list(as_tuple(dif))
     for column in columns:
         groups_of(data, column)
-    current = spec.replace(priors={}) if design.can_integrate else spec
+    current = spec.replace(priors={}) if has_mml(design) else spec
     # Maximising spends its time in the kernels, where threads run freely and need no start-up.
-    threads = executor is None and design.can_integrate
+    threads = executor is None and has_mml(design)
     rounds: list[Screen] = []
     steps: list[pd.Series] = []
     with (
@@ -164,7 +164,7 @@ def _tests(
             found.append((item, "dependence", None))
         if "dif" in wanted and given[i].any() and i not in splits.dif_column:
             found += [(item, "dif", column) for column in columns]
-    near = maximise(make_plan(design, True)) if found and design.can_integrate else None
+    near = maximise(for_maximising(design)) if found and has_mml(design) else None
     # Keys stay unset, so that a column which a test brings in gets its own SDs.
     return [ItemTest(spec, data, *test, seed, near) for test in found]
 

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.residuals import Residuals, critical_z
+from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.labels import label_table, pick
-from lirt_bayes.design.linear import indicator
+from lirt_bayes.model.component import one_draw
+from lirt_bayes.model.labels import label_table, pick
+from lirt_bayes.model.linear import indicator
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw
 
 COLUMNS = ["rater", "by", "level", "n", "contrast", "se", "z"]
 # As in Facets, a total at the end of the scale is moved this far inward to keep its shift finite.
@@ -20,8 +21,8 @@ _INWARD = 0.3
 def harshness(fit: Fit, found: Residuals) -> tuple[np.ndarray, np.ndarray]:
     """Each rating's extra harshness times its precision, and that precision, at each draw."""
     lead, condition = fit.data.rating_start, fit.design.raters.condition
-    pull = np.add.reduceat(-found.alpha * found.residual, lead, axis=1)
-    information = np.add.reduceat(found.alpha**2 * found.variance, lead, axis=1)
+    pull = np.add.reduceat(-found.gradient, lead, axis=1)
+    information = np.add.reduceat(found.information, lead, axis=1)
     share = 1 / (1 + found.spread**2 * information)
     # Weighing a deviation by the information at its own location would favour inward ones.
     usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
@@ -33,8 +34,8 @@ def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
     if len(data.items) > 1:
         parts.append(_Shifts(fit, found, by_rating=False).table("item", data.items, data.item))
     kinds: list[tuple[str, list[Any], np.ndarray]] = []
-    if (design.raters.seat_time >= 0).any():
-        parts.append(_of_seats(fit))
+    if design.raters.by_time:
+        parts.append(_of_severities(fit))
     else:
         kinds.append(("time", data.times, data.time))
     kinds.append(("group", design.means.groups, design.means.group[data.person]))
@@ -48,19 +49,19 @@ def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
 
 
 class _Shifts:
-    """The shift in location that makes the expected scores of some responses their observed ones.
+    """The shift in location that makes some responses most likely.
 
     A rater's deviation is shared by a rating's items. It stays as drawn for a contrast between
     items, and is part of the error for a contrast `by_rating`.
     """
 
     def __init__(self, fit: Fit, found: Residuals, by_rating: bool) -> None:
-        data, implied, condition = fit.data, Implied(fit.design), fit.design.raters.condition
+        data, design, condition = fit.data, fit.design, fit.design.raters.condition
         self.fit, self.alpha, rng = fit, found.alpha, np.random.default_rng(0)
         self.unit = data.rating if by_rating else np.arange(len(data))
         self.lead = data.rating_start if by_rating else self.unit
         self.spread = found.spread if by_rating else np.zeros(len(data))
-        self.pull, self.weight = -found.alpha * found.residual, found.alpha**2 * found.variance
+        self.pull, self.weight = -found.gradient, found.information
         if by_rating:
             self.pull, self.weight = harshness(fit, found)
         self._centred_pull = self.pull - self.pull.mean(0)
@@ -69,8 +70,8 @@ class _Shifts:
             values = one_draw(found.draws, i)
             noise = -noise if i % 2 else rng.standard_normal(len(condition))
             deviation = found.spread * noise if by_rating else found.deviation[i]
-            location = found.trait[i] - implied.offset(values)[condition] - deviation
-            self.states.append((implied.curves(values), location[data.rating]))
+            location = found.trait[i] - design.raters.offset(values)[condition] - deviation
+            self.states.append((design.items.curves(values), location[data.rating]))
         self.usual = self._solve(data.rater)[0]
 
     def table(self, by: str, labels: list[Any], level: np.ndarray) -> pd.DataFrame:
@@ -115,41 +116,44 @@ class _Shifts:
     def _solve(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's shift, and each response's information there."""
         data, version = self.fit.data, self.fit.design.items.versions.of_response
-        low, high = (end[version] for end in self.fit.design.items.score_range)
-        lowest, highest, target = (
-            np.bincount(cell, self.alpha * x) for x in (low, high, data.score)
-        )
-        inward = _INWARD * np.bincount(cell, self.alpha) / np.maximum(np.bincount(cell), 1)
-        target = target.clip(lowest + inward, highest - inward)
-        shift, last, variance = np.zeros(len(target)), np.zeros(len(target)), np.zeros(len(data))
-        longest, unsettled = np.full(len(target), 1 / np.median(self.alpha)), highest > lowest
+        floor, ceiling = at_the_ends(self.fit.design, cell, cell.max() + 1)
+        slope = np.bincount(cell, self.alpha) / np.maximum(np.bincount(cell), 1)
+        inward = _INWARD * slope * (floor.astype(int) - ceiling)
+        shift, last, own = np.zeros(len(slope)), np.zeros(len(slope)), np.zeros(len(data))
+        longest, unsettled = np.full(len(slope), 1 / np.median(self.alpha)), ~(floor & ceiling)
         for _ in range(40):
             due = np.flatnonzero(unsettled[cell])
             if not len(due):
                 break
-            moments = [c.moments(version[due], at[due] - shift[cell[due]]) for c, at in self.states]
-            expected, variance[due] = np.mean(moments, 0)
-            sums = self.alpha[due] * expected, self.alpha[due] ** 2 * variance[due]
-            total, information = (np.bincount(cell[due], x, len(target)) for x in sums)
-            step = unsettled * (total - target) / np.maximum(information, 1e-12)
+            found = [
+                curves.derivatives(version[due], at[due] - shift[cell[due]], data.score[due])[:2]
+                for curves, at in self.states
+            ]
+            gradient, own[due] = np.mean(found, 0)
+            total, information = (
+                np.bincount(cell[due], x, len(slope)) for x in (gradient, own[due])
+            )
+            step = -(total + inward) * unsettled / np.maximum(information, 1e-12)
             # Newton's steps can overshoot for ever, so each turn halves the longest allowed.
             longest = np.where(step * last < 0, longest / 2, longest)
             last = step.clip(-longest, longest)
             shift += last
             unsettled &= np.abs(last) * np.median(self.alpha) > 0.02
-        return shift, self.alpha**2 * variance
+        return shift, own
 
 
-def _of_seats(fit: Fit) -> pd.DataFrame:
+def _of_severities(fit: Fit) -> pd.DataFrame:
     """With severities by occasion, the contrasts are parameters of the model."""
     raters = fit.design.raters
-    members = indicator(raters.seat_rater, len(fit.data.raters))
+    members = indicator(raters.rater, len(fit.data.raters))
     average = members @ (members.T / np.maximum(members.sum(0), 1)[:, None])
-    found = fit.summarise(raters.labels, lambda v: v["severity"] - (average @ v["severity"].T).T)
+    found = fit.summarise(
+        raters.severity_labels, lambda v: v["severity"] - (average @ v["severity"].T).T
+    )
     return found[["rater"]].assign(
         by="time",
         level=found.time,
-        n=np.bincount(raters.seat[raters.condition], minlength=len(found)),
+        n=np.bincount(raters.of_rating, minlength=len(found)),
         contrast=found.estimate,
         se=found.se,
         z=found.estimate / found.se.where(found.se > 1e-9),

@@ -19,12 +19,12 @@ from lirt_bayes.analysis.checking.residuals import (
 from lirt_bayes.analysis.raters.contrasts import contrasts, harshness
 from lirt_bayes.analysis.scoring.scale import item_points, usual_conditions
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.backwards import backwards_raters
-from lirt_bayes.design.labels import label_table
-from lirt_bayes.design.linear import Matrix, indicator
 from lirt_bayes.errors import InputError
+from lirt_bayes.model.component import one_draw
+from lirt_bayes.model.labels import label_table
+from lirt_bayes.model.linear import Matrix, indicator
+from lirt_bayes.model.raters.backwards import backwards_raters
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw
 
 # A rater's own standard errors that count against being an outlier.
 _OWN_ERRORS = 2.5
@@ -54,7 +54,7 @@ class RaterReport:
         `range_use` is how far the rater's scores move with the trait, against 1 for the model.
         """
         fit, data, size = self.fit, self.fit.data, len(self.fit.data.raters)
-        shares = self._seat_shares
+        shares = self._rater_shares
         severity = fit.summarise(label_table(size), lambda v: (shares @ v["severity"].T).T)
         squares = mean_squares(self.checks.residuals, data.rater, size)
         table = pd.DataFrame({"rater": data.raters})
@@ -74,8 +74,8 @@ class RaterReport:
     def by_time(self) -> pd.DataFrame:
         """Severity and its SD for each rater, and with `severity_by_time` each occasion."""
         raters, kept = self.fit.design.raters, ["estimate", "se", "lower", "upper"]
-        table = raters.labels[["rater", "time"]].dropna(axis=1, how="all")
-        table["n_ratings"] = np.bincount(raters.seat[raters.condition], minlength=len(table))
+        table = raters.severity_labels[["rater", "time"]].dropna(axis=1, how="all")
+        table["n_ratings"] = np.bincount(raters.of_rating, minlength=len(table))
         for name in ["severity", "severity_sd"] if raters.random else ["severity"]:
             own = self.fit.table(name)[kept].add_prefix(f"{name}_")
             table = table.join(own.rename(columns={f"{name}_estimate": name}))
@@ -128,7 +128,7 @@ class RaterReport:
                 faults.append(f"SD {row['severity_sd']:.2f}")
             sizes.append(f"{row['rater']} ({'; '.join(faults)})")
         biased = self.contrasts.query("flagged").sort_values("z", key=abs, ascending=False)
-        by_time = (biased.by == "time").any() and not (self.fit.design.raters.seat_time >= 0).any()
+        by_time = (biased.by == "time").any() and not self.fit.design.raters.by_time
         return finding(
             "Raters who need a look",
             sizes,
@@ -154,7 +154,7 @@ class RaterReport:
     def _fair_averages(self, severity: np.ndarray) -> np.ndarray:
         """Draw by draw, because the mean of the thresholds can give quite other curves."""
         design, found = self.fit.design, self.checks.residuals
-        implied, facet = Implied(design), usual_conditions(design, self.fit.estimates())[1]
+        facet = usual_conditions(design, self.fit.estimates())[1]
         if self.fit.method == "mml":
             states = [(self.fit.estimates(), found.trait.mean())]
         else:
@@ -162,7 +162,7 @@ class RaterReport:
                 (one_draw(found.draws, i), mean) for i, mean in enumerate(found.trait.mean(1))
             ]
         points = [
-            item_points(design, implied.curves(values), trait - severity - facet).mean(-1)
+            item_points(design, design.items.curves(values), trait - severity - facet).mean(-1)
             for values, trait in states
         ]
         return np.mean(points, 0)
@@ -197,14 +197,14 @@ class RaterReport:
         return ["; ".join(name for name, hit in faults.items() if hit[i]) for i in table.index]
 
     @cached_property
-    def _seat_shares(self) -> Matrix:
-        """Averages over each rater's seats."""
-        members = indicator(self.fit.design.raters.seat_rater, len(self.fit.data.raters)).T
+    def _rater_shares(self) -> Matrix:
+        """Averages over each rater's occasions."""
+        members = indicator(self.fit.design.raters.rater, len(self.fit.data.raters)).T
         return members / np.maximum(members.sum(1), 1)[:, None]
 
     @cached_property
     def _sd_draws(self) -> np.ndarray:
-        return np.sqrt(self._seat_shares @ self.fit.draws()["severity_sd"].T ** 2)
+        return np.sqrt(self._rater_shares @ self.fit.draws()["severity_sd"].T ** 2)
 
     def _agreement(self) -> pd.DataFrame:
         data, cell = self.fit.data, shared_cells(self.fit.data)

@@ -7,9 +7,8 @@ fix the origin. That says nothing about where a person stands on the items.
 import numpy as np
 
 from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
+from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw
-from lirt_bayes.results.values import Values
 
 _REACH = 12
 
@@ -18,25 +17,25 @@ class Conversion:
     """For traits with draws on their last axis, equally many in a row for each parameter draw."""
 
     def __init__(self, fit: Fit, draws: Values) -> None:
-        design, implied, estimates = fit.design, Implied(fit.design), fit.estimates()
+        design, estimates = fit.design, fit.estimates()
         means, count = design.means, len(draws["discrimination"])
         persons = means.population, design.data.seen
         weights = np.array([np.bincount(persons[0], there) for there in persons[1].T]).T
         average = np.tensordot(weights / weights.sum(), means.basis, 2)
-        apart = implied.mean(estimates) - implied.coefficients(estimates) @ average
-        sd = np.linalg.norm(implied.factor(estimates), axis=-1).max()
+        apart = design.trait.mean(estimates) - design.trait.coefficients(estimates) @ average
+        sd = np.linalg.norm(design.trait.factor(estimates), axis=-1).max()
         low, high = apart.min() - _REACH * sd, apart.max() + _REACH * sd
         # Four points to a logit of the steepest item keep the error near a thousandth of a point.
         size = np.clip(4 * (high - low) * estimates["discrimination"].max(), 128, 1024)
         self._grid = np.linspace(low, high, 4096 if count == 1 else int(size))
 
         # Each draw's table is laid around its own mean trait.
-        self._centre = implied.coefficients(draws) @ average
+        self._centre = design.trait.coefficients(draws) @ average
         starts = self._centre - np.add(*usual_conditions(design, draws))
         parts = np.array_split(self._grid, len(self._grid) * len(design.items.counts) // 10**6 + 1)
         self._table = np.empty((count, len(self._grid)), np.float32)
         for i, row in enumerate(self._table):
-            curves = implied.curves(one_draw(draws, i))
+            curves = design.items.curves(one_draw(draws, i))
             row[:] = np.concatenate([expected_sum(design, curves, starts[i] + x) for x in parts])
         self._rise = np.diff(self._table, append=self._table[:, -1:])
 
@@ -45,7 +44,7 @@ class Conversion:
         slope = np.gradient(self._table.mean(0), self._grid) @ density
         origin = self._centre - self._table @ density / max(slope, 1e-12)
         # Known thresholds define the origin, and a person's distance from them is uncertain.
-        self._wander = 0 * origin if design.items.held.any() else origin - origin.mean()
+        self._wander = 0 * origin if design.items.known.any() else origin - origin.mean()
 
     def sum_scores(self, trait: np.ndarray) -> np.ndarray:
         count, size = self._table.shape

@@ -7,18 +7,16 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
-from lirt_bayes.design.covariates import counted_persons
-from lirt_bayes.design.design import Design
-from lirt_bayes.design.labels import label_table, position
-from lirt_bayes.design.linear import indicator
-from lirt_bayes.design.means import crossed
 from lirt_bayes.errors import InputError
 from lirt_bayes.inference.packing import cautioned
+from lirt_bayes.model.component import Values, one_draw
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.labels import label_table, position
+from lirt_bayes.model.linear import indicator
+from lirt_bayes.model.traits.course import crossed
+from lirt_bayes.model.traits.covariates import counted_persons
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import Implied, one_draw
-from lirt_bayes.results.values import Values
-from lirt_bayes.spec.models import GMFML
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
@@ -30,19 +28,19 @@ def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     `cohort`, it is then the curve of those who enter at the average age.
     """
     labels, basis = _basis(cautioned(fit).design, times)
-    groups, implied = fit.design.means.groups, Implied(fit.design)
+    design, groups = fit.design, fit.design.means.groups
     rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
     return fit.summarise(
-        rows, lambda values: implied.coefficients(values) @ basis.reshape(len(rows), -1).T
+        rows, lambda values: design.trait.coefficients(values) @ basis.reshape(len(rows), -1).T
     )
 
 
 def mean_change(fit: Fit) -> pd.DataFrame:
     """Each group's mean change from the first occasion to the last."""
-    basis, implied = _basis(fit.design, None)[1], Implied(fit.design)
+    design, basis = fit.design, _basis(fit.design, None)[1]
     return fit.summarise(
         label_table(group=fit.design.means.groups),
-        lambda values: implied.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
+        lambda values: design.trait.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
     )
 
 
@@ -58,7 +56,7 @@ def effect_on_change(
         reference=[groups[base]] * len(g),
         time=(design.data.times[i] for i in t),
     )
-    return rows, lambda values: Implied(design).coefficients(values) @ contrast
+    return rows, lambda values: design.trait.coefficients(values) @ contrast
 
 
 def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.DataFrame:
@@ -87,7 +85,7 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     g, t, base = _comparisons(design, time, reference)
     sizes = np.bincount(design.means.group)
     members = np.eye(len(groups))[design.means.group] / sizes
-    moments, implied = _group_moments(design, members), Implied(design)
+    moments = _group_moments(design, members)
 
     def rescaled(values: Values) -> np.ndarray:
         """The effects in sum-score points, and then in baseline SDs, at some of the draws."""
@@ -99,7 +97,11 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
                 return np.full((1, 2 * len(g)), np.nan)
             mean, sd = moments(draw)
             location = (mean - usual[i])[..., None] + sd[..., None] * _NODES
-            sums = expected_sum(design, implied.curves(draw), location) @ _WEIGHTS / _WEIGHTS.sum()
+            sums = (
+                expected_sum(design, design.items.curves(draw), location)
+                @ _WEIGHTS
+                / _WEIGHTS.sum()
+            )
             baseline = np.sqrt(np.average(sd[:, 0] ** 2, weights=sizes))
             found.append([_on_change(level, g, t, base) for level in (sums, mean / baseline)])
         return np.reshape(found, (len(found), -1))
@@ -123,8 +125,8 @@ def _group_moments(
     design: Design, members: np.ndarray
 ) -> Callable[[Values], tuple[np.ndarray, np.ndarray]]:
     """The function of one draw that gives the whole trait's mean and SD by group and occasion."""
-    covariance, implied, shares = design.covariance, Implied(design), _shares(design)
-    kinds = members.T @ indicator(covariance.kind, len(covariance.sd))
+    covariance, shares = design.covariance, _shares(design)
+    by_covariance = members.T @ indicator(covariance.group, len(covariance.sd))
     centres, scatters = [], []
     for own in _as_each_group(design):
         centres.append(np.tensordot(shares, own, 1))
@@ -135,9 +137,11 @@ def _group_moments(
     basis = np.array(centres)
 
     def moments(values: Values) -> tuple[np.ndarray, np.ndarray]:
-        b = implied.coefficients(values)
+        b = design.trait.coefficients(values)
         apart = np.array([((root @ b[varying]) ** 2).sum(-1) for varying, root in scatters])
-        return basis @ b, np.sqrt(kinds @ (implied.factor(values) ** 2).sum(-1) + apart)
+        return basis @ b, np.sqrt(
+            by_covariance @ (design.trait.factor(values) ** 2).sum(-1) + apart
+        )
 
     return moments
 
@@ -169,14 +173,10 @@ def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndar
     if times is None:
         averages = [np.tensordot(shares, own, 1) for own in _as_each_group(design)]
         return list(design.data.times), np.array(averages)
-    if not isinstance(design.spec, GMFML):
-        raise InputError(
-            "The longitudinal GPCM has means only at its occasions. Leave 'times' out."
-        )
     elapsed = np.asarray(times, float)[None] - means.clock.origin
     columns = [shares @ own[means.member] for own in means.coding.as_each_group(design.data)]
     return list(times), crossed(
-        means.course.columns(elapsed, mean_entry(design)), np.array(columns)
+        means.course.columns_between(elapsed, mean_entry(design)), np.array(columns)
     )
 
 

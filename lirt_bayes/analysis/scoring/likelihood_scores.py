@@ -3,10 +3,10 @@
 import numpy as np
 
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.design.design import Design
-from lirt_bayes.design.patterns import distinct_sets
-from lirt_bayes.results.implied import Curves, Implied
-from lirt_bayes.results.values import Values
+from lirt_bayes.items.item_type import Curves
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.linear import distinct_sets
 
 _ROWS = 5000
 
@@ -27,12 +27,12 @@ def likelihood_scores(
     Raters count at their mean severity, and its variation between ratings adds to the error. Both
     are NaN where there are no responses, and for ML at the floor and the ceiling.
     """
-    data, implied, version = design.data, Implied(design), design.items.versions.of_response
+    data, version = design.data, design.items.versions.of_response
     condition = design.raters.condition[data.rating]
     answer = distinct_rows(version, condition, data.score)[0]
     row, start, entries = distinct_sets(answer, np.bincount(data.visit, minlength=data.seen.size))
-    curves, offset = implied.curves(values), implied.offset(values)[condition]
-    spread, thresholds = implied.spread(values), values["threshold"][design.items.aside == 0]
+    curves, offset = design.items.curves(values), design.raters.offset(values)[condition]
+    spread, thresholds = design.raters.spread(values), values["threshold"][design.items.aside == 0]
     found = np.empty((2, len(start) - 1))
     for a in range(0, len(start) - 1, _ROWS):
         bounds = start[a : a + _ROWS + 1]
@@ -67,13 +67,12 @@ def _solve(
 
     By Newton's method, which bisects rather than leave the interval that holds the root.
     """
-    alpha, logit = curves.alpha[version], 1 / np.median(curves.alpha)
+    logit = 1 / np.median(curves.alpha)
     margin = 10 / curves.alpha.min() + np.abs(offset).max(initial=0)
     low, high = np.full(size, thresholds.min() - margin), np.full(size, thresholds.max() + margin)
     theta = np.full(size, np.median(thresholds))
     for _ in range(100):
-        expected, variance, skew = curves.moments(version, theta[owner] - offset, 3)
-        terms = alpha * (score - expected), alpha**2 * variance, alpha**3 * skew
+        terms = curves.derivatives(version, theta[owner] - offset, score)
         gradient, information, bend = (np.bincount(owner, term, size) for term in terms)
         information = np.maximum(information, 1e-300)
         gradient = gradient + weighted * bend / (2 * information)
@@ -85,4 +84,4 @@ def _solve(
         settled, theta = np.abs(moved - theta).max() < 1e-7, moved
         if settled:
             break
-    return theta, terms[1]
+    return theta, terms.information

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from lirt_bayes.design.design import Design
-from lirt_bayes.design.versions import answering_order
-from lirt_bayes.results.implied import Curves
-from lirt_bayes.results.values import Values
+from lirt_bayes.items.item_type import Curves
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.measurement.versions import answering_order
 
 
 def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -14,14 +14,14 @@ def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.nda
     Each rater and level counts by its ratings, or a rare and poorly known one would move them all.
     Known severities bring their own origin.
     """
-    raters, seats = design.raters, len(design.raters.known)
-    ratings = np.bincount(raters.condition) * (np.append(raters.aside, 0)[raters.seat] == 0)
+    raters, severities = design.raters, len(design.raters.known)
+    ratings = np.bincount(raters.condition) * (np.append(raters.aside, 0)[raters.of_condition] == 0)
     shares = ratings / ratings.sum() @ raters.condition_map
     if "severity" in design.spec.known:
-        shares[:seats] = 0
+        shares[:severities] = 0
     nothing = values["discrimination"][..., :0]
     severity, facet = (values.get(name, nothing) for name in ("severity", "facet"))
-    return severity @ shares[:seats], facet @ shares[seats:]
+    return severity @ shares[:severities], facet @ shares[severities:]
 
 
 def item_points(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:
@@ -41,7 +41,7 @@ def item_information(design: Design, curves: Curves, location: np.ndarray) -> np
     """Each item's Fisher information at baseline, on a new last axis."""
 
     def information(version: np.ndarray) -> np.ndarray:
-        return curves.alpha[version] ** 2 * curves.moments(version, location[..., None])[1]
+        return curves.derivatives(version, location[..., None]).information
 
     found = information(np.flatnonzero(design.items.versions.baseline))
     for column, (version, share) in _at_baseline(design, curves, location)[1].items():

@@ -4,19 +4,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from lirt_bayes.analysis.integrals import CHUNK, Chunks, integral, trait_array
 from lirt_bayes.analysis.scoring.conversion import Conversion
 from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends, likelihood_scores
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, for_persons
-from lirt_bayes.design.labels import with_ids
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.inference.grid import Grid
 from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.machine import progress_bar, single_blas_thread
+from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.model.design import Design, for_persons
+from lirt_bayes.model.labels import with_ids
 from lirt_bayes.results.fit import Z_95, Fit
-from lirt_bayes.results.implied import repeated
-from lirt_bayes.results.values import Values
+from lirt_bayes.routes.choice import integral, integral_type
+from lirt_bayes.routes.integral import CHUNK, Chunks
 
 METHODS = ("posterior", "eap", "wle", "ml")
 type Columns = dict[str, np.ndarray]
@@ -154,35 +153,13 @@ def posterior_chunks(
             max(len(fit.matrix) // (2000 if len(design.items.max_score) < 100 else 512), 1),
         )
         return fit.split(fit.matrix[kept]), _stored_chunks(_stored(fit)[kept])
-    many = design.data.n_persons > 20_000 or not design.can_integrate
-    total, sets = (512, 32) if many else (2048, 128)
-    estimates = repeated(fit.estimates(), 1)
-    if at_estimates:
-        draws = estimates if design.can_integrate else repeated(fit.estimates(), sets)
-    else:
-        draws = fit.draws(sets)
-    each = total // len(draws["discrimination"])
-    return estimates if at_estimates else draws, _drawn_chunks(fit, design, draws, each, rng)
+    estimates = fit.estimates() if at_estimates else None
+    return integral_type(design).for_scores(design, fit.draws, estimates, fit.info, rng)
 
 
 def _stored_chunks(stored: np.ndarray) -> Chunks:
     for persons in np.array_split(np.arange(stored.shape[1]), stored.size // CHUNK + 1):
         yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
-
-
-def _drawn_chunks(
-    fit: Fit, design: Design, draws: Values, each: int, rng: np.random.Generator
-) -> Chunks:
-    if design.can_integrate:
-        # On the fit's own grid, a person's score does not depend on who else is scored.
-        grid = Grid(**fit.info["grid"]).wider(1) if "grid" in fit.info else None
-        yield from integral(design, draws, grid).traits(each, rng)
-        return
-    everyone = np.arange(design.data.n_persons)
-    for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
-        part = for_persons(fit.design, design.data.select_persons(np.isin(everyone, persons)))
-        traits = trait_array(integral(part, draws), each, rng)
-        yield persons, np.arange(len(persons)), traits.swapaxes(0, 1)
 
 
 def _stored(fit: Fit) -> np.ndarray:

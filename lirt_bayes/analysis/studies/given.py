@@ -7,28 +7,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lirt_bayes.backend.arrays import Array
 from lirt_bayes.data import cells
 from lirt_bayes.data.columns import column
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.data.scales import item_position
-from lirt_bayes.design.design import Design, require_suited
-from lirt_bayes.design.labels import LABELS, describe, pick
-from lirt_bayes.design.links import raters_per_performance
-from lirt_bayes.design.plan import HYPERPARAMETERS
 from lirt_bayes.errors import InputError, listing, suggestion
-from lirt_bayes.results.implied import Implied, partial_autocorrelations
-from lirt_bayes.results.values import (
-    Values,
-    parameter_labels,
-    reported_means,
-    rescaled,
-    split_thresholds,
-)
-from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import TRAIT_MODELS, Design, require_suited
+from lirt_bayes.model.labels import LABELS, describe, pick
+from lirt_bayes.model.raters.links import raters_per_performance
+from lirt_bayes.model.values import rescaled
+from lirt_bayes.spec.models import Spec
+from lirt_bayes.spec.parameters import PARAMETERS, Part, Support, names_of
 
 type Given = Mapping[str, Any] | pd.DataFrame
 
-_POSITIVE = ("discrimination", "sd", "innovation_sd")
+_RANGES = {
+    Support.POSITIVE: (1e-12, np.inf),
+    Support.MAY_VANISH: (0, np.inf),
+    Support.CORRELATION: (-1 + 1e-12, 1 - 1e-12),
+}
 
 
 def as_given(spec: Spec, data: Responses, given: Given) -> Spec:
@@ -42,27 +40,22 @@ def as_given(spec: Spec, data: Responses, given: Given) -> Spec:
     given = _by_name(given)
     sds = given.get("sd", given.get("innovation_sd", ()))
     labels = " ".join(map(str, sds.keys())) if isinstance(sds, Mapping | pd.Series) else ""
-    shown: dict[str, Any] = {}
+    shown = TRAIT_MODELS[spec.trait_model].keys_shown(data, given)
     if spec.groupings and "group " not in labels:
         shown["group_sd"] = False
     if spec.has_covariates:
         shown["centre_covariates"] = from_fit
-    if isinstance(spec, GMFML):
-        if data.n_times > 2:
-            shown["departures"] = "departure" in given
-        if data.ages is not None:
-            shown["cohort"] = "cohort" in given
-        crossed = bool(data.raters) and raters_per_performance(data).max() > 1
-        if crossed and {"severity_sd", "log_sd_mean"} & set(given):
-            shown["severity"] = "random"
-    return spec.replace(**{key: v for key, v in shown.items() if getattr(spec, key) is None})
+    crossed = bool(data.raters) and raters_per_performance(data).max() > 1
+    if crossed and {"severity_sd", "log_sd_mean"} & set(given):
+        shown["severity"] = "random"
+    return spec.decided(shown)
 
 
 def complete_values(design: Design, given: Given, rng: np.random.Generator) -> Values:
     """Every parameter of the design. See `simulate` for the forms that `given` may take."""
-    labels, given = parameter_labels(design), _by_name(given)
+    labels, given = design.labels, _by_name(given)
     for name in given:
-        if name not in (*labels, *HYPERPARAMETERS) and not isinstance(given[name], pd.Series):
+        if name not in (*labels, *names_of(Part.PRIOR)) and not isinstance(given[name], pd.Series):
             raise InputError(f"The model has no parameter '{name}'. {suggestion(name, labels)}")
     values = {}
     for name, rows in labels.items():
@@ -70,25 +63,15 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
         if name in given or drawn is not None:
             values[name] = _arrange(name, rows, given.get(name, {}), drawn)
     if "threshold" not in values and "difficulty" in values:
-        items, steps = design.items, np.zeros(len(labels["threshold"]))
-        shared, stepped = (
-            design.spec.steps == "shared",
-            items.max_score[items.threshold_version] > 1,
-        )
         if "step" in labels:
-            steps[stepped] = np.tile(_need("step", values), len(items.max_score) if shared else 1)
-        values["threshold"] = values["difficulty"][items.threshold_version] + steps
-    _need("threshold", values)
-    parts = split_thresholds(design, values["threshold"])
+            _need("step", values)
+        values["threshold"] = design.items.thresholds(values)
+    parts = design.items.split(_need("threshold", values))
     values |= {name: part for name, part in parts.items() if name in labels}
-    if isinstance(design.spec, GMFML):
-        kept = np.sqrt(np.prod(1 - _stationary(values.get("ar", np.zeros(0))) ** 2))
-        if "innovation_sd" in values:
-            values["sd"] = values["innovation_sd"] / kept
-        values["innovation_sd"] = _need("sd", values) * kept
+    values = design.trait.completed(values)
     values = {name: _need(name, values) for name in labels}
     _require_valid(design, values)
-    return _identified(design, values) if isinstance(design.spec, GMFML) else values
+    return _identified(design, values)
 
 
 def _by_name(given: Given) -> dict[str, Any]:
@@ -121,7 +104,7 @@ def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | N
             table |= {f"{key}, step {k + 1}": v for k, v in enumerate(value)}
         else:
             table[str(key)] = value
-    # A version or seat that is not given takes the values of the item or rater as a whole.
+    # A version or occasion that is not given takes the values of the item or rater as a whole.
     splits = ("given", "time", "dif_group") if {"item", "rater"} & set(rows) else ()
     optional = [name for name in splits if name in rows]
     drops = [list(drop) for k in range(len(optional) + 1) for drop in combinations(optional, k)]
@@ -161,18 +144,10 @@ def _need(name: str, values: Values) -> np.ndarray:
     return values[name]
 
 
-def _stationary(ar: np.ndarray) -> np.ndarray:
-    if np.any(np.abs(ar[1:]) >= 1) or np.any(np.abs(partial_autocorrelations(ar)) >= 1):
-        raise InputError(f"ar = {listing(ar)} is not stationary. Use smaller values.")
-    return partial_autocorrelations(ar)
-
-
 def _require_valid(design: Design, values: Values) -> None:
     for name, value in values.items():
-        least = 1e-12 if name in _POSITIVE else 0 if name.endswith("_sd") else -np.inf
-        least = 0 if name == "ar" and design.data.ages is not None else least
-        most = 1 - 1e-12 if name.endswith("correlation") else np.inf
-        if not (valid := np.isfinite(value) & (value >= least) & (np.abs(value) <= most)).all():
+        least, most = _RANGES.get(PARAMETERS[name].support, (-np.inf, np.inf))
+        if not (valid := np.isfinite(value) & (value >= least) & (value <= most)).all():
             raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
     if design.spec.steps == "shared" and "step" in values:
         thresholds = values["threshold"].reshape(len(design.items.max_score), -1)
@@ -182,7 +157,7 @@ def _require_valid(design: Design, values: Values) -> None:
                 "With shared steps, thresholds may differ only by a shift. Correct them."
             )
     try:
-        Implied(design).factor(values)
+        np.linalg.cholesky(design.trait.correlation_matrices(values))
     except np.linalg.LinAlgError:
         raise InputError("The given correlations contradict each other. Correct them.") from None
 
@@ -192,44 +167,29 @@ def restated(values: Values, design: Design, other: Design) -> Values:
 
     Any part of the departures that follows the curve moves into it.
     """
-    means, target = other.means, Implied(design).mean(values)[design.means.population]
+    means, target = other.means, design.trait.mean(values)[design.means.population]
     span = np.column_stack([means.free_map, means.level])
     columns = means.basis.reshape(-1, len(span)) @ span
     found = span @ np.linalg.lstsq(columns, target[means.member].ravel())[0]
-    reported, values = reported_means(other), dict(values)
-    origin = 0.0 if reported[0] else found[0]
-    for name in {"threshold", "difficulty"} & set(values):
-        values[name] = values[name] - origin
-    kind = means.labels.parameter.where(reported)
-    return values | {
-        name: (found - origin * means.level)[kind == name] for name in kind.dropna().unique()
-    }
+    return _from_origin(other, values, found, other.trait.origin(found))
+
+
+def _from_origin(design: Design, values: Values, coefficients: np.ndarray, origin: Array) -> Values:
+    moved = {name: values[name] - origin for name in ("threshold", "difficulty") if name in values}
+    return values | moved | design.trait.named_means(coefficients - origin * design.means.level)
 
 
 def _identified(design: Design, values: Values) -> Values:
-    """Impose the GMFM-L's constraints. Only removing a shared severity changes the data."""
-    spec, items, raters = design.spec, design.items, design.raters
-    assert isinstance(spec, GMFML)
-    values = dict(values)
-    if "facet" in values:
-        values["facet"] = raters.facet_map @ (raters.facet_map.T @ values["facet"])
-    if "severity" in values:
-        own = values["severity"] - raters.known
-        seats = np.bincount(raters.seat_rater)[raters.seat_rater]
-        average = np.bincount(raters.seat_rater, own)[raters.seat_rater] / seats
-        main = raters.main_map @ (raters.main_map.T @ (average / seats))
-        values["severity"] = raters.known + main + raters.drift_map @ (raters.drift_map.T @ own)
+    """Impose the model's constraints. Only removing a shared severity changes the data."""
+    items, trait = design.items, design.trait
+    values = values | design.raters.constrained(values)
     if "departure" in values:
         values = restated(values, design, design)
-    if not items.held.any():
-        origin = values["difficulty"][items.versions.baseline].mean()
-        intercepts = design.means.level[design.means.labels.parameter == "growth"]
-        for name, weight in (("threshold", 1), ("difficulty", 1), ("growth", intercepts)):
-            values[name] = values[name] - origin * weight
-    if spec.scale_is_known:
+    values = _from_origin(
+        design, values, trait.coefficients(values), items.origin(values["threshold"])
+    )
+    if not items.slopes_set_unit:
         return values
-    setting = items.versions.baseline
-    if spec.reference_item:
-        item = item_position(spec.reference_item, design.data.items, "reference_item")
-        setting = setting & (items.versions.item == item)
-    return rescaled(values, np.exp(np.log(values["discrimination"][setting]).mean(keepdims=True)))
+    version = trait.unit_version(items)
+    slopes = values["discrimination"][items.versions.baseline if version is None else [version]]
+    return rescaled(values, np.exp(np.log(slopes).mean(keepdims=True)))

@@ -14,18 +14,18 @@ from lirt_bayes.analysis.studies.given import Given
 from lirt_bayes.analysis.studies.replication import Replication, run_replication
 from lirt_bayes.analysis.studies.simulate import simulation_setup
 from lirt_bayes.analysis.studies.study import Record, Study
+from lirt_bayes.backend.settings import require_valid
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import make_design
-from lirt_bayes.design.labels import position
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.mml import mml_design
-from lirt_bayes.inference.settings import require_valid
 from lirt_bayes.machine import progress_bar
-from lirt_bayes.results.drawing import draw_responses
+from lirt_bayes.model.design import make_design
+from lirt_bayes.model.drawing import draw_responses
+from lirt_bayes.model.labels import position
 from lirt_bayes.results.files import as_json, check_destination, write_json
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.spec.models import GMFML, Spec
+from lirt_bayes.spec.models import Spec
 from lirt_bayes.workers import completed
 
 _OPTIONS = ("draws", "tune", "chains", "target_accept", "max_treedepth", "backend")
@@ -78,9 +78,9 @@ def recover(
     layout, truth = simulation_setup(model, design, values, np.random.default_rng([seed, 0, 0]))
     if reference is not None:
         position(reference, layout.means.groups, "group")
+    # Estimates can be compared with the truth only if they are reported alike.
     specs = {
-        name: _on_the_scale_of(layout.spec, s)
-        for name, s in (models or {"model": layout.spec}).items()
+        name: s.reported_like(layout.spec) for name, s in (models or {"model": layout.spec}).items()
     }
     usual = ("loo", "dic") if method == "nuts" else LIKELIHOOD
     criteria = as_tuple(usual * (len(specs) > 1) if criteria is None else criteria)
@@ -117,15 +117,6 @@ def recover(
                 write_json(folder / f"replication-{due[i] + 1}.json", record)
             advance(len(records) / replications)
     return Study([records[i] for i in range(replications)])
-
-
-def _on_the_scale_of(true: Spec, spec: Spec) -> Spec:
-    """Estimates can be compared with the truth only if they are reported alike."""
-    if spec.has_covariates and true.has_covariates:
-        spec = spec.replace(centre_covariates=true.centre_covariates)
-    if isinstance(spec, GMFML) and isinstance(true, GMFML):
-        spec = spec.replace(reference_item=true.reference_item)
-    return spec
 
 
 def _kept(folder: Path | None, identity: str, replications: int) -> dict[int, Record]:

@@ -13,14 +13,14 @@ from lirt_bayes.analysis.comparing.nesting import is_nested, likelihood_ratio_te
 from lirt_bayes.analysis.scoring.groups import effect_on_change
 from lirt_bayes.analysis.studies.study import Record
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, make_design
-from lirt_bayes.design.labels import describe
 from lirt_bayes.inference.mml import fit_mml, mml_design
+from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.drawing import draw_responses
+from lirt_bayes.model.labels import describe
+from lirt_bayes.model.values import stack_labels
 from lirt_bayes.results.derived import Function
-from lirt_bayes.results.drawing import draw_responses
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.implied import repeated
-from lirt_bayes.results.values import Values, parameter_labels, split_thresholds, stack_labels
 from lirt_bayes.spec.models import Spec
 
 
@@ -104,7 +104,7 @@ def _contrasts(design: Design, reference: Any) -> list[tuple[pd.DataFrame, Funct
     baseline = np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1]
 
     def shifts(values: Values) -> np.ndarray:
-        difficulty = split_thresholds(design, values["threshold"])["difficulty"]
+        difficulty = design.items.split(values["threshold"])["difficulty"]
         return difficulty[:, later] - difficulty[:, baseline[later]]
 
     if len(later):
@@ -119,7 +119,7 @@ def _contrasts(design: Design, reference: Any) -> list[tuple[pd.DataFrame, Funct
 
 def _true_values(task: Replication) -> dict[tuple[str, str], float]:
     design, truth, single = task.design, task.truth, repeated(task.truth, 1)
-    parts = [(stack_labels(parameter_labels(design)), np.concatenate(list(truth.values())))]
+    parts = [(stack_labels(design.labels), np.concatenate(list(truth.values())))]
     parts += [
         (labels, function(single)[0]) for labels, function in _contrasts(design, task.reference)
     ]

@@ -1,18 +1,19 @@
 """Drawing responses from a model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.studies.given import Given, as_given, complete_values, restated
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.design.design import Design, design_as_written, trait_design, unchecked_design
-from lirt_bayes.design.means import mean_design
 from lirt_bayes.errors import InputError
-from lirt_bayes.results.drawing import draw_responses
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design, design_as_written, unchecked_design
+from lirt_bayes.model.drawing import draw_responses
+from lirt_bayes.model.values import stack_labels
 from lirt_bayes.results.fit import Fit
-from lirt_bayes.results.values import Values, parameter_labels, stack_labels
 from lirt_bayes.spec.models import Spec
 
 
@@ -48,9 +49,7 @@ def simulate(
 
 def parameter_table(spec: Spec, design: Responses) -> pd.DataFrame:
     """The labels of the parameters that `simulate` needs, in order, with an empty `estimate`."""
-    labels = parameter_labels(
-        unchecked_design(as_given(spec, design, {}), design, every_answer=True)
-    )
+    labels = unchecked_design(as_given(spec, design, {}), design, every_answer=True).labels
     return stack_labels(labels).assign(estimate=np.nan)
 
 
@@ -67,12 +66,13 @@ def simulation_setup(
         return model.design_for(data), model.estimates()
     design = design_as_written(model.spec, model.data if data is None else data, every_answer=True)
     # Groups, centred covariates and the unit of time must mean what they did in the fit.
-    means, covariance = trait_design(design.spec, design.data, model.data, design.items)
-    design = replace(design, means=means, covariance=covariance)
+    as_fitted = partial(
+        design.trait.on, design.spec, design.data, model.data, design.trait.location_is_known
+    )
+    design = replace(design, trait=as_fitted())
     truth = complete_values(design, model.parameters() if values is None else values, rng)
     if data is None or not design.spec.centre_covariates:
         return design, truth
     # A fit to the new design reports at that sample's covariates, and the truth must do so too.
-    known = bool(design.items.held.any())
-    moved = replace(design, means=mean_design(design.spec, data, model.data, known, sample=data))
+    moved = replace(design, trait=as_fitted(sample=data))
     return moved, restated(truth, design, moved)

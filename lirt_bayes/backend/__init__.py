@@ -1,0 +1,1 @@
+"""Addresses, generated code and other libraries' private interfaces, and nothing about items."""

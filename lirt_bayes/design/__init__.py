@@ -1,1 +1,0 @@
-"""A specification meets its data: item versions, constraints and identification checks."""

@@ -1,1 +1,0 @@
-"""Builders that turn a plan into a plain PyMC model, and its compiled form."""

@@ -1,0 +1,1 @@
+"""Item types: how a response follows from a location."""

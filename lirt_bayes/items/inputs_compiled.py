@@ -1,0 +1,31 @@
+"""How responses are laid out for an item type's compiled routines."""
+
+from typing import NamedTuple
+
+from lirt_bayes.backend.arrays import Floats, Indices
+
+# A rating's likelihood is close to exp(PULL * L - INFO * L^2 / 2) near its anchor.
+PULL, INFO = range(2)
+
+
+class Answers(NamedTuple):
+    """The responses, sorted by version and score. `answer_start` has where each such run starts."""
+
+    threshold_start: Indices
+    answer_start: Indices
+    response_rating: Indices
+
+
+class Probes(NamedTuple):
+    """Places where each version's likelihood is fitted: an anchor between two others, in threes.
+
+    A *site* is a rating's answers with their anchor, which many ratings share. Places are in logits
+    of a typical slope, whose log is `unit_weight` @ log slopes, and so stretch with the scale.
+    """
+
+    site_start: Indices
+    site_probe: Indices
+    site_score: Floats
+    probe_start: Indices
+    probe: Floats
+    unit_weight: Floats

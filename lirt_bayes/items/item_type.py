@@ -1,0 +1,93 @@
+"""What an item type provides, and what follows from that for any of them."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lirt_bayes.backend.arrays import Array
+
+
+class Derivatives(NamedTuple):
+    """By the location: a response's log-likelihood gradient, and its item's information.
+
+    `bend` is the term that Warm's (1989) estimator adds, over twice the information.
+    """
+
+    gradient: np.ndarray
+    information: np.ndarray
+    bend: np.ndarray
+
+
+class ItemType(ABC):
+    """How a score follows from a location, a slope `alpha` and thresholds `beta`."""
+
+    # In HTML, with a place for the location.
+    equation: ClassVar[str]
+
+    @abstractmethod
+    def logits(self, alpha: Array, beta: Array, location: Array) -> Array:
+        """Log probabilities up to a constant, as a PyTensor matrix of response x score."""
+
+    @abstractmethod
+    def probabilities(
+        self, alpha: np.ndarray, beta: np.ndarray, location: np.ndarray
+    ) -> np.ndarray:
+        """Scores on a new first axis. Thresholds lie on the first of `beta`, padded with inf."""
+
+    @abstractmethod
+    def derivatives(
+        self, alpha: np.ndarray, chance: np.ndarray, score: np.ndarray | int
+    ) -> Derivatives:
+        """Given the `probabilities` at the location."""
+
+    @abstractmethod
+    def points_per_logit(self, noise: float) -> float:
+        """Roughly how fast the expected score rises, given a score's variance about it."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Item versions. `beta` is step x version, padded with inf. Scores come on a first axis."""
+
+    item_type: ItemType
+    alpha: np.ndarray
+    beta: np.ndarray
+
+    def probabilities(self, version: np.ndarray | int, location: np.ndarray) -> np.ndarray:
+        return self.item_type.probabilities(self.alpha[version], self.beta[:, version], location)
+
+    def moments(
+        self, version: np.ndarray | int, location: np.ndarray, order: int = 2
+    ) -> list[np.ndarray]:
+        return moments(self.probabilities(version, location), order)
+
+    def derivatives(
+        self, version: np.ndarray, location: np.ndarray, score: np.ndarray | int = 0
+    ) -> Derivatives:
+        chance = self.probabilities(version, location)
+        return self.item_type.derivatives(self.alpha[version], chance, score)
+
+    def draw(
+        self, version: np.ndarray, location: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        left, score = rng.random(location.shape), np.zeros(location.shape, np.int32)
+        for chance in self.probabilities(version, location)[:0:-1]:
+            left -= chance
+            score += left < 0
+        return score
+
+
+def moments(chance: np.ndarray, order: int) -> list[np.ndarray]:
+    """The expected score, then the central moments up to `order`."""
+    score = np.arange(len(chance)).reshape(-1, *[1] * (chance.ndim - 1))
+    term = chance * score
+    found = [term.sum(0)]
+    if order > 1:
+        deviation = score - found[0]
+        np.multiply(chance, deviation, out=term)
+        for _ in range(order - 1):
+            term *= deviation
+            found.append(term.sum(0))
+    return found

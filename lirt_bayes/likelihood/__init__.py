@@ -1,1 +1,0 @@
-"""GPCM probabilities, quadrature and compiled kernels: arrays in, arrays out."""

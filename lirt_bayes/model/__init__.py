@@ -1,0 +1,1 @@
+"""A specification and its data as components: measurement, trait and raters."""

@@ -1,0 +1,38 @@
+"""Drawing responses from a model."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.measurement.versions import answering_order, with_responses
+
+_CHUNK = 200_000
+
+
+def draw_responses(
+    design: Design, values: Values, rng: np.random.Generator
+) -> tuple[Responses, np.ndarray]:
+    """New responses, and the traits behind them."""
+    versions, raters, curves = design.items.versions, design.raters, design.items.curves(values)
+    trait = design.trait.draw(values, rng)
+    deviation = raters.spread(values)[raters.condition] * rng.standard_normal(len(raters.condition))
+    deviation += raters.offset(values)[raters.condition]
+    location = (trait.ravel()[design.data.rating_visit] - deviation)[design.data.rating]
+    score = np.zeros(len(design.data), np.int32)
+    data = replace(design.data, score=score)
+    # A dependent response waits for the answer that decides its version.
+    dependent = np.isin(data.item, list(versions.splits.depends_on))
+    order = np.argsort(answering_order(versions.splits, len(data.items)))
+    turn = dependent * (1 + (data.time if versions.splits.lag else order[data.item]))
+    for now in np.unique(turn):
+        current = (
+            with_responses(versions, data, design.items.fitted, loosely=True) if now else versions
+        )
+        version = current.of_response
+        due = np.flatnonzero(turn == now)
+        for rows in np.array_split(due, len(due) // _CHUNK + 1):
+            score[rows] = curves.draw(version[rows], location[rows], rng)
+    return data, trait

@@ -1,0 +1,1 @@
+"""The items: their versions, slopes and thresholds."""

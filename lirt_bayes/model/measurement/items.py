@@ -1,0 +1,304 @@
+"""The measurement component: every version's slope and thresholds."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from lirt_bayes.backend.arrays import Array, Map
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.errors import InputError
+from lirt_bayes.items.gpcm import GPCM
+from lirt_bayes.items.item_type import Curves, ItemType
+from lirt_bayes.model.component import NOTHING, Component, Equation, Values
+from lirt_bayes.model.labels import label_table
+from lirt_bayes.model.linear import Matrix, indicator, starts
+from lirt_bayes.model.measurement.constraints import known_values, slope_maps, threshold_maps
+from lirt_bayes.model.measurement.extremes import category_use, score_range
+from lirt_bayes.model.measurement.versions import (
+    Versions,
+    find_versions,
+    require_anchors,
+    with_responses,
+)
+from lirt_bayes.spec.models import Spec
+
+# Per item. With more, the other categories fix its slope.
+FEW_RESPONSES = 300
+
+
+@dataclass(frozen=True)
+class Items(Component):
+    """The measurement parameters of every version, as maps from free coordinates.
+
+    log slopes = slope_map @ free + known_log_slope
+    thresholds = threshold_map @ free + step_map @ shared steps + known_threshold
+
+    Thresholds lie in one vector, version after version. `known` marks versions with known ones.
+    Versions are those of the `fitted` data.
+    `aside` is -1 or 1 for a threshold that is set aside at that infinity, and 0 for the others.
+    """
+
+    spec: Spec
+    data: Responses
+    fitted: Responses
+    item_type: ItemType
+    versions: Versions
+    max_score: np.ndarray
+    counts: np.ndarray
+    slope_map: Matrix
+    known_log_slope: np.ndarray
+    threshold_map: Matrix
+    step_map: Matrix
+    known_threshold: np.ndarray
+    known: np.ndarray
+    aside: np.ndarray
+    threshold_labels: pd.DataFrame
+
+    @cached_property
+    def threshold_start(self) -> np.ndarray:
+        """Where each version's thresholds start, and where the last one's end."""
+        return starts(self.max_score)
+
+    @cached_property
+    def threshold_version(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.max_score)), self.max_score)
+
+    @cached_property
+    def fixed_slope(self) -> np.ndarray:
+        """Marks the versions whose slope has no free coordinate."""
+        return self.slope_map.count_nonzero(axis=1) == 0
+
+    def same_steps(self, first: np.ndarray) -> np.ndarray:
+        """Each threshold's counterpart, given where each version's counterparts start."""
+        return (first - self.threshold_start[:-1])[self.threshold_version] + np.arange(
+            self.threshold_start[-1]
+        )
+
+    @cached_property
+    def threshold_support(self) -> np.ndarray:
+        """The responses in the rarer of each threshold's two categories, plus one."""
+        below = np.arange(len(self.threshold_version)) + self.threshold_version
+        return np.minimum(self.counts[below], self.counts[below + 1]) + 1
+
+    @cached_property
+    def threshold_owner(self) -> np.ndarray:
+        """The version that each free coordinate of `threshold_map` belongs to."""
+        members = self.threshold_map.tocsc()
+        return self.threshold_version[members.indices[members.indptr[:-1]]]
+
+    @cached_property
+    def difficulty_map(self) -> Matrix:
+        """Averages each version's thresholds, leaving out any that are set aside."""
+        members = indicator(np.where(self.aside, -1, self.threshold_version), len(self.max_score)).T
+        return sparse.csr_array(sparse.diags_array(1 / members.sum(1).clip(1)) @ members)
+
+    @cached_property
+    def score_range(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each version's lowest and highest score that is not set aside."""
+        below, above = (np.bincount(self.threshold_version, self.aside == end) for end in (-1, 1))
+        return below.astype(int), self.max_score - above.astype(int)
+
+    @cached_property
+    def idle(self) -> np.ndarray:
+        """Marks the versions that are set aside whole, because all their answers are alike."""
+        return np.equal(*self.score_range)
+
+    def category_counts(self, version: int) -> np.ndarray:
+        return self.counts[
+            self.threshold_start[version] + version : self.threshold_start[version + 1]
+            + version
+            + 1
+        ]
+
+    @property
+    def slopes_set_unit(self) -> bool:
+        return self.spec.balances("discrimination") and not self.spec.scale_is_known
+
+    @property
+    def has_difficulties(self) -> bool:
+        """Whether thresholds are also reported as difficulties and steps."""
+        return self.spec.balances("difficulty") or self.spec.steps == "shared"
+
+    @cached_property
+    def step_labels(self) -> pd.DataFrame:
+        """The rows of the threshold labels that have a step of their own."""
+        stepped = self.max_score[self.threshold_version] > 1
+        if self.spec.steps == "item":
+            return self.threshold_labels[stepped]
+        example = self.threshold_version == np.argmin(self.idle)
+        return self.threshold_labels.loc[stepped & example, ["step", "between"]]
+
+    def on(self, data: Responses) -> Self:
+        """The same parameters, for other responses to the same items."""
+        versions = with_responses(self.versions, data, self.fitted)
+        return replace(self, data=data, versions=versions, counts=category_counts(versions, data))
+
+    def check(self) -> None:
+        _require_zero_used(self.data)
+        require_anchors(self.versions, self.data, next(iter(self.spec.groupings), None), self.known)
+
+    def labels(self) -> dict[str, pd.DataFrame]:
+        labels = {"discrimination": self.versions.labels, "threshold": self.threshold_labels}
+        if self.has_difficulties:
+            labels |= {"difficulty": self.versions.labels, "step": self.step_labels}
+        return labels
+
+    def origin(self, beta: Array) -> Array:
+        """Where the difficulties balance, if that is the trait's 0, and else 0."""
+        if self.known.any() or not self.spec.balances("difficulty"):
+            return 0.0
+        baseline = self.versions.baseline & ~self.idle
+        return Map.of((baseline / baseline.sum())[None] @ self.difficulty_map)(beta)
+
+    def reported(self, alpha: Array, beta: Array) -> Values:
+        parts = self.split(beta) if self.has_difficulties else {}
+        return {"discrimination": alpha, "threshold": beta} | parts
+
+    def split(self, beta: Array) -> Values:
+        """Each version's mean threshold, and the deviations from it."""
+        difficulty, own = Map.of(self.difficulty_map)(beta), self.step_labels.index.to_numpy()
+        steps = beta[..., own] - difficulty[..., self.threshold_version[own]]
+        return {"difficulty": difficulty, "step": steps}
+
+    def implied(self, values: Values) -> Values:
+        # Thresholds that are known or set aside need not share their steps exactly.
+        exact = self.spec.steps == "item" or not (self.known.any() or self.aside.any())
+        return {"threshold": self.thresholds(values)} if self.has_difficulties and exact else {}
+
+    def thresholds(self, values: Values) -> Array:
+        """beta_vk = difficulty_v + step_vk"""
+        step = np.full(len(self.threshold_version), -1)
+        step[self.step_labels.index] = np.arange(len(self.step_labels))
+        if self.spec.steps == "shared":
+            step = np.tile(step[self.threshold_version == np.argmin(self.idle)], len(self.idle))
+        steps = Map.choosing(step)(values.get("step", NOTHING))
+        return values["difficulty"][..., self.threshold_version] + steps
+
+    def set_aside(self) -> dict[str, np.ndarray]:
+        return {
+            "discrimination": self.idle & self.fixed_slope,
+            "threshold": self.aside != 0,
+            "difficulty": self.idle,
+            "step": self.aside[self.step_labels.index] != 0,
+        }
+
+    def curves(self, values: Values) -> Curves:
+        beta = np.append(values["threshold"], np.inf)[self._threshold_at]
+        return Curves(self.item_type, values["discrimination"], beta)
+
+    def logits(self, values: Values, location: Array) -> Array:
+        """For a PyMC model: response x score, at each response's location."""
+        version, place = self.versions.of_response, self._threshold_at.T
+        alpha, beta = values["discrimination"][version], values["threshold"][place][version]
+        logits = self.item_type.logits(alpha, beta, location)
+        if np.ptp(self.max_score):
+            beyond = np.arange(place.shape[1] + 1) > self.max_score[version, None]
+            logits = logits + np.where(beyond, -np.inf, 0)
+        return logits
+
+    def equations(self) -> list[Equation]:
+        spec, data = self.spec, self.data
+        location = "&theta;<sub>nt</sub>"
+        location += " &minus; D<sub>ntr</sub>" if data.raters else ""
+        location += " &minus; F<sub>f</sub>" if data.facets else ""
+        slopes = f"Slopes are shared, except for {', '.join(spec.discrimination)}"
+        if spec.discrimination == "free":
+            slopes = "Each version has its own slope"
+        elif spec.discrimination == "common":
+            slopes = "All items share one slope"
+        steps = "shared by the items" if spec.steps == "shared" else "by item"
+        splits = {
+            "drift over time": spec.drift,
+            "depend on an earlier answer": spec.dependence,
+            "differ by group": spec.dif,
+        }
+        split = [f"Items that {how}: {', '.join(names)}." for how, names in splits.items() if names]
+        sentences = [
+            "Person n at occasion t gets score k on version v of an item.",
+            f"{slopes}, and steps are {steps}.",
+            *(split or ["Each item has one version."]),
+        ]
+        if data.facets:
+            sentences.append(f"F is the effect of {' and '.join(data.facets)}.")
+        return [Equation(self.item_type.equation.format(location=location), sentences)]
+
+    @cached_property
+    def _threshold_at(self) -> np.ndarray:
+        """By step and version, a threshold's position, or -1 beyond the version's last."""
+        step = np.arange(self.max_score.max())[:, None]
+        return np.where(step < self.max_score, self.threshold_start[:-1] + step, -1)
+
+
+def item_defaults(spec: Spec, data: Responses) -> dict[str, Any]:
+    """A category of so few answers, among so few, could let a slope isolate them."""
+    if spec.discrimination == "common" or len(data) >= FEW_RESPONSES * len(data.items):
+        return {}
+    counts = category_use(data)
+    declared = np.arange(counts.shape[1]) <= data.max_score[:, None]
+    sparse_category = (declared & (counts < 3) & counts.any(1, keepdims=True)).any()
+    return {"sparse_prior": True} if sparse_category else {}
+
+
+def threshold_labels(versions: Versions, data: Responses) -> pd.DataFrame:
+    scales = [data.categories[item] for item in versions.item]
+    steps = label_table(
+        step=(k for scale in scales for k in range(1, len(scale))),
+        between=(f"{s[k - 1]} to {s[k]}" for s in scales for k in range(1, len(s))),
+    )
+    repeated = versions.labels.loc[versions.labels.index.repeat(data.max_score[versions.item])]
+    return repeated.reset_index(drop=True).join(steps)
+
+
+def category_counts(versions: Versions, data: Responses) -> np.ndarray:
+    """How often each category of each version was used, version after version."""
+    first = starts(data.max_score[versions.item] + 1)
+    return np.bincount(first[versions.of_response] + data.score, minlength=first[-1])
+
+
+def item_design(
+    spec: Spec, data: Responses, every_answer: bool = False, set_aside: bool = False
+) -> Items:
+    versions = find_versions(spec, data, every_answer)
+    max_score = data.max_score[versions.item]
+    known = known_values(spec, "threshold", data, versions)
+    held, version = (
+        np.isin(np.arange(len(max_score)), list(known)),
+        np.repeat(np.arange(len(max_score)), max_score),
+    )
+    aside = np.zeros(len(version), int)
+    if set_aside:
+        low, high = score_range(data, spec.steps == "shared", bool(known))
+        step, item = np.arange(len(version)) - starts(max_score)[version], versions.item[version]
+        aside = np.select([held[version], step < low[item], step >= high[item]], [0, -1, 1])
+    idle = np.bincount(version, aside == 0) == 0
+    if idle.all():
+        raise InputError("Every item has one answer only, so there is nothing to estimate.")
+    return Items(
+        spec,
+        data,
+        data,
+        GPCM(),
+        versions,
+        max_score,
+        category_counts(versions, data),
+        *slope_maps(spec, data, versions, idle),
+        *threshold_maps(spec, data, versions, known, aside != 0),
+        held,
+        aside,
+        threshold_labels(versions, data),
+    )
+
+
+def _require_zero_used(data: Responses) -> None:
+    """Codes from 1 that are declared from 0 would give every item a threshold too many."""
+    if all(0 in (scale[0], scale[-1]) for scale in data.categories) and len(data) >= 100:
+        zero = np.array([scale.index(0) for scale in data.categories], np.int8)
+        if not (data.score == zero[data.item]).any():
+            raise InputError(
+                "The code 0 is declared but never occurs in any item. If the data are coded from "
+                "1, or 0 is out of reach, start 'categories' at the lowest code in use."
+            )

@@ -1,0 +1,1 @@
+"""The raters, and further facets."""

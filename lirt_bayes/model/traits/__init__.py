@@ -1,0 +1,1 @@
+"""The trait's distribution over the occasions."""

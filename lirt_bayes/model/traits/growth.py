@@ -1,0 +1,275 @@
+"""Hung and Wang's trait: a growth curve with random coefficients and autoregressive residuals."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.backend.arrays import Array, entry, joined, sqrt
+from lirt_bayes.backend.deferred import pt
+from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.data.scales import item_position
+from lirt_bayes.errors import InputError, listing
+from lirt_bayes.model.component import NOTHING, Equation, Noise, Values
+from lirt_bayes.model.labels import label_table
+from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.traits.clock import read_clock
+from lirt_bayes.model.traits.correlations import as_matrix, from_partials, lagged_pairs, to_partials
+from lirt_bayes.model.traits.course import Curve, departure_knots
+from lirt_bayes.model.traits.covariance import Covariance
+from lirt_bayes.model.traits.graph import CovarianceValues
+from lirt_bayes.model.traits.growth_checks import require_occasions, require_separable
+from lirt_bayes.model.traits.growth_keys import keys_shown, require_suited, with_defaults
+from lirt_bayes.model.traits.means import Means, mean_design
+from lirt_bayes.model.traits.spreads import spreads
+from lirt_bayes.model.traits.trait_model import TraitModel, carried
+from lirt_bayes.spec.models import GMFML, GROWTH_TERMS
+
+
+class Growth(TraitModel[GMFML]):
+    """The items set the origin and the unit."""
+
+    mean_parameter, partial_parameter = "growth", "ar"
+
+    def theta(self, values: Values, noise: Noise) -> Array:
+        """Level 2: theta_nt = sum_q b_nq t^q + e_nt. Level 3: b_n = Gamma' w_n + r_n."""
+        curve = self.mean(values)[self.means.population]
+        if self.covariance.terms:
+            powers_of_time = self.covariance.loading[self.covariance.group]
+            curve = curve + (powers_of_time * self._r(values, noise)[:, None, :]).sum(-1)
+        return curve + self._e(values, noise)
+
+    def _r(self, values: Values, noise: Noise) -> Array:
+        """r_n ~ Normal(0, Tau), per usual gap between occasions."""
+        layout = self.covariance
+        sd = (values["random_sd"] * self._per_gap).reshape((-1, layout.terms))
+        root = sd[:, :, None] * pt.linalg.cholesky(pt.as_tensor(self.correlation_matrices(values)))
+        z = noise("coefficient", ("person", "random_term"))
+        return (root[layout.random_set[layout.group]] * z[:, None, :]).sum(-1)
+
+    def _e(self, values: Values, noise: Noise) -> Array:
+        """e_nt = phi_1 e_n,t-1 + phi_2 e_n,t-2 + u_nt, stationary from the start."""
+        layout, u = self.covariance, noise("theta", ("person", "time"))
+        sd = self.sd(values)[layout.group]
+        if not layout.lags:
+            return sd * u
+        phi, partial = values["ar"], self._partials(values["ar"])
+        e = [u[:, 0]]
+        for t in range(1, self.data.n_times):
+            if layout.lags == 2 and t > 1:
+                e.append(phi[0] * e[-1] + phi[1] * e[-2] + self._new_share(partial) * u[:, t])
+            else:
+                e.append(carried(e[-1], (partial[0] ** layout.gap[:, t, 0])[layout.group], u[:, t]))
+        return sd * pt.stack(e, axis=1)
+
+    def equations(self) -> list[Equation]:
+        spec, curve = self.spec, ["b<sub>n0</sub>"]
+        for q in range(1, (spec.growth or 0) + 1):
+            curve.append(f"b<sub>n{q}</sub> t" + (f"<sup>{q}</sup>" if q > 1 else ""))
+        if spec.cohort:
+            curve.append("c<sub>n</sub> entry<sub>n</sub>")
+        if spec.departures:
+            curve.append("d<sub>nt</sub>")
+        lags = [
+            f"&phi;<sub>{k + 1}</sub> e<sub>n,t&minus;{k + 1}</sub> + " for k in range(spec.ar or 0)
+        ]
+        formula = (
+            f"&theta;<sub>nt</sub> = {' + '.join(curve)} + e<sub>nt</sub>, &emsp; "
+            f"e<sub>nt</sub> = {''.join(lags)}u<sub>nt</sub>"
+        )
+        spread = ", with an SD at each occasion" if spec.sd_by_time else " and stationary"
+        sentences = [f"Residuals are normal{spread}, and t is 0 at the first occasion."]
+        if spec.departures:
+            sentences.append("d is the mean's departure from the curve.")
+        if spec.random_effects:
+            sentences.append(
+                f"These coefficients vary between persons: {', '.join(spec.random_effects)}."
+            )
+        unit = (
+            f"the slope of {spec.reference_item} is 1"
+            if spec.reference_item
+            else "so do log slopes"
+        )
+        return [
+            Equation(formula, sentences + self._sentences(f"Difficulties sum to zero, and {unit}."))
+        ]
+
+    def assumptions(self) -> list[str]:
+        clock, lines = self.means.clock, []
+        if self.data.ages is not None:
+            lines.append(
+                f"Time counts from age {clock.origin:g}, and autocorrelation is over an age "
+                f"difference of {clock.unit:g}."
+            )
+        if self.spec.cohort:
+            lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
+        if self.spec.departures:
+            lines.append("The mean at each occasion is the growth curve plus its departure there.")
+        return lines + super().assumptions()
+
+    @classmethod
+    def require_suited(cls, spec: GMFML, data: Responses) -> None:
+        require_suited(spec, data)
+
+    @classmethod
+    def with_defaults(cls, spec: GMFML, data: Responses) -> GMFML:
+        return with_defaults(spec, data)
+
+    @classmethod
+    def keys_shown(cls, data: Responses, given: Mapping[str, Any]) -> dict[str, Any]:
+        return keys_shown(data, given)
+
+    @classmethod
+    def on(
+        cls,
+        spec: GMFML,
+        data: Responses,
+        fitted: Responses,
+        location_is_known: bool,
+        sample: Responses | None = None,
+    ) -> Self:
+        clock, degree = read_clock(fitted), spec.growth or 0
+        knots = departure_knots(fitted, degree) if spec.departures else np.zeros(0, int)
+        course = Curve(degree, bool(spec.cohort), knots, clock, fitted.times)
+        means = mean_design(spec, data, fitted, clock, course, location_is_known, sample=sample)
+        return cls(spec, data, means, _covariance(spec, data, fitted, means), location_is_known)
+
+    def check(self) -> None:
+        require_occasions(self.spec, self.data)
+        require_separable(self.spec, self.data)
+        super().check()
+
+    def labels(self) -> dict[str, pd.DataFrame]:
+        return super().labels() | {
+            "innovation_sd": self.covariance.sd_labels,
+            "random_sd": self.covariance.random_labels,
+            "random_correlation": self.covariance.random_pair_labels,
+        }
+
+    @property
+    def why_not_markov(self) -> str | None:
+        return "growth over several occasions" if self.data.n_times > 1 else None
+
+    @property
+    def sd_by_time(self) -> bool:
+        return bool(self.spec.sd_by_time)
+
+    def unit_version(self, items: Items) -> int | None:
+        if self.spec.reference_item is None:
+            return None
+        item = item_position(self.spec.reference_item, self.data.items, "reference_item")
+        return int(np.argmax(items.versions.item == item))
+
+    def reported_covariance(self, own: CovarianceValues) -> Values:
+        ar, terms = own.partial, self.covariance.terms
+        if self.covariance.lags == 2:
+            ar = joined([entry(ar, 0) * (1 - entry(ar, 1)), entry(ar, 1)])
+        values = {"sd": own.sd, "innovation_sd": own.sd * self._new_share(own.partial), "ar": ar}
+        if terms:
+            values["random_sd"] = own.random_sd / self._per_gap
+        if terms > 1:
+            each_set = [own.random_partial[..., pairs] for pairs in self._pairs]
+            values["random_correlation"] = joined([from_partials(p, terms) for p in each_set])
+        return values
+
+    def covariance_values(self, values: Values) -> CovarianceValues:
+        own = CovarianceValues(values["sd"], self._partials(values.get("ar", NOTHING)))
+        if self.covariance.terms:
+            own = own._replace(random_sd=values["random_sd"] * self._per_gap)
+        if self.covariance.terms > 1:
+            partial = to_partials(values["random_correlation"][self._pairs], self.covariance.terms)
+            own = own._replace(random_partial=partial.ravel())
+        return own
+
+    def correlation_matrices(self, values: Values) -> Array:
+        if self.covariance.terms < 2:
+            return np.ones((1, 1, 1))
+        return as_matrix(values["random_correlation"][self._pairs], self.covariance.terms)
+
+    def implied(self, values: Values) -> Values:
+        partial = self._partials(values.get("ar", NOTHING))
+        return {"sd": values["innovation_sd"] / self._new_share(partial)}
+
+    def completed(self, values: Values) -> Values:
+        ar = values.get("ar", np.zeros(self.covariance.lags))
+        if np.any(np.abs(ar[1:]) >= 1) or np.any(np.abs(self._partials(ar)) >= 1):
+            raise InputError(f"ar = {listing(ar)} is not stationary. Use smaller values.")
+        if self.data.ages is not None and np.any(ar < 0):
+            raise InputError(f"'ar' cannot be {ar.min():g}. Correct it.")
+        share = self._new_share(self._partials(ar))
+        if "innovation_sd" in values:
+            return values | {"sd": values["innovation_sd"] / share}
+        return values | ({"innovation_sd": values["sd"] * share} if "sd" in values else {})
+
+    def remedy(self, assumption: str) -> str:
+        if assumption == "spread":
+            return self._for_spreads()
+        if assumption == "mean" and self.spec.departures:
+            return "Raise 'growth', or fit fewer occasions with 'times'."
+        if assumption == "mean":
+            return "Set departures = true, or leave 'growth' unset."
+        if "intercept" not in self.spec.random_effects:
+            return "Add \"intercept\" to 'random_effects', or raise 'ar'."
+        return "Raise 'ar', or add a growth term to 'random_effects'."
+
+    def _partials(self, ar: Array) -> Array:
+        if self.covariance.lags < 2:
+            return ar
+        return joined([entry(ar, 0) / (1 - entry(ar, 1)), entry(ar, 1)])
+
+    def _new_share(self, partial: Array) -> Array:
+        """The innovations' SD as a share of the residuals'."""
+        share = 1.0
+        for k in range(self.covariance.lags):
+            share = share * sqrt(1 - entry(partial, k) ** 2)
+        return share
+
+    @property
+    def _per_gap(self) -> np.ndarray:
+        """Turns each random SD from one per unit of time into one per usual gap."""
+        powers = [GROWTH_TERMS.index(term) for term in self.covariance.random_labels.term]
+        return self.means.clock.unit ** np.array(powers, float)
+
+    @property
+    def _pairs(self) -> np.ndarray:
+        """The positions of the random correlations, with a row for each Tau."""
+        sets = len(self.covariance.random_labels) // self.covariance.terms
+        return np.arange(len(self.covariance.random_pair_labels)).reshape(sets, -1)
+
+
+def _covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -> Covariance:
+    order, times = spec.ar or 0, data.n_times
+    terms = [term for term in GROWTH_TERMS if term in spec.random_effects]
+    powers = [GROWTH_TERMS.index(term) for term in terms]
+    groups = means.groups if spec.heteroskedastic else [None]
+    # A growth curve also reaches occasions that few attended, or none.
+    sds = spreads(spec, data, fitted, by_time=bool(spec.sd_by_time), borrow=True)
+    random_set = means.group * spec.heteroskedastic
+    if data.ages is None:
+        group, member = distinct_rows(sds.group, random_set)
+        elapsed = np.tile(means.clock.elapsed[0], (len(member), 1)) / means.clock.unit
+        gap = np.ones((len(member), times, order))
+    else:
+        group = member = np.arange(data.n_persons)
+        elapsed = means.clock.elapsed / means.clock.unit
+        gap = np.diff(elapsed, prepend=elapsed[:, :1] - 1)[..., None].repeat(order, 2)
+    lag = np.where(np.arange(order) < np.arange(times)[:, None], np.arange(order), -1)
+    pairs = [f"{terms[b]}:{terms[a]}" for a, b in lagged_pairs(len(terms), len(terms))]
+    return Covariance(
+        group=group,
+        sd=sds.index[sds.group[member]],
+        sd_labels=sds.labels,
+        unit_sd_labels=sds.unit,
+        partial=np.tile(lag, (len(elapsed), 1, 1)),
+        gap=gap,
+        partial_labels=label_table(term=(f"lag{k + 1}" for k in range(order))),
+        loading=elapsed[..., None] ** np.array(powers),
+        random_set=random_set[member],
+        random_labels=label_table(
+            group=(g for g in groups for _ in terms), term=terms * len(groups)
+        ),
+        random_pair_labels=label_table(
+            group=(g for g in groups for _ in pairs), term=pairs * len(groups)
+        ),
+    )

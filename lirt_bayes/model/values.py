@@ -1,0 +1,80 @@
+"""Named parameters on the reported scale, from those that a graph works with."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.backend.arrays import Array, entry, log
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.graph import Working
+from lirt_bayes.model.labels import LABELS, label_table
+from lirt_bayes.spec.parameters import PARAMETERS, Part, Scaling, names_of
+
+
+class Reporting(NamedTuple):
+    """reported trait = (working trait - origin) * unit"""
+
+    origin: Array
+    unit: Array
+
+
+def reporting(design: Design, working: Working) -> Reporting:
+    """Sampling puts 0 near the persons. Results put it where the model's definition does."""
+    items, trait, scale = design.items, design.trait, design.scale
+    coefficients = trait.from_free(working.trait.coefficients)
+    origin = (
+        items.origin(working.items.beta) + trait.origin(coefficients) - scale.origin / scale.unit
+    )
+    version = trait.unit_version(items)
+    return Reporting(origin, scale.unit if version is None else entry(working.items.alpha, version))
+
+
+def reported(design: Design, working: Working, hyperparameters: list[str]) -> Values:
+    """Every parameter, with those of the priors last."""
+    trait, (origin, unit) = design.trait, reporting(design, working)
+    coefficients = trait.from_free(working.trait.coefficients) - origin * trait.means.level
+    found = (
+        design.items.reported(working.items.alpha, working.items.beta - origin)
+        | trait.named_means(coefficients)
+        | trait.reported_covariance(working.trait.covariance)
+        | working.raters._asdict()
+    )
+    values = {name: found[name] for name in design.labels}
+    return rescaled(values | {name: working.drawn[name] for name in hyperparameters}, unit)
+
+
+def rescaled(values: Values, factor: Array) -> Values:
+    """The same model, with the trait multiplied by `factor`."""
+    if isinstance(factor, float) and factor == 1:
+        return values
+    rules = {
+        Scaling.TIMES_C: lambda value: value * factor,
+        Scaling.OVER_C: lambda value: value / factor,
+        Scaling.PLUS_LOG_C: lambda value: value + log(factor),
+        Scaling.UNCHANGED: lambda value: value,
+    }
+    return {name: rules[PARAMETERS[name].scaling](value) for name, value in values.items()}
+
+
+def set_aside(design: Design) -> Values:
+    """Marks the parameters that are held at infinity, or that mean nothing because others are."""
+    marks = {name: own for part in design.components for name, own in part.set_aside().items()}
+    return {
+        name: marks.get(name, np.zeros(len(rows), bool)) for name, rows in design.labels.items()
+    }
+
+
+def labels_for(design: Design, values: Values) -> pd.DataFrame:
+    scalars = dict.fromkeys(names_of(Part.PRIOR), label_table())
+    return stack_labels({name: (design.labels | scalars)[name] for name in values})
+
+
+def stack_labels(labels: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """One table, with a `parameter` column and the label columns that apply."""
+    table = pd.concat(
+        [rows.assign(parameter=name) for name, rows in labels.items()], ignore_index=True
+    )
+    used = [name for name in LABELS if name in table and table[name].notna().any()]
+    return table[["parameter", *used]].astype(object).where(table.notna(), None)

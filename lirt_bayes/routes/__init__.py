@@ -1,0 +1,1 @@
+"""Three ways to the same model: plain, on a grid, and guided."""

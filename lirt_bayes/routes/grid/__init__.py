@@ -1,0 +1,1 @@
+"""The trait summed over a grid, where it is a Markov chain."""

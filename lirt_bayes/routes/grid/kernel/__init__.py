@@ -1,0 +1,1 @@
+"""The compiled sums over the grid."""

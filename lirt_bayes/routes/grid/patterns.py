@@ -1,0 +1,96 @@
+"""Responses grouped by what they have in common, as the grid's kernel takes them."""
+
+from itertools import pairwise
+
+import numpy as np
+from scipy import sparse
+
+from lirt_bayes.backend.arrays import Map, floats, indices
+from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.linear import distinct_sets, starts
+from lirt_bayes.routes.grid.graph import OnPatterns
+from lirt_bayes.routes.grid.kernel.layout import Patterns
+
+# Small enough for a bundle's rows to stay in the processor's cache.
+LARGEST_BUNDLE = 128
+# Table points to a node with covariates: enough that interpolation errs less than quadrature.
+SUBDIVISIONS = 3
+
+
+def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
+    data, means, version = design.data, design.means, design.items.versions.of_response
+    lead = data.rating_start
+    stratum = means.stratum[means.population[data.person[lead]]]
+    cell, example = distinct_rows(stratum, data.time[lead], design.raters.condition)
+    curve, instance = distinct_rows(version, cell[data.rating])
+    curve_answer = starts(design.items.max_score[version[instance]] + 1)
+    answer = curve_answer[curve] + data.score
+
+    per_visit = np.bincount(data.visit, minlength=data.seen.size)
+    row, row_start, in_rows = distinct_sets(answer, per_visit)
+    row_form, form_start, in_forms = distinct_sets(curve[in_rows], np.diff(row_start))
+
+    rows = row.reshape(data.seen.shape)
+    depth = np.maximum((data.seen * np.arange(1, data.n_times + 1)).max(1), 1)
+    before_last = np.where(np.arange(data.n_times) < depth[:, None] - 1, rows, 0)
+    stem = distinct_rows(depth, means.population, *before_last.T)[0]
+    pattern, person = distinct_rows(stem, rows[np.arange(len(rows)), depth - 1])
+    place_on_stem = np.arange(len(person)) - np.searchsorted(stem[person], stem[person])
+    leading = np.flatnonzero(place_on_stem % LARGEST_BUNDLE == 0)
+    patterns = Patterns(
+        grid=grid,
+        threshold_start=indices(design.items.threshold_start),
+        curve_version=indices(version[instance]),
+        curve_cell=indices(cell[data.rating[instance]]),
+        curve_answer=indices(curve_answer),
+        form_start=indices(form_start),
+        form_curve=indices(curve[in_rows[in_forms]]),
+        row_start=indices(row_start),
+        row_answer=indices(answer[in_rows]),
+        row_form=indices(row_form),
+        pattern_row=indices(rows[person]),
+        weight=floats(np.bincount(pattern)),
+        bundle_start=indices(np.append(leading, len(person))),
+        bundle_depth=indices(depth[person[leading]]),
+        bundle_population=indices(means.population[person[leading]]),
+        subdivisions=indices(SUBDIVISIONS if len(means.basis) > means.stratum.max() + 1 else 1),
+    )
+
+    times, cell_time, cell_person = (
+        np.arange(data.n_times),
+        data.time[lead[example]],
+        data.person[lead[example]],
+    )
+    group, persons = design.covariance.group, np.bincount(means.population)
+    shares = persons / np.bincount(means.stratum, persons)[means.stratum]
+    by_stratum = means.stratum[:, None] * len(times) + times
+    average = sparse.coo_array(
+        (shares.repeat(len(times)), (by_stratum.ravel(), np.arange(by_stratum.size)))
+    )
+    return OnPatterns(
+        patterns=patterns,
+        stratum_mean=Map.of(average),
+        cell_mean=Map.choosing(stratum[example] * len(times) + cell_time),
+        cell_offset=Map.choosing(design.raters.condition[example]),
+        cell_sd=Map.choosing(group[cell_person] * len(times) + cell_time),
+        population_mean=Map.choosing(by_stratum),
+        population_sd=Map.choosing(group[means.member, None] * len(times) + times),
+        # The groups share their correlations, so the first one's stand for all.
+        lag_one=Map.choosing(times[1:] if design.covariance.lags else np.full(len(times) - 1, -1)),
+        of_person=pattern,
+    )
+
+
+def some_bundles(patterns: Patterns, most: int) -> list[Patterns]:
+    """The bundles, cut into runs of about `most` patterns."""
+    start = patterns.bundle_start
+    cuts = np.unique(np.searchsorted(start, [*range(0, start[-1], most), start[-1]]))
+    return [
+        patterns._replace(
+            bundle_start=start[a : b + 1],
+            bundle_depth=patterns.bundle_depth[a:b],
+            bundle_population=patterns.bundle_population[a:b],
+        )
+        for a, b in pairwise(cuts)
+    ]

@@ -1,0 +1,187 @@
+"""The route that sums over the trait, and so leaves only the parameters to sample or maximise."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import eigh
+
+from lirt_bayes.backend.arrays import floats
+from lirt_bayes.backend.compiled import Density
+from lirt_bayes.backend.coordinates import Coordinates
+from lirt_bayes.backend.settings import Settings
+from lirt_bayes.machine import Advance
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute
+from lirt_bayes.routes.graph import Graph
+from lirt_bayes.routes.grid.graph import OnPatterns, by_pattern
+from lirt_bayes.routes.grid.integral import OnGrid
+from lirt_bayes.routes.grid.patterns import group_patterns, some_bundles
+from lirt_bayes.routes.grid.quadrature import MOST_NODES, Grid, refine
+from lirt_bayes.routes.optimise import Objective, climb, information, whitening
+from lirt_bayes.routes.route import Draws
+from lirt_bayes.threads import cores
+
+# The summed absolute error in persons' log-likelihoods that is allowed well out in the posterior.
+GRID_TOLERANCE = 0.03
+# From this many responses on, draws are worth saving: most of them are effective.
+_COSTLY = 30_000
+# From this many patterns on, an evaluation outweighs handing it to threads.
+_LARGE = 3000
+
+
+@dataclass(frozen=True)
+class GridRoute(CompiledRoute):
+    name = "integrated"
+
+    observation: OnPatterns
+    grid: Grid
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        grid = Grid()
+        return cls(design, design.model(pooled=False), group_patterns(design, grid.points), grid)
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.model, self.observation)
+
+    def on(self, grid: Grid) -> Self:
+        if grid == self.grid:
+            return self
+        return replace(self._with_patterns(grid=grid.points), grid=grid)
+
+    def by_person(self, x: np.ndarray) -> np.ndarray:
+        own = self.observation
+        return by_pattern(own.inputs(self.state(x)), own.patterns)[own.of_person]
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        return self._with_patterns(weight=floats(np.bincount(self.observation.of_person, weights)))
+
+    def refined(self, points: Sequence[np.ndarray], tolerance: float) -> tuple[Self, float]:
+        """On the first grid from its own on that is accurate at all these points, and its error."""
+        grid, worst, own = self.grid, 0.0, self.observation
+        for x in points:
+            grid, error = refine(own.patterns, grid, own.inputs(self.state(x)), tolerance)
+            worst = max(worst, error)
+        return self.on(grid), worst
+
+    def info(self) -> dict[str, Any]:
+        return super().info() | {"grid": asdict(self.grid)}
+
+    def usual_settings(self, draws: int) -> Settings:
+        return Settings(0.85, draws=1000) if len(self.design.data) > _COSTLY else Settings(0.85)
+
+    def tuned(self, advance: Advance = lambda share: None) -> Self:
+        x, scale, rng = (
+            self.layout.start,
+            self.design.data.n_persons**-0.5,
+            np.random.default_rng(0),
+        )
+        route = self.refined([x], 10 * GRID_TOLERANCE)[0]
+        for _ in range(10):
+            density = route.density()
+            x = climb(density, x, scale, tolerance=0.01)
+            used, route = route.grid, route.refined([x], GRID_TOLERANCE)[0]
+            if route.grid.nodes < 1.2 * used.nodes:
+                break
+        basis = whitening(information(density, x, min(len(x), MOST_WHITENED)), least=0.25)
+        around = np.tile(x, (5, 1))
+        around[:, : len(basis)] += 1.2 * rng.standard_normal((len(around), len(basis))) @ basis.T
+        # Steep items and high correlations need the finest grids, so look at those tails.
+        for point, free in zip(
+            around, (self.model.items.slope, self.model.trait.partial), strict=False
+        ):
+            direction = basis[self.layout[free]].sum(0)
+            direction /= max(np.linalg.norm(direction), 1e-9)
+            point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
+        route = route.refined(list(around), GRID_TOLERANCE)[0]
+        return replace(route, mode=x, coordinates=_along_the_ridge(density, x, basis))
+
+    def verified(self, draws: Draws) -> tuple[Self, list[str]]:
+        """Check the grid at the draws that strain it most, and refine it if it fails there."""
+        x, model = draws.x.reshape(-1, draws.x.shape[-1]), self.model
+        strains = [
+            np.abs(x[:, self.layout[free]]).max(1, initial=0)
+            for free in (model.items.slope, model.trait.sd, model.trait.partial)
+        ]
+        rows = [np.argsort(strain)[int(0.99 * len(x))] for strain in strains] + [0, len(x) // 2]
+        route, error = self.refined(list(x[rows]), 5 * GRID_TOLERANCE)
+        if route is self and error < 1:
+            return self, []
+        if route is not self:
+            route = route.refined(list(x[rows]), GRID_TOLERANCE)[0]
+        return route, [
+            "No grid was accurate over the whole posterior. Sample with integrate=False."
+        ]
+
+    def for_search(self, x: np.ndarray, like: Self | None = None) -> Self:
+        """Accurate enough to start a search for the maximum at x, or as `like` was at its own."""
+        if like:
+            return self.on(like.grid)
+        return self.on(Grid(reach=6.0)).refined([x], 1e-4 * self.design.data.n_persons)[0]
+
+    def for_maximum(self, x: np.ndarray, tolerance: float) -> tuple[Self, float]:
+        """This very route if it is accurate at x, or else a better one; and the error."""
+        route, error = self.refined([x], tolerance)
+        # A grid that cannot resolve the step between occasions reads any high correlation as 1.
+        rho, grid = np.abs(self.working(x).trait.covariance.partial).max(initial=0), route.grid
+        if grid.step > 1.2 * np.sqrt(1 - rho**2) and grid.nodes < MOST_NODES[True]:
+            route = route.on(grid.finer(1.5))
+        return route, error
+
+    def integral(self, draws: Values) -> OnGrid:
+        """Good enough for drawing traits."""
+        return OnGrid(self.design, draws, self.grid)
+
+    def accuracy(self, error: float) -> str:
+        grid = f"its {self.grid.nodes}-point grid"
+        return f"{grid} agrees with finer and wider ones to {max(error, 1e-4):.4f}"
+
+    def inaccuracy(self, error: float, tolerance: float) -> list[str]:
+        if error < 10 * tolerance:
+            return []
+        return [f"The finest grid still errs by {error:.2g}. Sample with NUTS."]
+
+    @property
+    def is_large(self) -> bool:
+        return len(self.observation.patterns.weight) >= _LARGE
+
+    def objective(self, pool: Executor) -> Objective:
+        """The log-likelihood, with large data shared out among the cores."""
+        patterns = self.observation.patterns
+        if not self.is_large:
+            return self.density(prior=False)
+        shares = some_bundles(patterns, len(patterns.weight) // cores() + 1)
+        parts = [self._with_patterns(**share._asdict()).density(prior=False) for share in shares]
+
+        def total(x: np.ndarray) -> tuple[float, np.ndarray]:
+            values, gradients = zip(*pool.map(lambda part: part(x), parts), strict=True)
+            return sum(values), np.sum(gradients, axis=0)
+
+        return total
+
+    def _with_patterns(self, **changes: np.ndarray) -> Self:
+        own = self.observation
+        return replace(self, observation=replace(own, patterns=own.patterns._replace(**changes)))
+
+
+def _along_the_ridge(density: Density, mode: np.ndarray, basis: np.ndarray) -> Coordinates:
+    """Coordinates that bend with the direction in which most parameters move together.
+
+    That is the trait's unit, which multiplies means and thresholds. Where few items link the
+    occasions it is far less certain than they are, and the posterior is a thin, curved ridge.
+    """
+    dense = len(basis)
+    scaled = basis / np.linalg.norm(basis, axis=1)[:, None]
+    along = eigh(scaled.T @ scaled, subset_by_index=[dense - 1] * 2)[1][:, 0]
+    step = np.pad(basis @ along, (0, len(mode) - dense))
+    # The gradient that both sides share points to the ridge, one Newton step away.
+    shared = (density(mode + step)[1] + density(mode - step)[1]) / 2 - density(mode)[1]
+    pull = np.nan_to_num(shared[:dense] @ basis, posinf=0, neginf=0)
+    axis, centre = np.linalg.solve(basis.T, along), mode[:dense]
+    bend = basis @ (pull - along * (along @ pull))
+    return Coordinates(centre, basis, axis, bend, vertex=centre)

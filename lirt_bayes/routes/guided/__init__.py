@@ -1,0 +1,1 @@
+"""Latent variables sampled in coordinates that follow the parameters."""

@@ -1,0 +1,80 @@
+"""Sampled traits and rater deviations: what is kept of them, draw by draw."""
+
+import numpy as np
+import xarray as xr
+
+from lirt_bayes.backend import trees
+from lirt_bayes.model.values import reporting
+from lirt_bayes.routes.compiled import CompiledRoute, Recorder
+from lirt_bayes.routes.guided.graph import OnRatings
+from lirt_bayes.routes.guided.guide import log_cpo, place
+from lirt_bayes.routes.route import latent_group
+
+# Draws wait until they hold so many numbers, since a builder takes many as quickly as one.
+_WAITING = 500_000
+
+
+class Latents:
+    """All chains' traits, and running sums in place of everything larger."""
+
+    def __init__(
+        self, route: CompiledRoute, guide: OnRatings, x: np.ndarray, keep_deviations: bool
+    ) -> None:
+        data, (chains, draws, _) = route.design.data, x.shape
+        self.route, self.guide, ratings = route, guide, len(data.rating_start)
+        self.trait = np.empty((chains, draws, data.seen.size), np.float32)
+        self.deviation = np.empty((chains, draws, ratings * keep_deviations), np.float32)
+        self.deviance = np.empty((chains, draws))
+        self.location_sum = np.zeros((chains, ratings))
+        self.inverse_likelihood_sum = np.zeros((chains, len(data)))
+
+    def add(self, chain: int, first: int, z: np.ndarray) -> None:
+        """Consecutive draws of one chain, as the sampler has them."""
+        route, design = self.route, self.route.design
+        whitened, size = len(route.coordinates), route.layout.n_parameters
+        z[:, :whitened] = route.coordinates.values(z[:, :whitened])
+        working = route.working(z)
+        states = route.model.state(working)
+        origins, units = (np.broadcast_to(x, (len(z), 1)) for x in reporting(design, working))
+        for i, own in enumerate(zip(*trees.arrays(states), strict=True)):
+            placed = place(design, self.guide, trees.with_arrays(states, iter(own)), z[i, size:])
+            at, origin, unit = (chain, first + i), origins[i], units[i]
+            self.trait[at] = (placed.trait[0] - origin) * unit
+            if self.deviation.size:
+                self.deviation[at] = (
+                    placed.trait[0, design.data.rating_visit] - placed.location
+                ) * unit
+            self.deviance[at] = -2 * placed.log_likelihood.sum()
+            self.location_sum[chain] += (placed.location - origin) * unit
+            self.inverse_likelihood_sum[chain] += np.exp(-placed.log_likelihood)
+
+    def groups(self) -> dict[str, xr.Dataset]:
+        """Trait draws, and what conditional DIC and CPO need of the deviations."""
+        design, count = self.route.design, self.deviance.size
+        trait = self.trait.reshape(*self.deviance.shape, *design.data.seen.shape)
+        conditional = {
+            "deviance": (("chain", "draw"), self.deviance),
+            "log_cpo": (
+                "response",
+                log_cpo(design.items, self.inverse_likelihood_sum.sum(0) / count),
+            ),
+            "location": ("rating", self.location_sum.sum(0) / count),
+        }
+        return {
+            "latent": latent_group(trait, self.deviation),
+            "conditional": xr.Dataset(conditional),
+        }
+
+
+class LatentRecorder(Recorder):
+    def __init__(self, x: np.ndarray, latents: Latents, chain: int) -> None:
+        super().__init__(x)
+        self.latents, self.chain = latents, chain
+        self.waiting: list[np.ndarray] = []
+
+    def __call__(self, z: np.ndarray) -> None:
+        super().__call__(z)
+        self.waiting.append(z)
+        if len(self.waiting) * len(z) > _WAITING or self.count == len(self.x):
+            self.latents.add(self.chain, self.count - len(self.waiting), np.array(self.waiting))
+            self.waiting.clear()

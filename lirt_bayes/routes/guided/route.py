@@ -1,0 +1,145 @@
+"""The route that samples traits and rater deviations along with the parameters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import xarray as xr
+
+from lirt_bayes.backend.arrays import floats
+from lirt_bayes.backend.coordinates import Coordinates
+from lirt_bayes.backend.settings import Settings
+from lirt_bayes.machine import Advance
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.free import Role, Unconstraining
+from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute, Recorder
+from lirt_bayes.routes.graph import Graph
+from lirt_bayes.routes.guided.graph import OnRatings
+from lirt_bayes.routes.guided.guide import anchored, first_guide, place
+from lirt_bayes.routes.guided.recorder import LatentRecorder, Latents
+from lirt_bayes.routes.optimise import Objective, climb, information, whitening
+
+# Any share of the information may be lost with the latent variables, but not be estimated well.
+MOST_MISSING = 0.85
+# With fewer latent variables, steps grow long enough to diverge where an effect turns outlier.
+_FEW_LATENTS = 1000
+
+
+@dataclass(frozen=True)
+class GuidedRoute(CompiledRoute):
+    name = "sampled"
+
+    guide: OnRatings
+
+    @classmethod
+    def of(cls, design: Design) -> Self:
+        return cls(design, design.model(pooled=True), first_guide(design, design.rough_sd))
+
+    @property
+    def graph(self) -> Graph:
+        return Graph(self.model, self.guide)
+
+    def by_person(self, x: np.ndarray) -> np.ndarray:
+        return place(
+            self.design, self.guide, self.state(x), x[self.layout.n_parameters :]
+        ).log_density[0]
+
+    def weighted(self, weights: np.ndarray) -> Self:
+        ratings = self.guide.ratings._replace(weight=floats(weights))
+        return replace(self, guide=replace(self.guide, ratings=ratings))
+
+    @property
+    def bytes_per_draw(self) -> int:
+        return super().bytes_per_draw + 2 * 4 * self.design.data.seen.size
+
+    def usual_settings(self, draws: int) -> Settings:
+        if self.design.spec.has_sparse_prior:
+            # Nearly empty categories put walls in the posterior, and such small data are cheap.
+            return Settings(0.95, draws=3000, tune=300)
+        if self.layout.count(Role.LATENT) < _FEW_LATENTS:
+            return Settings(0.85)
+        # With thousands of latent variables, longer steps gain more than their rejections lose.
+        # A short run can afford fewer rejections, though.
+        return Settings(0.7 if draws >= Settings.draws else 0.75)
+
+    def anchored(self, x: np.ndarray, rng: np.random.Generator, steps: int) -> Self:
+        return replace(self, guide=anchored(self.design, self.guide, self.state(x), rng, steps))
+
+    def tuned(self, advance: Advance = lambda share: None) -> Self:
+        """Move the parameters and the guide's anchors in turn.
+
+        The raw latent variables are held at one standard normal draw. The density there estimates
+        a variational bound on the marginal posterior, which a joint mode does not: that collapses
+        SDs.
+        """
+        route, rng, responses = self, np.random.default_rng(0), len(self.design.data)
+        x, size = self.layout.start, self.layout.n_parameters
+        x[size:], dense = rng.standard_normal(len(x) - size), min(size, MOST_WHITENED)
+        basis = np.eye(dense) * responses**-0.5 * 3
+        for attempt in range(12):
+            route, x = route.anchored(x, rng, steps=3 if attempt else 8)._informed(x)
+            density = route.density(coordinates=Coordinates.straight(x[:dense], basis))
+            z = np.append(np.zeros(dense), x[dense:])
+            before = density(z)[0]
+            z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
+            x = np.append(density.coordinates.values(z[:dense]), z[dense:])
+            precision = information(route.density(), x, dense, threads=responses > 20_000)
+            basis = whitening(precision, least=0.02)
+            advance(1 - 0.6 ** (attempt + 1))
+            if attempt and density(z)[0] - before < 0.02 * size + 1:
+                break
+        x[size:] = 0
+        coordinates = Coordinates.straight(x[:dense], route._widened(x, basis, rng))
+        return replace(route, mode=x, coordinates=coordinates)
+
+    def _informed(self, x: np.ndarray) -> tuple[Self, np.ndarray]:
+        """Told how much the data say about each rater, and x in the coordinates that follow."""
+        design, working, raters = self.design, self.working(x), self.design.raters
+        state, visit = self.model.state(working), design.data.rating_visit
+        own = place(design, self.guide, state, 0 * x[self.layout.n_parameters :], responses=False)
+        variance = state.spread[raters.condition] ** 2
+        about_trait = own.information / (1 + variance * own.information)
+        others = (
+            np.bincount(visit, about_trait)[visit] - about_trait + state.covariance.sd.mean() ** -2
+        )
+        about_deviation = about_trait * others / (about_trait + others)
+        on_severity, on_log_sd = (
+            np.bincount(raters.of_rating, values, len(raters))
+            for values in (about_deviation, 2 * (variance * about_deviation) ** 2)
+        )
+        told = self.model.raters.informed(on_severity[: len(raters)], on_log_sd)
+        model, x = replace(self.model, raters=told), x.copy()
+        told.build(Unconstraining(self.layout, x, working.drawn))
+        return replace(self, model=model), x
+
+    def _widened(self, x: np.ndarray, basis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The basis for the curvature of the posterior, from that at given raw variables.
+
+        By Louis's identity the two differ by the variance of the gradient over those variables.
+        """
+        density, size = self.density(), self.layout.n_parameters
+
+        def gradient(own: np.random.Generator) -> np.ndarray:
+            return density(np.append(x[:size], own.standard_normal(len(x) - size)))[1][: len(basis)]
+
+        gradients = np.array(list(map(gradient, rng.spawn(200)))) @ basis
+        missing, directions = np.linalg.eigh(np.cov(np.nan_to_num(gradients).T))
+        root = basis @ directions / np.sqrt(1 - np.minimum(missing, MOST_MISSING))
+        return whitening(np.linalg.inv(root @ root.T), least=0.02)
+
+    def _recording(
+        self, x: np.ndarray, keep_deviations: bool
+    ) -> tuple[list[Recorder], Callable[[], dict[str, xr.Dataset]]]:
+        latents = Latents(self, self.guide, x, keep_deviations)
+        return [LatentRecorder(own, latents, chain) for chain, own in enumerate(x)], latents.groups
+
+
+def _leading(objective: Objective, point: np.ndarray, size: int) -> Objective:
+    """The objective as a function of its first `size` coordinates."""
+
+    def restricted(values: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = objective(np.append(values, point[size:]))
+        return value, gradient[:size]
+
+    return restricted

@@ -1,0 +1,1 @@
+"""Ordinary PyMC: the model that users read, extend and run on JAX."""

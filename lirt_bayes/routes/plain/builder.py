@@ -1,0 +1,90 @@
+"""The model in ordinary PyMC, under the names and on the scale that results have."""
+
+import hashlib
+from collections.abc import Callable
+
+from lirt_bayes.backend.arrays import Array
+from lirt_bayes.backend.deferred import pm, pytensor
+from lirt_bayes.model.axes import parameter_axes, person_labels, plain_labels
+from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
+from lirt_bayes.model.free import Variables
+from lirt_bayes.model.values import reported
+from lirt_bayes.routes.route import Route
+
+# A coordinate that no variable uses. Unlike an attribute, it survives `pm.do` and `pm.observe`.
+BUILT_FROM = "built_from"
+
+
+def observe(design: Design, values: Values) -> None:
+    """Level 1: a response follows its item, at the person's trait less the rater's deviation."""
+    data = design.data
+    theta = design.trait.theta(values, _standard_normal)
+    theta = pm.Deterministic("theta", theta, dims=("person", "time"))
+    deviation = design.raters.deviation(values, _standard_normal)
+    if data.raters or data.facets:
+        deviation = pm.Deterministic("deviation", deviation, dims="rating")
+    location = theta[data.person, data.time] - deviation[data.rating]
+    logits = design.items.logits(values, location)
+    pm.Categorical("responses", logit_p=logits, observed=data.score, dims="response")
+
+
+def pymc_model(route: Route, observe: Callable[[Values], None], priors: bool = True) -> Array:
+    """The route's parameters as named variables, which `observe` is given."""
+    design = route.design
+    # The parameters are doubles, whatever the user's own models do.
+    with pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as model:
+        _add_dimensions(design)
+        working = route.model.build(Variables(priors))
+        observe(_named(design, reported(design, working, route.hyperparameters)))
+    return model
+
+
+def identity(design: Design) -> str:
+    """Equal for designs of the same specification, responses and covariates."""
+    data = design.data
+    parts = (
+        design.spec.every_key(),
+        data.fingerprint,
+        data.items,
+        data.rater.tobytes(),
+        design.means.basis.tobytes(),
+    )
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _named(design: Design, values: Values) -> Values:
+    """All that follows is computed from the named variables, so that `pm.do` can set them."""
+
+    def implied(values: Values) -> Values:
+        return {name: v for part in design.components for name, v in part.implied(values).items()}
+
+    def named(name: str, value: Array) -> Array:
+        axes = parameter_axes(design, name)
+        pm.modelcontext(None).add_coords(axes.coords)
+        return axes.values(pm.Deterministic(name, axes.array(value), dims=tuple(axes.coords)))
+
+    later = implied(values)
+    first = {name: named(name, value) for name, value in values.items() if name not in later}
+    return first | {name: named(name, value) for name, value in implied(first).items()}
+
+
+def _add_dimensions(design: Design) -> None:
+    data, model = design.data, pm.modelcontext(None)
+    model.add_coords(
+        {
+            "person": person_labels(data),
+            "time": plain_labels(data.times),
+            BUILT_FROM: [identity(design)],
+        }
+    )
+    model.add_coord("response", length=len(data))
+    model.add_coord("rating", length=len(data.rating_start))
+    model.add_coord("random_term", length=design.covariance.terms)
+
+
+def _standard_normal(name: str, dims: tuple[str, ...]) -> Array:
+    lengths = pm.modelcontext(None).dim_lengths
+    return pm.Normal(
+        f"{name}_raw", dims=dims, shape=[int(lengths[dim].get_value()) for dim in dims]
+    )

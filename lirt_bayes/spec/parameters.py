@@ -1,0 +1,150 @@
+"""Every parameter's support, default prior, search limits and rescaling, in one record each."""
+
+import math
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+
+class Support(Enum):
+    REAL = auto()
+    POSITIVE = auto()
+    # An SD that may well be 0.
+    MAY_VANISH = auto()
+    CORRELATION = auto()
+    # Coefficients whose partial autocorrelations lie within -1 to 1.
+    STATIONARY = auto()
+
+
+class Scaling(Enum):
+    """What becomes of a value when the trait is multiplied by c."""
+
+    TIMES_C = auto()
+    OVER_C = auto()
+    PLUS_LOG_C = auto()
+    UNCHANGED = auto()
+
+
+class Part(Enum):
+    """What a parameter describes."""
+
+    ITEMS = auto()
+    MEAN = auto()
+    COVARIANCE = auto()
+    RATERS = auto()
+    # The distribution of other parameters, which only NUTS estimates.
+    PRIOR = auto()
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """What holds for a parameter whatever the data.
+
+    `priors` has its default prior in each family that lets users replace it. In the families of
+    `balanced_in` its values sum to zero, which only a centred prior treats alike. MML searches
+    its unconstrained free values within `limits`, so that a search for infinity comes to an end.
+    """
+
+    name: str
+    part: Part
+    support: Support = Support.REAL
+    scaling: Scaling = Scaling.TIMES_C
+    priors: dict[str, str] = field(default_factory=dict)
+    balanced_in: tuple[str, ...] = ()
+    limits: tuple[float, float] = (-200, 200)
+
+
+# Slopes per trait SD. At the upper limit an item's curves are steps, for any practical purpose.
+FLATTEST, STEEPEST = 0.01, 40.0
+_PAPER_1, _PAPER_2 = "longitudinal_gpcm", "gmfml"
+_NEARLY_ONE = (-8.5, 8.5)
+
+_RECORDS = (
+    Parameter(
+        "discrimination",
+        Part.ITEMS,
+        Support.POSITIVE,
+        Scaling.OVER_C,
+        {_PAPER_1: "lognormal(0.5, 1)", _PAPER_2: "lognormal(0, 1)"},
+        balanced_in=(_PAPER_2,),
+        limits=(math.log(FLATTEST), math.log(STEEPEST)),
+    ),
+    Parameter(
+        "threshold",
+        Part.ITEMS,
+        priors={_PAPER_1: "normal(0, 5)", _PAPER_2: "normal(0, 3)"},
+        limits=(-60, 60),
+    ),
+    Parameter("difficulty", Part.ITEMS, balanced_in=(_PAPER_2,)),
+    Parameter(
+        "step",
+        Part.ITEMS,
+        priors={_PAPER_1: "normal(0, 5)", _PAPER_2: "normal(0, 3)"},
+        balanced_in=(_PAPER_1, _PAPER_2),
+    ),
+    Parameter("mean", Part.MEAN, priors={_PAPER_1: "normal(0, 5)"}),
+    Parameter("growth", Part.MEAN, priors={_PAPER_2: "normal(0, 5)"}),
+    Parameter("regression", Part.MEAN),
+    Parameter("cohort", Part.MEAN),
+    Parameter("departure", Part.MEAN),
+    Parameter(
+        "sd",
+        Part.COVARIANCE,
+        Support.POSITIVE,
+        priors={_PAPER_1: "lognormal(0, 0.7)", _PAPER_2: "lognormal(0, 1)"},
+        limits=(-5, 5),
+    ),
+    Parameter("innovation_sd", Part.COVARIANCE, Support.POSITIVE),
+    Parameter(
+        "correlation",
+        Part.COVARIANCE,
+        Support.CORRELATION,
+        Scaling.UNCHANGED,
+        {_PAPER_1: "uniform(-1, 1)"},
+        limits=_NEARLY_ONE,
+    ),
+    Parameter(
+        "ar",
+        Part.COVARIANCE,
+        Support.STATIONARY,
+        Scaling.UNCHANGED,
+        {_PAPER_2: "uniform(-1, 1)"},
+        limits=_NEARLY_ONE,
+    ),
+    Parameter(
+        "random_sd", Part.COVARIANCE, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(2)"}
+    ),
+    Parameter(
+        "random_correlation",
+        Part.COVARIANCE,
+        Support.CORRELATION,
+        Scaling.UNCHANGED,
+        {_PAPER_2: "beta(2, 2)"},
+        limits=_NEARLY_ONE,
+    ),
+    Parameter("severity", Part.RATERS),
+    Parameter("severity_sd", Part.RATERS, Support.MAY_VANISH),
+    Parameter("facet", Part.RATERS, priors={_PAPER_2: "normal(0, 3)"}, balanced_in=(_PAPER_2,)),
+    Parameter(
+        "severity_spread", Part.PRIOR, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(1)"}
+    ),
+    Parameter(
+        "severity_drift_spread", Part.PRIOR, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(1)"}
+    ),
+    Parameter(
+        "log_sd_mean", Part.PRIOR, scaling=Scaling.PLUS_LOG_C, priors={_PAPER_2: "normal(-0.5, 1)"}
+    ),
+    Parameter(
+        "log_sd_spread",
+        Part.PRIOR,
+        Support.MAY_VANISH,
+        Scaling.UNCHANGED,
+        {_PAPER_2: "half_normal(0.5)"},
+    ),
+)
+# In the order that tables list them.
+PARAMETERS = {record.name: record for record in _RECORDS}
+
+
+def names_of(*kinds: Part | Support) -> list[str]:
+    """The parameters of these parts, or with these supports."""
+    return [name for name, record in PARAMETERS.items() if {record.part, record.support} & {*kinds}]

@@ -1,0 +1,231 @@
+"""Every route against the naive reference, on models and ragged data that Hypothesis draws."""
+
+from dataclasses import replace
+
+import naive
+import numpy as np
+import pytest
+from cases import scrambled
+from hypothesis import HealthCheck, Phase, assume, example, given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from test_likelihood import (
+    INTEGRATED,
+    SAMPLED,
+    guided_reference,
+    reference_at,
+    with_ages,
+    with_tasks,
+)
+
+import lirt_bayes as lb
+from lirt_bayes.model.design import make_design
+from lirt_bayes.model.free import Unconstraining
+from lirt_bayes.routes.choice import beyond_the_grid, marginal_model
+from lirt_bayes.routes.grid.quadrature import Grid
+from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.route import GuidedRoute
+from lirt_bayes.routes.plain.route import PlainRoute
+
+L, G = lb.LongitudinalGPCM, lb.GMFML
+# An interpreted graph is ready at once, where compiling each example would take seconds.
+INTERPRETED = "FAST_COMPILE"
+
+
+def examples(count):
+    return settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.explicit, Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+
+
+@st.composite
+def studies(draw, on_grid=False):
+    def one_of(*options):
+        return draw(st.sampled_from(options))
+
+    growth = one_of(False, True)
+    times = one_of(1) if on_grid and growth else one_of(1, 2, 3) if on_grid else one_of(4, 3, 2, 1)
+    raters, steps = one_of(3, 0, 2) * growth, one_of("item", "shared")
+    sizes = [one_of(3, 2, 4, 8) for _ in "abc"] if steps == "item" else [one_of(3, 2, 5)] * 3
+    seed = draw(st.integers(0, 99))
+    covariates = {"x": np.random.default_rng(seed).normal(40, 8, 10)}
+    categories = dict(zip("abc", map(range, sizes), strict=True))
+    design = lb.new_design(
+        {"A": 5, "B": 5},
+        list("abc"),
+        categories,
+        times=[0, 2, 3, 7][:times],
+        raters=raters,
+        covariates=covariates,
+    )
+    data = scrambled(design, seed, missing=one_of(0.15, 0.3, 0))
+    assume(data.seen.any(1).all() and data.seen.any(0).all())
+
+    keys = {"steps": steps, "discrimination": one_of("free", "common", ["a"])}
+    keys |= one_of(
+        {}, {"group": "group"}, {"group": "group", "group_sd": True}, {"dif": {"a": "group"}}
+    )
+    keys |= one_of({}, {"regression": "x"})
+    keys |= one_of(
+        {}, {"dependence": {"b": "c"}}, *[{"drift": ["a"]}, {"dependence": ["b"]}] * (times > 1)
+    )
+    if growth:
+        data = with_tasks(data) if one_of(False, True) else data
+        data = with_ages(data) if times > 1 and one_of(False, False, True) else data
+        keys |= one_of({}, {"growth": min(times - 1, 2)}, {"growth": 0})
+        keys |= one_of({}, {"ar": 0}, {"ar": 2}) if times > 2 else {}
+        keys |= one_of({}, {"reference_item": "c"})
+        if times == 4:
+            keys |= one_of(
+                {}, {"random_effects": ["intercept"]}, {"random_effects": ["intercept", "linear"]}
+            )
+            keys["heteroskedastic"] = "group" in keys and "random_effects" in keys
+        if raters:
+            keys["severity"] = "fixed" if on_grid else one_of("random", "fixed")
+            keys |= {
+                "heavy_tails": one_of(True, False),
+                "severity_by_time": one_of(False, times > 1),
+            }
+    else:
+        keys["correlation"] = "markov" if on_grid else one_of("unstructured", "markov")
+        keys["shared_baseline"] = "group" in keys and one_of(False, True)
+    try:
+        return make_design((G if growth else L)(**keys), data)
+    except lb.InputError:
+        assume(False)
+
+
+def somewhere(route):
+    start = route.layout.start
+    return start + 0.3 * np.random.default_rng(len(start)).standard_normal(len(start))
+
+
+def reference_prior(route, x):
+    """The naive prior, times the volume that a unit cube of x takes among what it is a prior of."""
+
+    def prior(x):
+        return naive.Prior(reference_at(route, x)[0], route.working(x).drawn)
+
+    x = x[: route.layout.n_parameters]
+    jacobian = np.array(
+        [np.subtract(prior(x + h).point, prior(x - h).point) / 2e-5 for h in 1e-5 * np.eye(len(x))]
+    )
+    return prior(x).log_density + np.linalg.slogdet(jacobian @ jacobian.T)[1] / 2
+
+
+def pymc_point(route, model, x):
+    vectors = [free for free in route.layout.vectors if len(free)]
+    return {
+        model.rvs_to_values[model[free.variable]].name: x[route.layout[free]] for free in vectors
+    }
+
+
+def assert_own_gradient(density, x):
+    step = 1e-6 * np.random.default_rng(0).standard_normal(len(x))
+    slope = (density(x + step)[0] - density(x - step)[0]) / 2
+    assert density(x)[1] @ step == pytest.approx(slope, rel=1e-5, abs=1e-10)
+
+
+@examples(12)
+@given(studies(on_grid=True))
+def test_the_grid(design):
+    assert not beyond_the_grid(design)
+    route = GridRoute.of(design).on(Grid(200, 9))
+    x = somewhere(route)
+    expected = reference_at(route, x)[0].marginal(61 if design.data.n_times == 3 else 121)
+    assert route.by_person(x) == pytest.approx(expected, abs=1e-5)
+    assert_own_gradient(route.density(), x)
+    # Raters come this way only by MML, which has no priors.
+    priors = not (design.data.raters or design.data.facets)
+    total = expected.sum() + (reference_prior(route, x) if priors else 0)
+    assert route.density(priors)(x)[0] == pytest.approx(total, abs=1e-4)
+    model = marginal_model(route, priors)
+    found = model.compile_logp(jacobian=priors, mode=INTERPRETED)(pymc_point(route, model, x))
+    assert found == pytest.approx(total, abs=1e-4)
+
+
+@examples(20)
+@given(studies())
+@example(make_design(*SAMPLED["M11"]))
+@example(make_design(*SAMPLED["three random terms"]))
+def test_the_guided_and_the_plain_route(design):
+    guided, plain = GuidedRoute.of(design), PlainRoute.of(design)
+    x = somewhere(guided)
+    guided, x = guided.anchored(x, np.random.default_rng(0), steps=2)._informed(x)
+    prior, joint = reference_prior(guided, x), guided_reference(guided, x)
+    assert guided.density()(x)[0] == pytest.approx(prior + joint, abs=1e-5)
+    assert guided.by_person(x).sum() == pytest.approx(joint, abs=1e-7)
+    assert_own_gradient(guided.density(), x)
+
+    # The plain route has the same parameters, in coordinates of its own.
+    y, model, data = np.empty(plain.layout.n_parameters), plain.own, design.data
+    plain.model.build(Unconstraining(plain.layout, y, guided.working(x).drawn))
+    reference, point = reference_at(guided, x)[0], pymc_point(plain, model, y)
+    shown = [model["theta"], model["deviation"] if "deviation" in model else model["theta"] * 0]
+    latent = model.compile_fn(
+        model.replace_rvs_by_values(shown),
+        inputs=model.value_vars,
+        on_unused_input="ignore",
+        mode=INTERPRETED,
+    )
+    zeros = {own.name: np.zeros(own.type.shape) for own in plain.latent_variables}
+    centre = latent(point | zeros)[0]
+    loadings = [
+        latent(point | zeros | {name: zero + unit})[0] - centre
+        for name, zero in zeros.items()
+        if name != "deviation_raw"
+        for unit in np.eye(zero.shape[1])
+    ]
+    for n, own in enumerate(np.moveaxis(loadings, 0, 2)):
+        mean, covariance = reference.normal(n)
+        assert centre[n] == pytest.approx(mean) and own @ own.T == pytest.approx(covariance)
+
+    rng = np.random.default_rng(1)
+    raw = {name: rng.standard_normal(zero.shape) for name, zero in zeros.items()}
+    theta, noise = latent(point | raw)[0], iter(raw.get("deviation_raw", ()))
+    total = sum(stats.norm.logpdf(z).sum() for z in raw.values())
+    for n in range(data.n_persons):
+        for rows in reference.ratings(n):
+            location = theta[n, data.times.index(rows[0]["time"])] - reference.offset(rows[0])
+            if design.raters.random:
+                location -= reference.get("severity_sd", **reference.seat(rows[0])) * next(noise)
+            total += sum(reference.log_probability(row, location) for row in rows)
+    found = model.compile_logp(mode=INTERPRETED)(point | raw)
+    assert found == pytest.approx(total + reference_prior(plain, y), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", [GridRoute, GuidedRoute, PlainRoute])
+def test_weights_count_persons_and_scores_add_up_to_the_gradient(kind):
+    import pytensor
+
+    spec, data = INTEGRATED["three waves"] if kind is GridRoute else SAMPLED["M2"]
+    route, rng = kind.of(make_design(spec, data)), np.random.default_rng(0)
+    x, size = somewhere(route), route.layout.n_parameters
+    if kind is PlainRoute:
+        x = np.append(x, rng.standard_normal(data.seen.size + len(data.rating_start)))
+    weights = rng.uniform(-1, 3, data.n_persons)
+    with pytensor.config.change_flags(mode=INTERPRETED):
+        by_person, scores = route.by_person(x), route.scores(x)
+        value, gradient = route.weighted(weights).log_likelihood(x)
+    assert value == pytest.approx(weights @ by_person)
+    assert gradient[:size] == pytest.approx(weights @ scores, abs=1e-6)
+    assert np.linalg.matrix_rank(scores) == min(scores.shape)
+
+
+def test_a_weight_of_two_is_the_person_twice():
+    spec, data = INTEGRATED["every split"]
+    once, weights = GridRoute.of(make_design(spec, data)), 1 + (np.arange(data.n_persons) == 3)
+    x = somewhere(once)
+    expected = reference_at(once, x)[0].marginal(81) @ weights
+    assert once.on(Grid(96, 9)).weighted(weights).log_likelihood(x)[0] == pytest.approx(expected)
+    model = replace(PlainRoute.of(once.design), weights=weights).pymc
+    point = model.initial_point()
+    added, responses = model.compile_logp(
+        [model["weights"], model["responses"]], sum=False, mode=INTERPRETED
+    )(point)
+    assert added == pytest.approx(responses[data.person == 3].sum() + 2 * stats.norm.logpdf(0))
