@@ -71,6 +71,11 @@ def inline(function: Callable[..., Any]) -> Any:
     return numba.njit(_nrt=False, forceinline=True, **_INTERNAL)(function)
 
 
+def spliced(function: Callable[..., Any]) -> Any:
+    """Inlined by numba and not by LLVM, which can leave its many arguments copied at each call."""
+    return numba.njit(inline="always", **OPTIONS)(function)
+
+
 @inline
 def span(start: int, stop: int) -> range:
     """An unsigned range: indexing with it needs no test for negative indices."""

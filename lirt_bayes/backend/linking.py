@@ -7,7 +7,7 @@ compiled units with arrays, so this uses its calling convention directly.
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from importlib import import_module
 from typing import Any, get_type_hints
 
@@ -42,7 +42,6 @@ class Kernel:
         self.data = {name: hint for name, hint in hints.items() if hasattr(hint, "_fields")}
         self._flags = [True for hint in hints.values() if hint is bool]
         binding.add_symbol(self.symbol, ctypes.addressof(self._address))
-        _KERNELS[self.path] = self
 
     @cached_property
     def fields(self) -> list[str]:
@@ -126,10 +125,13 @@ def flat(wanted, {", ".join([*self.parameters, *(name for own in data for name i
         return intrinsic(lambda context, arguments: (gives(arguments), generate))
 
 
-_KERNELS: dict[str, Kernel] = {}
+@cache
+def kernel_of(function: Any) -> Kernel:
+    """There is one for each function, since a symbol can have only one address."""
+    return Kernel(function)
 
 
 def kernel_at(path: str) -> Kernel:
     """By its `path`, which another process can be told."""
-    import_module(path.partition(":")[0])
-    return _KERNELS[path]
+    module, _, name = path.partition(":")
+    return kernel_of(getattr(import_module(module), name))

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from lirt_bayes.backend.arrays import Array, Map, floats
-from lirt_bayes.backend.linking import Kernel
+from lirt_bayes.backend.linking import kernel_of
 from lirt_bayes.backend.trees import unseen
 from lirt_bayes.model.free import Scope
 from lirt_bayes.model.graph import State
 from lirt_bayes.routes.grid.kernel.layout import Patterns
 from lirt_bayes.routes.grid.kernel.likelihood import marginal_log_likelihood
 
-KERNEL = Kernel(marginal_log_likelihood)
+KERNEL = kernel_of(marginal_log_likelihood)
 
 
 class GridInputs(NamedTuple):

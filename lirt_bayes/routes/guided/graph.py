@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lirt_bayes.backend.arrays import Array, Map, total
-from lirt_bayes.backend.linking import Kernel
+from lirt_bayes.backend.linking import kernel_of
 from lirt_bayes.items.inputs_compiled import Answers, Probes
 from lirt_bayes.model.free import Free, Scope
 from lirt_bayes.model.graph import State
@@ -12,7 +12,7 @@ from lirt_bayes.model.traits.structure_compiled import Structure
 from lirt_bayes.routes.guided.kernel.density import joint_log_density
 from lirt_bayes.routes.guided.kernel.guide import Ratings
 
-KERNEL = Kernel(joint_log_density)
+KERNEL = kernel_of(joint_log_density)
 
 
 class GuidedInputs(NamedTuple):

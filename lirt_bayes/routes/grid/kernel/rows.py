@@ -13,7 +13,7 @@ normal density instead would be cheaper, but overflows as a correlation nears 1.
 
 import numpy as np
 
-from lirt_bayes.backend.jit import exp, inline, loop, routine, span
+from lirt_bayes.backend.jit import exp, inline, loop, routine, span, spliced
 from lirt_bayes.items.gpcm_compiled import intercepts, normalise, pull_intercepts, workspace
 from lirt_bayes.routes.grid.kernel.between import BEFORE, TAPS, read, spread
 from lirt_bayes.routes.grid.kernel.layout import VECTOR, Chain, Patterns, Tables
@@ -138,7 +138,7 @@ def _copy(source: np.ndarray, target: np.ndarray, low: int, high: int) -> None:
         target[q] = source[q]
 
 
-@inline
+@spliced
 def pull_row(
     slot: int,
     t: int,
