@@ -1,5 +1,7 @@
 from . import plots as plots
 from .analysis.checking.checks import checks as checks
+from .analysis.checking.decision import decision_study as decision_study
+from .analysis.checking.decision import variance_components as variance_components
 from .analysis.checking.predictive import posterior_predictive as posterior_predictive
 from .analysis.comparing.compare import compare as compare
 from .analysis.comparing.conditional import dic as dic

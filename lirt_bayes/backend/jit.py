@@ -19,8 +19,7 @@ PACKAGE = Path(__file__).parents[1]
 # Every file with compiled functions matches one of these.
 KERNEL_SOURCES = (
     "backend/jit.py",
-    "items/*_compiled.py",
-    "model/*/*_compiled.py",
+    "*/*_compiled.py",
     "routes/*/kernel/*.py",
 )
 

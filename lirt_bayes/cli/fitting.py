@@ -153,7 +153,7 @@ def score(
     from lirt_bayes.results.files import write_csv
 
     result = lb.load(saved)
-    responses = read_like(result, data, model, where={})
+    responses = read_like(result, data, model, where={}, weight=None)
     with destination(out.parent, [out.name], overwrite, saved, data, model, whole=False):
         limits: dict[str, Any] = {
             "threshold": threshold,
@@ -221,6 +221,10 @@ def screen(
             "--stepwise", help="Free items until the anchors are clean, and write that model."
         ),
     ] = False,
+    tests: Annotated[
+        list[str] | None,
+        typer.Option(help="drift, dependence, person:item or dif; repeat it, or use commas."),
+    ] = None,
     dif: Annotated[
         list[str] | None, typer.Option(help="A column to test DIF by; may be repeated.")
     ] = None,
@@ -229,7 +233,8 @@ def screen(
     cluster: Cluster = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Test every item for drift, dependence and DIF."""
+    """Test every item for drift, dependence, a lasting effect and DIF."""
+    from lirt_bayes.analysis.comparing.screen import TESTS
     from lirt_bayes.results.files import write_csv, write_text
 
     found = model_file(model, data)
@@ -254,6 +259,11 @@ def screen(
         result = lb.screen(
             found.spec,
             responses,
+            tests=[
+                name.casefold()
+                for text in tests or TESTS
+                for name in text.replace(",", " ").split()
+            ],
             dif=dif,
             alpha=alpha,
             adjust=adjust.casefold(),

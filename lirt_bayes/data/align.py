@@ -10,11 +10,14 @@ from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.data.responses import Responses, sort_order
 from lirt_bayes.errors import InputError, listing
 
-_LABELS = ("items", "categories", "times", "time_values", "raters", "facets")
+_LABELS = ("items", "categories", "times", "time_values", "raters")
 
 
-def aligned(new: Responses, fitted: Responses) -> Responses:
-    """`new` may lack some of the fitted items, codes, occasions and raters, but has no others."""
+def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) -> Responses:
+    """`new` may lack some of the fitted items, codes, occasions and raters, but has no others.
+
+    Only the facets at the positions in `open_facets` may have new levels.
+    """
     same_facets = list(map(squeeze, new.facets)) == list(map(squeeze, fitted.facets))
     if bool(new.raters) != bool(fitted.raters) or not same_facets:
         raise InputError(
@@ -30,15 +33,18 @@ def aligned(new: Responses, fitted: Responses) -> Responses:
         score[own] = _positions(new.score[own], scale, fitted.categories[i], name)
     time = _positions(new.time, new.times, fitted.times, "occasion")
     rater = _positions(new.rater, new.raters, fitted.raters, "rater") if new.raters else new.rater
-    facet, pairs = new.facet.copy(), zip(new.facets.values(), fitted.facets.values(), strict=True)
-    for i, (own_levels, levels) in enumerate(pairs):
-        facet[:, i] = _positions(new.facet[:, i], own_levels, levels, "facet level")
+    facet, facets = new.facet.copy(), dict(fitted.facets)
+    for i, (name, own_levels) in enumerate(zip(fitted.facets, new.facets.values(), strict=True)):
+        if i in open_facets:
+            known = set(map(meaning, facets[name]))
+            facets[name] = facets[name] + [x for x in own_levels if meaning(x) not in known]
+        facet[:, i] = _positions(new.facet[:, i], own_levels, facets[name], "facet level")
     ages = None
     if new.ages is not None:
         ages = np.full((new.n_persons, fitted.n_times), np.nan)
         ages[new.person, time] = new.ages[new.person, new.time]
     moved = replace(new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages)
-    moved = replace(moved, **{key: getattr(fitted, key) for key in _LABELS})
+    moved = replace(moved, facets=facets, **{key: getattr(fitted, key) for key in _LABELS})
     return moved.select(sort_order(*moved.keys)[0])
 
 

@@ -35,6 +35,7 @@ class Layout(Keywords):
     reverse: Names = ()
     covariates: Names = ()
     count: str | None = None
+    weight: str | None = None
     where: dict[str, Labels] = {}
     unidentified: Literal["error", "drop"] = "error"
     duplicates: Literal["error", "first", "last", "drop"] = "error"
@@ -109,7 +110,9 @@ class Layout(Keywords):
 
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
-        single = [name for name in (self.time, self.age, self.item, self.count) if name]
+        single = [
+            name for name in (self.time, self.age, self.item, self.count, self.weight) if name
+        ]
         return [
             *self.person,
             *single,
@@ -143,4 +146,5 @@ def long_layout(data: Responses) -> Layout:
         items=data.items,
         categories=data.categories[0] if len(set(data.categories)) == 1 else scales,
         covariates=list(data.covariates),
+        weight=None if data.weights is None else name["weight"],
     )

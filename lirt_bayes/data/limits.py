@@ -13,6 +13,7 @@ LIMITS = {
     "occasions": 100,
     "counted responses": 50_000_000,
     "item parameters by NUTS": 3_000,
+    "numbers in its guide": 500_000_000,
     "parameters by MML": 6_500,
 }
 

@@ -18,7 +18,15 @@ def without_missing_codes(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
     settled = {squeeze(name) for name in layout.missing_in}
     time = layout.time if layout.times is None else None
     for name in filter(
-        None, (time, layout.age, *as_tuple(layout.rater or ()), *layout.facets, *layout.covariates)
+        None,
+        (
+            time,
+            layout.age,
+            *as_tuple(layout.rater or ()),
+            *layout.facets,
+            *layout.covariates,
+            layout.weight,
+        ),
     ):
         if layout.missing and squeeze(name) not in settled:
             _require_no_code(name, cells.distinct(column(table, name))[1], layout)

@@ -82,6 +82,8 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         Person-level columns to keep.
     count : column
         How many persons each row stands for.
+    weight : column
+        Each person's survey weight. MML then gives sandwich errors, and NUTS refuses.
     where : dict of column to values
         Use only the rows that have these values.
     unidentified : "error" or "drop"
@@ -132,6 +134,7 @@ def read_layout(
         covariates=rows.covariates,
         ages=rows.ages,
         spaced=occasions.spaced,
+        weights=rows.weights,
     )
     if not settled:
         row = rows.numbers[order][filled[order].nonzero()[0]]

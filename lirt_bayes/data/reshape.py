@@ -104,7 +104,7 @@ def _repeated(table: pd.DataFrame, layout: Layout, notes: list[str]) -> Shaped:
     if (wrong := ~(count >= 0) | (count % 1 > 0)).any():
         raise InputError(
             f"Column '{layout.count}' has {count[wrong][0]:g} in row {table.index[wrong][0]}, and "
-            "must count persons. Use whole numbers from 0. Survey weights are not supported."
+            "must count persons. Use whole numbers from 0, or name survey weights in 'weight'."
         )
     if layout.person:
         persons = [cells.identifiers(column(table, name), [])[0] for name in layout.person]

@@ -40,6 +40,8 @@ class Responses:
         What was inferred, or left out on request, in reading.
     spaced : bool
         False if the occasions have only an order, so that `time_values` just counts them.
+    weights : array, or None
+        Each person's survey weight.
     """
 
     person: np.ndarray
@@ -59,6 +61,7 @@ class Responses:
     ages: np.ndarray | None = None
     notes: tuple[str, ...] = field(default=())
     spaced: bool = True
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.score)
@@ -101,6 +104,13 @@ class Responses:
             values = sorted(codes) if numeric else list(range(len(scale)))
             row[: len(values)], row[len(values) :] = values, values[-1]
         return table
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """How much each person counts: 1, or the weights with a mean of 1 among respondents."""
+        if self.weights is None:
+            return np.ones(self.n_persons)
+        return self.weights / self.weights[self.seen.any(1) & (self.weights > 0)].mean()
 
     @cached_property
     def visit(self) -> np.ndarray:
@@ -157,6 +167,8 @@ class Responses:
             self.score,
         ):
             digest.update(key[self.by_item_name].astype(np.int64).tobytes())
+        if self.weights is not None:
+            digest.update(self.shares.round(9).tobytes())
         return digest.hexdigest()
 
     @property
@@ -203,13 +215,14 @@ class Responses:
             persons=self.persons[keep].reset_index(drop=True),
             covariates=self.covariates[keep].reset_index(drop=True),
             ages=None if self.ages is None else self.ages[keep],
+            weights=None if self.weights is None else self.weights[keep],
         )
 
     @property
     def frame_names(self) -> dict[str, str]:
         """The names of `to_frame`'s own columns, which give way to the user's."""
         taken = set(map(squeeze, (*self.persons, *self.covariates, *self.facets)))
-        roles = ("time", "age", "rater", "item", "score")
+        roles = ("time", "age", "rater", "item", "score", "weight")
         return {role: f"response_{role}" if role in taken else role for role in roles}
 
     def to_frame(self) -> pd.DataFrame:
@@ -217,6 +230,8 @@ class Responses:
         columns = {name: ids.array.take(self.person) for name, ids in self.persons.items()}
         columns |= {name: v.array.take(self.person) for name, v in self.covariates.items()}
         own = self.frame_names
+        if self.weights is not None:
+            columns[own["weight"]] = self.weights[self.person]
         columns[own["time"]] = pd.Index(self.times)[self.time]
         if self.ages is not None:
             columns[own["age"]] = self.ages[self.person, self.time]

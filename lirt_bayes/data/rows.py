@@ -35,6 +35,7 @@ class Rows:
     facets: dict[str, list[Any]]
     covariates: pd.DataFrame
     ages: np.ndarray | None
+    weights: np.ndarray | None
 
 
 def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.DataFrame:
@@ -113,7 +114,7 @@ def _with_covariates_on_every_row(table: pd.DataFrame, layout: Layout) -> pd.Dat
     """A person's fields may stand only on a row that is left out, such as that of enrolment."""
     table = table.copy(deep=False)
     persons = [cells.identifiers(column(table, name), [])[0] for name in layout.person]
-    for name in layout.covariates:
+    for name in filter(None, (*layout.covariates, layout.weight)):
         values = column(table, name)
         level = pd.Series(cells.levels(values)[0]).where(lambda codes: codes >= 0)
         agreed = level.groupby(persons).transform("nunique") == 1
@@ -188,7 +189,27 @@ def read_rows(
         facets={name: conditions[name][1] for name in layout.facets},
         covariates=pd.DataFrame(covariates, index=persons.index),
         ages=ages,
+        weights=_weights(column(table, layout.weight), person, persons, usable)
+        if layout.weight
+        else None,
     )
+
+
+def _weights(
+    values: pd.Series, person: np.ndarray, persons: pd.DataFrame, usable: np.ndarray
+) -> np.ndarray:
+    """A person without responses needs none."""
+    weights = _constant(values.name, cells.numbers(values), None, person, persons)
+    answered = np.bincount(person[usable], minlength=len(persons)) > 0
+    if (wrong := answered & ~(np.isfinite(weights) & (weights >= 0))).any():
+        who, value = " ".join(map(str, persons[wrong].iloc[0])), weights[wrong][0]
+        raise InputError(
+            f"Column '{values.name}' is {'empty' if np.isnan(value) else f'{value:g}'} for person "
+            f"{who}, and must be a survey weight from 0 up. Correct it, or use 'where'."
+        )
+    if (weights[answered] > 0).sum() < min(2, answered.sum()):
+        raise InputError(f"Column '{values.name}' is 0 for nearly everyone. Name the weights.")
+    return np.where(answered, weights, np.nan_to_num(weights, posinf=0).clip(0))
 
 
 def _persons(ids: Ids) -> tuple[np.ndarray, pd.DataFrame]:

@@ -35,7 +35,8 @@ _MODEL_HINTS = {
     "drift": '["item"]  # items that change over time',
     "dependence": '["item"]  # items that echo the previous answer',
 }
-_FOR_RATERS = {"rater", "facets", "age"}
+_LASTING = "  # a person's lasting way with a repeated item"
+_RATED = {"rater", "facets"}
 
 
 @dataclass
@@ -62,27 +63,44 @@ class Proposal:
         lines += _hints(_HINTS, self.data) + [
             line for text in self.remarks for line in _comment(text)
         ]
-        model = {"family": _family(self.data)} | self.model
+        readings = [keys for _, own in self.choices.values() for keys in own.values()]
+        model = _model(self.data)
+        if any(_RATED & set(keys) for keys in readings):
+            model.pop("random_effects", None)
+        model |= self.model
         lines += ["", "[model]", *_assignments(model), *_hints(_MODEL_HINTS, model)]
-        for topic, (question, readings) in self.choices.items():
+        for topic, (question, answers) in self.choices.items():
             lines += [
                 "",
                 *_comment(f"CHOOSE: {question} Keep one of these tables and delete the rest."),
             ]
-            for name, keys in readings.items():
-                family = _family(self.data | keys)
-                keys = keys | ({} if family == model["family"] else {"family": family})
+            for name, keys in answers.items():
+                own = _model(self.data | keys)
+                if own != _model(self.data):
+                    keys = keys | {
+                        key: value for key, value in own.items() if value != model.get(key)
+                    }
                 lines += [f"[choose.{topic}.{toml_value(name, key=True)}]", *_assignments(keys)]
         return "\n".join(lines) + "\n"
 
 
-def _family(keys: Keys) -> str:
-    rated = _FOR_RATERS & set(keys) or "{rater}" in str(keys.get("columns"))
-    return "gmfml" if rated else "longitudinal_gpcm"
+def _model(keys: Keys) -> Keys:
+    """With raters or facets the random effects stay unset, so that their defaults apply."""
+    columns = keys.get("columns", "")
+    if _RATED & set(keys) or "{rater}" in str(columns):
+        return {"family": "gmfml"}
+    model: Keys = {"family": "gmfml" if "age" in keys else "longitudinal_gpcm"}
+    repeated = {"time", "age"} & set(keys) or isinstance(columns, dict) or "{time}" in columns
+    if repeated and len(keys.get("items", ())) != 1:
+        model["random_effects"] = ["person:item"]
+    return model
 
 
 def _assignments(keys: Keys) -> list[str]:
-    return [f"{key} = {toml_value(value)}" for key, value in keys.items()]
+    return [
+        f"{key} = {toml_value(value)}" + _LASTING * (value == ["person:item"])
+        for key, value in keys.items()
+    ]
 
 
 def _hints(hints: dict[str, str], given: Keys) -> list[str]:

@@ -22,7 +22,7 @@ from lirt_bayes.model.counting import require_enough_items
 from lirt_bayes.model.design import Design, make_design
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import for_sampling, integrate_as
-from lirt_bayes.routes.route import Route
+from lirt_bayes.routes.route import SamplingRoute
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.stopping import salvaged
 
@@ -157,7 +157,7 @@ def settings_of(fit: Fit) -> dict[str, Any]:
     return fixed | ({"first": raisable} if fit.converged else raisable)
 
 
-def _require_feasible(route: Route) -> None:
+def _require_feasible(route: SamplingRoute) -> None:
     require_enough_items(route.design, route.layout.n_parameters)
     items = route.model.items
     require_within(
@@ -168,11 +168,11 @@ def _require_feasible(route: Route) -> None:
     )
 
 
-def _bytes_needed(route: Route, settings: Settings) -> int:
+def _bytes_needed(route: SamplingRoute, settings: Settings) -> int:
     return settings.chains * settings.draws * route.bytes_per_draw
 
 
-def _memory_allows(route: Route, settings: Settings) -> bool:
+def _memory_allows(route: SamplingRoute, settings: Settings) -> bool:
     """Reserving memory costs nothing until it is used, and fails now if it would fail later."""
     try:
         np.empty(_bytes_needed(route, settings), np.uint8)

@@ -18,14 +18,14 @@ from lirt_bayes.model.values import labels_for
 from lirt_bayes.results.extension import added_values
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.inference_data import BY_DRAW, free_values, inference_data
-from lirt_bayes.routes.route import Draws, Route
+from lirt_bayes.routes.route import Draws, SamplingRoute
 
 
 @dataclass(frozen=True)
 class Run:
     """`diagnosed` labels the parameters, and after them any variables that a user added."""
 
-    route: Route
+    route: SamplingRoute
     draws: Draws
     labels: pd.DataFrame
     diagnosed: pd.DataFrame
@@ -33,7 +33,7 @@ class Run:
 
 
 def run_once(
-    route: Route,
+    route: SamplingRoute,
     settings: Settings,
     rng: np.random.Generator,
     keep_deviations: bool,
@@ -73,12 +73,13 @@ def run_to_fit(run: Run, problems: list[str], info: dict[str, Any]) -> Fit:
     )
 
 
-def _priors(route: Route) -> dict[str, str]:
+def _priors(route: SamplingRoute) -> dict[str, str]:
     """The priors in use, in words."""
     priors, remarks = {}, prior_remarks(route.design.items)
     for free in filter(len, route.layout.vectors):
         if free.distribution:
-            priors[free.name] = f"{route.design.spec.prior(free.name)}{remarks.get(free.name, '')}"
+            name = free.parameter
+            priors[name] = f"{route.design.spec.prior(name)}{remarks.get(name, '')}"
         elif free.role is Role.OUTLIER:
             name, tails = (
                 free.name.removesuffix("_outlier"),

@@ -1,6 +1,5 @@
 """The search for the maximum of a marginal likelihood."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,63 +7,47 @@ import numpy as np
 from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.linear import nearest
-from lirt_bayes.routes.choice import MarginalRoute
-from lirt_bayes.routes.optimise import climb
-from lirt_bayes.threads import cores
-
-# In log-likelihood units, for the quadrature error and for the distance to the maximum.
-TOLERANCE = 1e-3
+from lirt_bayes.routes.marginal import SHARE_OF_GAIN, Known, MarginalRoute
 
 
 @dataclass(frozen=True)
 class Maximum:
-    """`error` is that of integrating the latent variables out."""
+    """`error` is that of integrating the latent variables out, and `gain` is for a test."""
 
     route: MarginalRoute
     x: np.ndarray
     log_likelihood: float
     error: float
     causes: Causes
+    gain: float = 0.0
 
     @property
     def inexact(self) -> list[str]:
         """A complaint about that error, if there is one."""
-        return self.route.inaccuracy(self.error, TOLERANCE)
-
-
-def search_limits(route: MarginalRoute) -> tuple[np.ndarray, np.ndarray]:
-    return route.layout.each(lambda free: free.limits[0]), route.layout.each(
-        lambda free: free.limits[1]
-    )
+        return (
+            [] if self.error < 2 * SHARE_OF_GAIN * self.gain else self.route.inaccuracy(self.error)
+        )
 
 
 def maximise(
-    route: MarginalRoute, advance: Advance = lambda share: None, near: Maximum | None = None
+    route: MarginalRoute,
+    advance: Advance = lambda share: None,
+    near: Maximum | None = None,
+    tested: bool = False,
 ) -> Maximum:
-    """Climb and refine the integration in turn, until it is accurate at the maximum.
+    """`near` is the maximum of a model with fewer splits or terms, to start from.
 
-    `near` is the maximum of a model that splits fewer items, to start from.
+    With `tested`, only the gain over that maximum is wanted.
     """
-    limits, causes = search_limits(route), empty_cells(route.design)
+    causes, start = empty_cells(route.design), route.layout.start
+    known = Known(to_beat=near.log_likelihood if near and tested else None)
     # A search that starts at a limit can stay there, although this model's maximum is finite.
     if near and not near.causes.texts:
-        x, first = np.clip(_carried_over(near, route), *limits), 1
-        better = route.for_search(x, near.route)
-    else:
-        x, first = np.clip(route.layout.start, *limits), 0
-        better = route.for_search(x)
-    scale = route.layout.each(lambda free: free.counts) ** -0.5
-    with ThreadPoolExecutor(cores()) as pool:
-        for attempt in range(first, 12):
-            route = better
-            objective = route.objective(pool)
-            x = climb(objective, x, scale, limits, tolerance=1e-3 if attempt else 0.05)
-            advance(1 - 0.7 ** (attempt + 1))
-            better, error = route.for_maximum(x, TOLERANCE)
-            if attempt and better is route:
-                break
-        runaways(route.design, route.working(x), causes)
-        return Maximum(route, x, objective(x)[0], error, causes)
+        start, known = _carried_over(near, route), known._replace(route=near.route)
+    top = route.maximised(np.clip(start, *route.limits), known, advance)
+    runaways(route.design, top.route.working(top.x), causes)
+    gain = 0.0 if known.to_beat is None else top.log_likelihood - known.to_beat
+    return Maximum(*top, causes, gain)
 
 
 def _carried_over(near: Maximum, route: MarginalRoute) -> np.ndarray:
@@ -73,7 +56,9 @@ def _carried_over(near: Maximum, route: MarginalRoute) -> np.ndarray:
     earlier = {free.name: near.x[old.layout[free]] for free in old.layout.vectors}
     for free in route.layout.vectors:
         if len(earlier.get(free.name, ())) == len(free) > 0:
-            start[route.layout[free]] = earlier[free.name]
+            # An SD that starts at 0 has no gradient by which to leave it.
+            kept = (np.abs(earlier[free.name]) > np.abs(free.start) / 4) | (not free.is_signed)
+            start[route.layout[free]] = np.where(kept, earlier[free.name], free.start)
     before, items, graph = old.design.items, route.design.items, route.model.items
     source = items.versions.counterparts(before.versions)
     log_slopes = before.slope_map @ earlier[graph.slope.name]

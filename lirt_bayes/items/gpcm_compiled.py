@@ -114,7 +114,7 @@ def answer(
     alpha: np.ndarray,
     beta: np.ndarray,
     location: np.ndarray,
-    rating_weight: np.ndarray,
+    part_weight: np.ndarray,
     data: Answers,
     pointwise: np.ndarray,
     d_alpha: np.ndarray,
@@ -123,7 +123,7 @@ def answer(
 ) -> float:
     """The responses' log-likelihood: its terms if `pointwise` has room, or else its gradient.
 
-    Without `rating_weight`, each rating counts once.
+    Without `part_weight`, each part counts once.
     """
     eta = intercepts(alpha, beta, data.threshold_start)
     batch, total, work, d_eta = 1024, 0.0, workspace(len(eta)), np.zeros(len(eta))
@@ -139,18 +139,18 @@ def answer(
         )
         end = np.int64(data.answer_start[high])
         for start in range(np.int64(data.answer_start[low]), end, batch):
-            rating = data.response_rating[start : min(start + batch, end)]
-            for j in range(len(rating)):
-                gathered[j] = location[rating[j]]
-            for j in range(len(rating) if len(rating_weight) else 0):
-                minus[j] = -rating_weight[rating[j]]
+            part = data.response_part[start : min(start + batch, end)]
+            for j in range(len(part)):
+                gathered[j] = location[part[j]]
+            for j in range(len(part) if len(part_weight) else 0):
+                minus[j] = -part_weight[part[j]]
             normalise(
-                slope, eta[low:high], gathered[: len(rating)], normaliser, expected,
+                slope, eta[low:high], gathered[: len(part)], normaliser, expected,
                 minus[: 0 if len(pointwise) else batch], d_eta[low:high], work,
             )  # fmt: skip
             for k in range(high - low):
                 begin = max(data.answer_start[low + k] - start, 0)
-                stop = max(min(data.answer_start[low + k + 1] - start, len(rating)), begin)
+                stop = max(min(data.answer_start[low + k + 1] - start, len(part)), begin)
                 intercept, moment, mass = eta[low + k], 0.0, 0.0
                 for j in span(begin, stop):
                     normaliser[j] = slope * k * gathered[j] + intercept - normaliser[j]
@@ -161,11 +161,11 @@ def answer(
                 d_alpha[v] += moment
                 d_eta[low + k] += mass
             if len(pointwise):
-                for j in range(len(rating)):
+                for j in range(len(part)):
                     pointwise[start + j] = normaliser[j]
             else:
-                for j in range(len(rating)):
-                    d_location[rating[j]] += slope * expected[j]
+                for j in range(len(part)):
+                    d_location[part[j]] += slope * expected[j]
     pull_intercepts(alpha, beta, data.threshold_start, d_eta, d_alpha, d_beta)
     return total
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from lirt_bayes.backend.arrays import Floats, Indices
 
-# A rating's likelihood is close to exp(PULL * L - INFO * L^2 / 2) near its anchor.
+# A part's likelihood is close to exp(PULL * L - INFO * L^2 / 2) near its anchor.
 PULL, INFO = range(2)
 
 
@@ -13,14 +13,14 @@ class Answers(NamedTuple):
 
     threshold_start: Indices
     answer_start: Indices
-    response_rating: Indices
+    response_part: Indices
 
 
 class Probes(NamedTuple):
     """Places where each version's likelihood is fitted: an anchor between two others, in threes.
 
-    A *site* is a rating's answers with their anchor, which many ratings share. Places are in logits
-    of a typical slope, whose log is `unit_weight` @ log slopes, and so stretch with the scale.
+    A *site* is a part's answers with their anchor, which many parts share. Places are in logits of
+    a typical slope, whose log is `unit_weight` @ log slopes, and so stretch with the scale.
     """
 
     site_start: Indices

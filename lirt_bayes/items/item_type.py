@@ -1,7 +1,9 @@
 """What an item type provides, and what follows from that for any of them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -77,6 +79,39 @@ class Curves:
             left -= chance
             score += left < 0
         return score
+
+
+@dataclass(frozen=True)
+class Averaged(Curves):
+    """The curves of a location that a normal effect blurs, with an `sd` for each version."""
+
+    sd: np.ndarray
+    nodes: int = 11
+
+    def probabilities(self, version: np.ndarray | int, location: np.ndarray) -> np.ndarray:
+        return self._mean(Curves.probabilities, version, location)
+
+    def derivatives(
+        self, version: np.ndarray, location: np.ndarray, score: np.ndarray | int = 0
+    ) -> Derivatives:
+        def at(sharp: Curves, version: np.ndarray, location: np.ndarray) -> np.ndarray:
+            return np.array(sharp.derivatives(version, location, score))
+
+        return Derivatives(*self._mean(at, version, location))
+
+    def _mean(self, function: Callable, version: np.ndarray | int, location: np.ndarray) -> Array:
+        sharp = Curves(self.item_type, self.alpha, self.beta)
+        nodes, weights = _hermite(self.nodes)
+        return sum(
+            weight * function(sharp, version, location + self.sd[version] * node)
+            for node, weight in zip(nodes, weights, strict=True)
+        )
+
+
+@cache
+def _hermite(size: int) -> tuple[np.ndarray, np.ndarray]:
+    nodes, weights = np.polynomial.hermite_e.hermegauss(size)
+    return nodes, weights / weights.sum()
 
 
 def moments(chance: np.ndarray, order: int) -> list[np.ndarray]:

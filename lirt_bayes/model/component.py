@@ -63,7 +63,7 @@ class Component(ABC):
         return {}
 
 
-def one_draw(values: Values, i: int) -> Values:
+def one_draw(values: Values, i: int | np.ndarray) -> Values:
     return {name: draws[i] for name, draws in values.items()}
 
 

@@ -1,4 +1,4 @@
-"""A specification laid out on its data as three components, before any graph exists."""
+"""A specification laid out on its data as components, before any graph exists."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,14 +7,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lirt_bayes.backend.arrays import Array
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
+from lirt_bayes.items.item_type import Averaged, Curves
 from lirt_bayes.model.component import Component, Values, WorkingScale
 from lirt_bayes.model.graph import Model, State
+from lirt_bayes.model.linear import indicator
 from lirt_bayes.model.measurement.items import Items, item_defaults, item_design
 from lirt_bayes.model.measurement.priors import item_graph
+from lirt_bayes.model.parts import Parts, find_parts
 from lirt_bayes.model.raters.raters import Raters, rater_defaults, rater_design
 from lirt_bayes.model.start import Start, rough_values
+from lirt_bayes.model.terms.defaults import term_defaults
+from lirt_bayes.model.terms.graph import TermGraph
+from lirt_bayes.model.terms.panels import panel_constraint
+from lirt_bayes.model.terms.terms import Terms, random_facets, term_design
 from lirt_bayes.model.traits.covariance import Covariance
 from lirt_bayes.model.traits.growth import Growth
 from lirt_bayes.model.traits.means import Means
@@ -37,10 +45,11 @@ class Design:
     items: Items
     trait: TraitModel[Any]
     raters: Raters
+    terms: Terms
 
     @property
     def components(self) -> tuple[Component, ...]:
-        return self.items, self.raters, self.trait
+        return self.items, self.raters, self.trait, self.terms
 
     @property
     def means(self) -> Means:
@@ -53,9 +62,18 @@ class Design:
     @cached_property
     def labels(self) -> dict[str, pd.DataFrame]:
         """Those of every parameter that the design has, apart from the priors' own."""
-        found = {name: rows for part in self.components for name, rows in part.labels().items()}
-        order = sorted(found, key=list(PARAMETERS).index)
-        return {name: found[name].reset_index(drop=True) for name in order if len(found[name])}
+        found: dict[str, pd.DataFrame] = {}
+        for name, rows in (pair for part in self.components for pair in part.labels().items()):
+            if len(rows) and name in found:
+                both = pd.concat([found[name], rows], ignore_index=True)
+                found[name] = both.astype(object).where(both.notna(), None)
+            elif len(rows):
+                found[name] = rows.reset_index(drop=True)
+        return {name: found[name] for name in PARAMETERS if name in found}
+
+    @cached_property
+    def parts(self) -> Parts:
+        return find_parts(self.raters, self.terms)
 
     @cached_property
     def informative(self) -> np.ndarray:
@@ -76,25 +94,63 @@ class Design:
         """About the trait's SD, on the working scale."""
         return self.rough.sd / self._rough_slope
 
-    def model(self, pooled: bool) -> Model:
-        """The graph of the parameters. Only one that is `pooled` has raters drawn from a prior."""
+    def model(self, pooled: bool, lean: bool = False) -> Model:
+        """The graph of the parameters. Only one that is `pooled` has effects drawn from a prior.
+
+        A graph has places for what this model lacks, so that it need be compiled only once. A
+        `lean` one has none for latent variables beyond the trait.
+        """
         rough, slope = self.rough, self._rough_slope
         return Model(
             item_graph(self.items, self.scale, rough.centres, slope, rough.thresholds / slope),
-            self.trait.graph(rough.coefficients / slope, self.rough_sd, random=pooled),
-            self.raters.graph(self.scale, self.rough_sd, pooled),
+            self.trait.graph(rough.coefficients / slope, self.rough_sd, pooled, random=not lean),
+            self.raters.graph(self.scale, self.rough_sd, pooled, lean),
+            self._term_graph(pooled) if self.terms or not (pooled or lean) else None,
         )
 
     def state(self, values: Values) -> State:
-        """What one set of reported values amounts to."""
+        """What reported values amount to."""
         return State(
             alpha=values["discrimination"],
             beta=values["threshold"],
-            mean=self.trait.mean(values).ravel(),
+            mean=self.trait.flat_mean(values),
             covariance=self.covariance.maps(self.trait.covariance_values(values)),
-            offset=self.raters.offset(values),
+            offset=self.offset(values),
             spread=self.raters.spread(values),
+            term_sd=self.terms.own(values).sd,
         )
+
+    def offset(self, values: Values) -> Array:
+        """By the parts' condition: severity and facets, less the effects that persons share."""
+        if not self.terms:
+            return self.raters.offset(values)
+        effect = self.terms.own(values).effect
+        return self.parts.to_conditions.offset(self.raters.offset(values), effect)
+
+    def below_trait(self, values: Values) -> np.ndarray:
+        """By part, the same without the clusters' effects, which are in the reported trait."""
+        offset = self.offset(values)[self.parts.condition]
+        if not self.terms.has_clusters:
+            return offset
+        return offset + self.terms.in_trait(values)[self.parts.visit]
+
+    def usual_curves(self, values: Values) -> Curves:
+        """The items as a function of the trait alone: averaged over the persons' own terms."""
+        curves = self.items.curves(values)
+        if not any(own.is_personal for own in self.terms.crossings):
+            return curves
+        variance = self.terms.own(values).sd ** 2 @ self.terms.reach
+        sd = np.sqrt(variance)[self.items.versions.item]
+        return Averaged(curves.item_type, curves.alpha, curves.beta, sd)
+
+    def _term_graph(self, pooled: bool) -> TermGraph:
+        terms, maps = self.terms, self.parts.to_conditions
+        if pooled:
+            return terms.pooled(self.rough_sd, maps)
+        constraint = indicator(np.zeros(0, int), 0)
+        for _, panel in terms.shared:
+            constraint = panel_constraint(panel, self.items, self.trait, self.raters)
+        return terms.fixed(self.rough_sd, maps, constraint)
 
     @property
     def _rough_slope(self) -> float:
@@ -112,6 +168,7 @@ def make_design(spec: Spec, data: Responses, set_aside: bool = False) -> Design:
     design.items.check()
     design.trait.check()
     design.raters.check(design.items, design.means)
+    design.terms.check(design.raters.random)
     return design
 
 
@@ -127,21 +184,21 @@ def design_as_written(
 ) -> Design:
     """The design of a specification whose keys are all decided, as those of a fit are."""
     items = item_design(spec, data, every_answer, set_aside)
-    raters = rater_design(spec, data, set_aside)
+    raters = rater_design(spec, data, random_facets(spec, data), set_aside)
     trait = TRAIT_MODELS[spec.trait_model].on(spec, data, data, bool(items.known.any()))
-    return Design(spec, data, items, trait, raters)
+    return Design(spec, data, items, trait, raters, term_design(spec, data))
 
 
 def for_persons(design: Design, data: Responses) -> Design:
     """The design's parameters applied to other persons, on its items, times and raters."""
     items, trait = design.items.on(data), design.trait
     trait = trait.on(design.spec, data, trait.means.coding.fitted, trait.location_is_known)
-    return Design(design.spec, data, items, trait, design.raters.on(data))
+    return Design(design.spec, data, items, trait, design.raters.on(data), design.terms.on(data))
 
 
 def resolved(spec: Spec, data: Responses) -> Spec:
     """With every unset key as is safe for these data. One that has no bearing stays None."""
-    choices = item_defaults(spec, data) | rater_defaults(data)
+    choices = item_defaults(spec, data) | rater_defaults(data) | term_defaults(spec, data)
     if spec.has_covariates:
         choices["centre_covariates"] = True
     return TRAIT_MODELS[spec.trait_model].with_defaults(spec, data).decided(choices)

@@ -15,12 +15,16 @@ _CHUNK = 200_000
 def draw_responses(
     design: Design, values: Values, rng: np.random.Generator
 ) -> tuple[Responses, np.ndarray]:
-    """New responses, and the traits behind them."""
+    """New responses, and the traits behind them, less any clusters' effects."""
     versions, raters, curves = design.items.versions, design.raters, design.items.curves(values)
     trait = design.trait.draw(values, rng)
     deviation = raters.spread(values)[raters.condition] * rng.standard_normal(len(raters.condition))
-    deviation += raters.offset(values)[raters.condition]
-    location = (trait.ravel()[design.data.rating_visit] - deviation)[design.data.rating]
+    parts, terms = design.parts, design.terms
+    location = trait.ravel()[parts.visit] - design.offset(values)[parts.condition]
+    location = (location - deviation[parts.rating])[parts.of_response]
+    if terms.personal:
+        sd = terms.personal_sd(values)
+        location += terms.personal_map @ (sd * rng.standard_normal(len(sd)))
     score = np.zeros(len(design.data), np.int32)
     data = replace(design.data, score=score)
     # A dependent response waits for the answer that decides its version.

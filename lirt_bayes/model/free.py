@@ -7,7 +7,7 @@ turns a sampler's draws into parameters.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Self
 
@@ -16,7 +16,7 @@ import numpy as np
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pm, pt
 from lirt_bayes.backend.trees import nodes, unseen
-from lirt_bayes.model.transforms import Interval, Log, Softplus, Transform
+from lirt_bayes.model.transforms import SOFT_UNIT, Interval, Log, Softplus, Transform
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.parameters import PARAMETERS, Support
 from lirt_bayes.spec.priors import DISTRIBUTIONS
@@ -51,7 +51,8 @@ class Free:
     """Free values that share a prior, or that a builder gives a `Law`.
 
     `start` and `limits` are on the unconstrained scale. `counts` is about how many observations
-    bear on each value, which tells an optimiser how far to step.
+    bear on each value, which tells an optimiser how far to step. `parameter` is the record that
+    it was made from.
     """
 
     name: str = unseen()
@@ -60,6 +61,7 @@ class Free:
     distribution: str | None = None
     arguments: tuple[np.ndarray, ...] = ()
     may_vanish: bool = False
+    parameter: str = unseen(default="")
     labels: Sequence[str] | None = unseen(default=None)
     counts: np.ndarray | float = unseen(default=1.0)
     limits: tuple[float, float] = unseen(default=(-np.inf, np.inf))
@@ -73,7 +75,23 @@ class Free:
             others["distribution"] = prior.distribution
             others["arguments"] = tuple(map(np.array, prior.arguments))
         others.setdefault("limits", record.limits)
-        return cls(name, start, may_vanish=record.support is Support.MAY_VANISH, **others)
+        may_vanish = record.support is Support.MAY_VANISH
+        return cls(name, start, may_vanish=may_vanish, parameter=name, **others)
+
+    @classmethod
+    def sd(cls, spec: Spec, name: str, sd: np.ndarray, priors: bool, **others: Any) -> Self:
+        """SDs that may be 0, and start at `sd`.
+
+        Without priors they may take either sign. The likelihood is the same for both, so that 0 is
+        a maximum like any other, and no edge at which a search could stick.
+        """
+        if priors:
+            return cls.of(spec, name, sd / SOFT_UNIT, **others)
+        return replace(cls.of(spec, name, sd, **others), distribution=None, arguments=())
+
+    @property
+    def is_signed(self) -> bool:
+        return self.may_vanish and self.distribution is None
 
     def __len__(self) -> int:
         return len(self.start)

@@ -1,12 +1,17 @@
-"""A model's parameters, from its three components, and what they amount to for the responses."""
+"""A model's parameters, from its components, and what they amount to for the responses."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
+
+from lirt_bayes.backend import trees
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.model.free import Scope
 from lirt_bayes.model.measurement.graph import ItemGraph, ItemValues
 from lirt_bayes.model.raters.graph import RaterGraph, RaterValues
+from lirt_bayes.model.terms.graph import TermGraph, TermValues
 from lirt_bayes.model.traits.graph import CovarianceValues, TraitGraph, TraitValues
 
 
@@ -16,13 +21,15 @@ class Working(NamedTuple):
     items: ItemValues
     trait: TraitValues
     raters: RaterValues
+    terms: TermValues
     drawn: dict[str, Array]
 
 
 class State(NamedTuple):
     """All that a route needs of the parameters, as flat arrays.
 
-    `mean` is by population and occasion, and `offset` and `spread` are by condition.
+    `mean` is by population and occasion, and `offset` is by the parts' condition, and has all
+    the effects that persons share. `spread` is by the ratings' condition.
     """
 
     alpha: Array
@@ -31,6 +38,7 @@ class State(NamedTuple):
     covariance: CovarianceValues
     offset: Array
     spread: Array
+    term_sd: Array
 
 
 @dataclass(frozen=True)
@@ -38,18 +46,31 @@ class Model:
     items: ItemGraph
     trait: TraitGraph
     raters: RaterGraph
+    terms: TermGraph | None
 
     def build(self, scope: Scope) -> Working:
         trait = self.trait.build(scope)
         items = self.items.build(scope, trait.coefficients)
-        return Working(items, trait, self.raters.build(scope), scope.drawn)
+        raters = self.raters.build(scope)
+        terms = self.terms.build(scope) if self.terms else TermValues()
+        return Working(items, trait, raters, terms, scope.drawn)
 
     def state(self, working: Working) -> State:
+        offset = self.raters.to_conditions.offset(working.raters)
+        if self.terms:
+            offset = self.terms.to_conditions.offset(offset, working.terms.effect)
         return State(
             alpha=working.items.alpha,
             beta=working.items.beta,
             mean=self.trait.to_mean(working.trait.coefficients),
             covariance=self.trait.to_covariance(working.trait.covariance),
-            offset=self.raters.to_conditions.offset(working.raters),
+            offset=offset,
             spread=self.raters.to_conditions.spread(working.raters),
+            term_sd=working.terms.sd,
         )
+
+
+def each_draw[T](tree: T, count: int) -> Iterator[T]:
+    """A state, or a kernel's inputs, draw by draw. Arrays without draws are the same in all."""
+    arrays = (np.add(array, np.zeros((count, 1)), order="C") for array in trees.arrays(tree))
+    return (trees.with_arrays(tree, iter(own)) for own in zip(*arrays, strict=True))

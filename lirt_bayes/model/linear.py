@@ -100,7 +100,9 @@ def distinct_sets(
     Returns each run's number, where each distinct one starts in a list of their entries, and
     those entries as positions in `member`. Runs are compared by sums of random 64-bit codes.
     """
-    codes = np.random.default_rng(0).integers(2**64, size=member.max() + 1, dtype=np.uint64)
+    codes = np.random.default_rng(0).integers(
+        2**64, size=member.max(initial=0) + 1, dtype=np.uint64
+    )
     bounds = starts(size)
     running = np.append(np.uint64(0), np.cumsum(codes[member]))
     _, example, number = np.unique(np.diff(running[bounds]), return_index=True, return_inverse=True)

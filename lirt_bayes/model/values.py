@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.backend.arrays import Array, entry, log
+from lirt_bayes.backend.arrays import Array, entry, joined, log
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.graph import Working
+from lirt_bayes.model.graph import Model, Working
 from lirt_bayes.model.labels import LABELS, label_table
 from lirt_bayes.spec.parameters import PARAMETERS, Part, Scaling, names_of
 
@@ -31,7 +31,7 @@ def reporting(design: Design, working: Working) -> Reporting:
     return Reporting(origin, scale.unit if version is None else entry(working.items.alpha, version))
 
 
-def reported(design: Design, working: Working, hyperparameters: list[str]) -> Values:
+def reported(design: Design, model: Model, working: Working, hyperparameters: list[str]) -> Values:
     """Every parameter, with those of the priors last."""
     trait, (origin, unit) = design.trait, reporting(design, working)
     coefficients = trait.from_free(working.trait.coefficients) - origin * trait.means.level
@@ -41,6 +41,10 @@ def reported(design: Design, working: Working, hyperparameters: list[str]) -> Va
         | trait.reported_covariance(working.trait.covariance)
         | working.raters._asdict()
     )
+    if design.terms and model.terms:
+        sd = model.terms.reported_sd(working.terms)
+        found["random_sd"] = joined([found["random_sd"], sd]) if "random_sd" in found else sd
+        found["random_effect"] = working.terms.effect
     values = {name: found[name] for name in design.labels}
     return rescaled(values | {name: working.drawn[name] for name in hyperparameters}, unit)
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.checking.decision import decision_study, usual_numbers, variance_components
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.analysis.scoring.groups import treatment_effect
 from lirt_bayes.model.inspection import UNUSED, Inspection, check_data
@@ -20,6 +21,7 @@ _SETTINGS = (
 )
 # Five rows of panels fill a printed page. Beyond a few pages, only notable items are drawn.
 _PER_FIGURE, _MOST_DRAWN = 20, 60
+_MOST_EFFECTS = 20
 
 
 def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) -> str:
@@ -39,6 +41,7 @@ def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) 
         "Data": _data(inspection),
         "Model": _model(fit),
         "Population": _population(fit, persons, effects),
+        "Random effects": _terms(fit),
         "Extension": _extension(fit),
         "Items": _items(checks),
         "Raters": _raters(raters) if raters else [],
@@ -98,6 +101,8 @@ def _estimates(fit: Fit, name: str) -> pd.DataFrame:
 
 def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -> list[Block]:
     rows, caption = _estimates(fit, "population"), "The trait's distribution."
+    if fit.design.terms:
+        caption = "The trait's distribution, and the SDs of the random effects."
     if "given" in rows:
         caption += " A correlation is between its time and its given time."
     blocks = [table(rows, caption)]
@@ -121,6 +126,37 @@ def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -
         if (fit.data.seen[:, 0] & fit.data.seen[:, -1]).any():
             figure = person_plots.individual_change(fit, table=persons)
             blocks.append(picture(figure, "Individual change, with 95% intervals."))
+    return blocks
+
+
+def _terms(fit: Fit) -> list[Block]:
+    if not fit.design.terms:
+        return []
+    numbers = {
+        name: sorted({max(count // 2, 1), count, 2 * count})
+        for name, count in usual_numbers(fit.data).items()
+        if name != "item" or not (fit.data.raters or fit.data.facets)
+    }
+    components = variance_components(fit).drop(
+        columns=["se", "score_se", "score_lower", "score_upper"]
+    )
+    blocks = [
+        table(
+            components,
+            "Variance components of one response, in trait units and in an item's points.",
+            2,
+        ),
+        table(
+            decision_study(fit, **dict(list(numbers.items())[-3:])).drop(columns="se"),
+            "What other designs would give at one occasion. Unadjusted reliability is that of a "
+            "plain average, which allows for neither severity nor facets.",
+            2,
+        ),
+    ]
+    if "random_effect" in fit.design.labels:
+        rows = _estimates(fit, "random_effect").dropna(subset="estimate")
+        largest = rows.sort_values("estimate", key=abs, ascending=False).head(_MOST_EFFECTS)
+        blocks.append(table(largest, "The largest effects that persons share."))
     return blocks
 
 
@@ -229,6 +265,7 @@ def _checks(checks: Checks) -> list[Block]:
             2,
         ),
         table(checks.clusters, "How alike persons are who share a value of a kept column.", 2),
+        table(checks.sharing, "How alike a person's residuals are within a facet's level.", 2),
         table(checks.extremes, "The shares at an end of the scale on all occasions.", 3),
         table(checks.predictive, "The sum score, against its prediction for new persons.", 2),
         table(

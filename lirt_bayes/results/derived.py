@@ -79,7 +79,10 @@ def normal_draws(
 
 
 def moved(labels: pd.DataFrame, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
-    """estimate + error, on the log scale for slopes and SDs, and Fisher's for correlations."""
+    """estimate + error, on the log scale for slopes and SDs, and Fisher's for correlations.
+
+    An SD that may be 0 stops there.
+    """
     names, found = labels.get("parameter", pd.Series("", labels.index)), estimate + error
     positive, bounded = (
         names.isin(names_of(own)).to_numpy() for own in (Support.POSITIVE, Support.CORRELATION)
@@ -87,4 +90,6 @@ def moved(labels: pd.DataFrame, estimate: np.ndarray, error: np.ndarray) -> np.n
     size, rho = estimate[positive], estimate[bounded]
     found[:, positive] = size * np.exp(np.minimum(error[:, positive] / size, 700))
     found[:, bounded] = np.tanh(np.arctanh(rho) + error[:, bounded] / (1 - rho**2)) * (1 - 1e-9)
+    vanishing = names.isin(names_of(Support.MAY_VANISH)).to_numpy()
+    found[:, vanishing] = found[:, vanishing].clip(0)
     return found

@@ -66,7 +66,7 @@ class Fit:
 
     @property
     def n_parameters(self) -> int:
-        """The number of free parameters, not counting traits and rater deviations."""
+        """The number of free parameters, not counting the persons' latent variables."""
         return int(self.info["n_parameters"])
 
     @property
@@ -78,17 +78,26 @@ class Fit:
 
     @property
     def aic(self) -> float:
-        return 2 * self.n_parameters - 2 * self.log_likelihood
+        return 2 * self.effective_parameters - 2 * self.log_likelihood
+
+    @property
+    def effective_parameters(self) -> float:
+        """`n_parameters`, times their mean design effect if there are survey weights."""
+        return float(self.info.get("effective_parameters", self.n_parameters))
 
     @property
     def bic(self) -> float:
         """BIC with the number of persons who gave any response as the sample size."""
         persons = self.data.seen.any(1).sum()
-        return float(np.log(persons) * self.n_parameters - 2 * self.log_likelihood)
+        return float(np.log(persons) * self.effective_parameters - 2 * self.log_likelihood)
 
     def design_for(self, data: Responses | None) -> Design:
         """The design for other persons on the same items, or without any the fit's own."""
-        return self.design if data is None else for_persons(self.design, aligned(data, self.data))
+        if data is None:
+            return self.design
+        own = self.design.raters.facets
+        unfitted = [i for i in range(len(self.data.facets)) if i not in own]
+        return for_persons(self.design, aligned(data, self.data, unfitted))
 
     @cached_property
     def matrix(self) -> np.ndarray:

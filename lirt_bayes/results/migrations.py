@@ -1,5 +1,7 @@
 """Files of earlier formats, as the present one would hold them."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from scipy import sparse
@@ -28,7 +30,10 @@ def spec_of_format_1(spec: Spec, data: Responses) -> Spec:
     spec = spec.replace(numeric_groups=bool(in_formula & set(map(squeeze, spec.groupings))))
     now = resolved(spec, data).keywords()
     keys = {"group_sd", "centre_covariates", "departures", "cohort", "heavy_tails", "sparse_prior"}
-    return spec.replace(**dict.fromkeys(keys & now.keys() - spec.keywords().keys(), False))
+    off: dict[str, Any] = dict.fromkeys(keys, False) | {"random_effects": ()}
+    return spec.replace(
+        **{key: off[key] for key in off.keys() & now.keys() - spec.keywords().keys()}
+    )
 
 
 def groups_of_format_2(design: Design, method: str, groups: Groups) -> Groups:
@@ -38,7 +43,7 @@ def groups_of_format_2(design: Design, method: str, groups: Groups) -> Groups:
     values = {
         str(name): x.to_numpy().reshape(np.prod(shape), -1) for name, x in old.data_vars.items()
     }
-    model = design.model(pooled=method == "nuts")
+    model = design.model(pooled=method == "nuts", lean=method != "nuts")
     drawn = {
         name: x.reshape(*shape, x.shape[-1]) for name, x in _free(design, model, values).items()
     }

@@ -118,6 +118,7 @@ def _describe(data: Responses) -> dict[str, Any]:
         "covariates": {name: column(values) for name, values in data.covariates.items()},
         "time_values": data.time_values.tolist(),
         "ages": None if data.ages is None else data.ages.tolist(),
+        "weights": None if data.weights is None else data.weights.tolist(),
     }
 
 
@@ -162,6 +163,7 @@ def _restore(tree: xr.DataTree, version: int, path: Path) -> Fit:
         ages=None if stored["ages"] is None else np.array(stored["ages"]),
         notes=tuple(stored["notes"]),
         spaced=stored.get("spaced", True),
+        weights=None if stored.get("weights") is None else np.array(stored["weights"]),
     )
     verdict, spec, info = (
         description["verdict"],

@@ -28,6 +28,11 @@ def assumptions(design: Design, info: dict[str, Any]) -> list[str]:
         )
     elif len(data) < len(data.items) * data.seen.size and not data.raters:
         lines.append("Responses that were not given are taken as missing at random.")
+    if data.weights is not None:
+        lines.append(
+            "Estimates use the survey weights, with sandwich errors that take persons as sampled "
+            "one by one. Item fit, reliability and rater tables describe the sample."
+        )
     for kind, names in info.get("set_aside", {}).items():
         lines.append(f"Set aside, with no estimate, are {_SET_ASIDE[kind]}: {listing(names, 40)}.")
     return lines + list(info.get("remarks", []))

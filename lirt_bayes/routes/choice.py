@@ -4,31 +4,36 @@ from functools import partial
 from typing import Any
 
 from lirt_bayes.backend.arrays import Array
-from lirt_bayes.errors import InputError
+from lirt_bayes.errors import InputError, listing
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
-from lirt_bayes.routes.grid import distribution
+from lirt_bayes.routes import distribution
 from lirt_bayes.routes.grid.integral import OnGrid
 from lirt_bayes.routes.grid.route import GridRoute
 from lirt_bayes.routes.guided.integral import ByImportance
+from lirt_bayes.routes.guided.marginal import ImportanceRoute
 from lirt_bayes.routes.guided.route import GuidedRoute
 from lirt_bayes.routes.integral import Integral
+from lirt_bayes.routes.marginal import MarginalRoute
 from lirt_bayes.routes.plain.builder import pymc_model
 from lirt_bayes.routes.plain.route import PlainRoute
-from lirt_bayes.routes.route import Route
-
-type MarginalRoute = GridRoute
+from lirt_bayes.routes.route import SamplingRoute
 
 
 def beyond_the_grid(design: Design) -> list[str]:
     """What keeps the trait from being a Markov chain and the only latent variable."""
-    reasons = [design.trait.why_not_markov, "random severity" if design.raters.random else None]
+    reasons = [
+        design.trait.why_not_markov,
+        "random severity" if design.raters.random else None,
+        "a person's random effects" if design.terms.personal else None,
+    ]
     return [reason for reason in reasons if reason]
 
 
 def for_sampling(
     design: Design, integrate: bool | None, backend: str = "numba", model: Array = None
-) -> Route:
+) -> SamplingRoute:
+    _require_unweighted(design)
     if model is not None:
         if integrate is not None:
             raise InputError("A 'model' is sampled as it was built. Leave 'integrate' unset.")
@@ -40,29 +45,32 @@ def for_sampling(
 
 
 def has_mml(design: Design) -> bool:
-    return not beyond_the_grid(design)
+    return not design.terms.beyond_mml
 
 
 def require_mml(design: Design) -> None:
-    if reasons := beyond_the_grid(design):
+    if names := listing(design.terms.beyond_mml):
         raise InputError(
-            f"MML does not cover {' or '.join(reasons)}. Sample with NUTS, or simplify the model."
+            f"MML integrates over one person at a time, and persons share the effects of {names}. "
+            "Sample with NUTS, or remove them from 'random_effects'."
         )
 
 
 def for_maximising(design: Design) -> MarginalRoute:
-    return GridRoute.of(design)
+    route = ImportanceRoute.of(design) if beyond_the_grid(design) else GridRoute.of(design)
+    return route if design.data.weights is None else route.weighted(design.data.shares)
 
 
 def for_pymc(design: Design, integrate: bool | None) -> Array:
     """The `pm.Model` with priors."""
+    _require_unweighted(design)
     if _integrates(design, integrate):
         return marginal_model(GridRoute.of(design).tuned(), priors=True)
     return PlainRoute.of(design).own
 
 
 def marginal_model(route: MarginalRoute, priors: bool) -> Array:
-    return pymc_model(route, partial(distribution.observe, route.design, route.observation), priors)
+    return pymc_model(route, partial(distribution.observe, route), priors)
 
 
 def integral(design: Design, draws: Values) -> Integral:
@@ -82,17 +90,32 @@ def integrate_as(info: dict[str, Any]) -> bool:
 def described(info: dict[str, Any]) -> str:
     if "grid" in info:
         return f"The trait was integrated out on {info['grid']['nodes']} points."
+    if "points" in info:
+        return (
+            "Latent variables were integrated out by importance sampling, with "
+            f"{info['points']:,} points a person at the maximum."
+        )
     return (
         "PyMC sampled the model." if info["traits"] == PlainRoute.name else "Traits were sampled."
     )
 
 
 def _integrates(design: Design, integrate: bool | None) -> bool:
-    """With raters NUTS samples the trait, and so can pool their severities."""
-    possible = not (beyond_the_grid(design) or design.data.raters or design.data.facets)
-    if integrate and not possible:
+    """With raters or shared effects NUTS samples the trait, and so can pool those."""
+    reasons, data = beyond_the_grid(design), design.data
+    reasons += ["raters or facets"] * bool(data.raters or data.facets)
+    reasons += ["shared random effects"] * bool(design.terms.shared)
+    if integrate and reasons:
         raise InputError(
-            "NUTS can integrate the trait out only without raters, and with Markov correlation or "
-            "at most two occasions (one in the GMFM-L). Leave 'integrate' unset."
+            f"NUTS cannot integrate the trait out with {' or '.join(reasons)}. Leave 'integrate' "
+            "unset."
         )
-    return possible if integrate is None else integrate
+    return not reasons and design.trait.is_summed_unasked if integrate is None else integrate
+
+
+def _require_unweighted(design: Design) -> None:
+    if design.data.weights is not None:
+        raise InputError(
+            "A posterior cannot allow for survey weights: its intervals would be wrong. Fit by "
+            "MML, which gives sandwich errors, or remove 'weight'."
+        )

@@ -16,7 +16,7 @@ from lirt_bayes.machine import progress_bar
 from lirt_bayes.model.free import Layout
 from lirt_bayes.routes.graph import Graph
 from lirt_bayes.routes.optimise import whitening
-from lirt_bayes.routes.route import Draws, Route
+from lirt_bayes.routes.route import Draws, SamplingRoute, by_parameter
 
 # A dense metric costs the square of this per gradient; any further parameters get a diagonal one.
 MOST_WHITENED = 1000
@@ -34,7 +34,7 @@ class Recorder:
 
 
 @dataclass(frozen=True, kw_only=True)
-class CompiledRoute(Route):
+class CompiledRoute(SamplingRoute):
     """`tuned` finds the `mode`, and `coordinates` in which the posterior is nearly standard."""
 
     mode: np.ndarray = field(default_factory=lambda: np.zeros(0))
@@ -71,11 +71,11 @@ class CompiledRoute(Route):
             statistics = run_chains(density, starts, recorders, settings, rng, advance)
         x[..., :whitened] = self.coordinates.values(x[..., :whitened])
         priors = Density(self.graph, self.layout.sizes, likelihood=False).log_priors(x)
-        log_prior = {
-            free.name: priors[..., i]
+        log_prior = by_parameter(
+            (free, priors[..., i])
             for i, free in enumerate(self.layout.vectors)
             if free.distribution and len(free)
-        }
+        )
         return Draws(*self.reported_and_free(x), log_prior, statistics, groups(), x)
 
     def refitted(self, draws: Draws) -> Self:

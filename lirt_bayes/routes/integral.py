@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,7 +13,15 @@ from lirt_bayes.model.design import Design
 # Trait draws are handed over in chunks of about this many numbers, which bounds memory.
 CHUNK = 4_000_000
 type Chunks = Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]
-type States = Iterator[tuple[Values, np.ndarray, np.ndarray]]
+
+
+class Drawn(NamedTuple):
+    """One draw of everything. `trait` is flat, `location` is by part and `deviation` by rating."""
+
+    values: Values
+    trait: np.ndarray
+    location: np.ndarray
+    deviation: np.ndarray
 
 
 class Integral(ABC):
@@ -44,22 +52,41 @@ class Integral(ABC):
     def log_likelihood(self, advance: Advance = lambda share: None) -> np.ndarray:
         """Draws x persons."""
 
-    @abstractmethod
     def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
         """Chunks of (persons, their rows, array of row x trait draw x occasion).
 
         There are `each` trait draws for every parameter draw. Persons may share a row, and
         rows may share their quantiles unless they are `unlinked`.
         """
+        if not self.design.terms.has_clusters:
+            yield from self._own_traits(each, rng, unlinked)
+            return
+        shape = self.count, *self.design.data.seen.shape
+        clusters = self.design.terms.in_trait(self.draws).reshape(shape).swapaxes(0, 1)
+        for persons, rows, chunk in self._own_traits(each, rng, unlinked):
+            for part in np.array_split(
+                np.arange(len(rows)), len(rows) * chunk[0].size // CHUNK + 1
+            ):
+                moved = chunk[rows[part]] + clusters[persons[part]].repeat(each, 1)
+                yield persons[part], np.arange(len(part)), moved
 
-    def states(self, rng: np.random.Generator) -> States:
-        """Each parameter draw, with one draw of the flattened traits and of the locations."""
-        data = self.design.data
-        visit, condition = data.rating_visit, self.design.raters.condition
+    @abstractmethod
+    def _own_traits(self, each: int, rng: np.random.Generator, unlinked: bool) -> Chunks:
+        """Without the clusters' effects."""
+
+    def states(self, rng: np.random.Generator) -> Iterator[Drawn]:
+        """One for each parameter draw."""
+        design, no_deviation = self.design, np.zeros(len(self.design.data.rating_start))
         traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1)
         for values, row in zip(self.spread_out(self.count), traits, strict=True):
             trait = row.astype(float)
-            yield values, trait, trait[visit] - self.design.raters.offset(values)[condition]
+            location = trait[design.parts.visit] - design.below_trait(values)
+            yield Drawn(values, trait, location, no_deviation)
+
+    def runs(self) -> list[np.ndarray]:
+        """The draws, in runs that Python can turn into states all at once."""
+        size = np.clip(CHUNK // 20 // np.prod(self.design.means.basis.shape[:2]), 1, 100)
+        return np.split(np.arange(self.count), range(size, self.count, size))
 
     def spread_out(self, count: int) -> list[Values]:
         rows = np.linspace(0, self.count - 1, min(count, self.count)).astype(int)

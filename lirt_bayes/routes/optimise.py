@@ -1,13 +1,14 @@
 """Finding a density's mode and its curvature there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from scipy.linalg import LinAlgError, cholesky, eigh
 from scipy.linalg.lapack import dtrtri
 from scipy.optimize import Bounds, minimize
 
-from lirt_bayes.threads import in_threads
+from lirt_bayes.threads import cores, in_threads
 
 # A precision on the free scales that leaves no doubt of a maximum.
 FIRM = 0.1
@@ -41,6 +42,50 @@ def climb(
         loss, np.zeros(len(start)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )
     return start + scale * found.x
+
+
+def quasi_newton(
+    objective: Objective,
+    x: np.ndarray,
+    covariance: np.ndarray,
+    limits: tuple[np.ndarray, np.ndarray],
+    negligible: float,
+) -> np.ndarray:
+    """Maximise by BFGS from a guess at the `covariance`, which is improved in place.
+
+    Unlike SciPy's, it takes both that guess and limits, and stops on the gain that is left. Near
+    the maximum it so needs only one or two evaluations.
+    """
+    value, gradient = objective(x)
+    for _ in range(300):
+        free = ~((x <= limits[0]) & (gradient < 0) | (x >= limits[1]) & (gradient > 0))
+        step = free * (covariance @ (free * gradient))
+        if not gradient @ step / 2 > negligible:
+            break
+        for length in min(1, 2 / np.abs(step).max()) * 0.3 ** np.arange(6):
+            moved = np.clip(x + length * step, *limits)
+            if (trial := objective(moved))[0] > value:
+                break
+        else:
+            break
+        step, fall = moved - x, gradient - trial[1]
+        if (bend := step @ fall) > 0:
+            image = covariance @ fall
+            half = np.outer(step, (1 + fall @ image / bend) / 2 * step - image) / bend
+            covariance += half + half.T
+        x, (value, gradient) = moved, trial
+    return x
+
+
+def summed(parts: Sequence[Objective]) -> Objective:
+    """The sum of some objectives, which share the cores."""
+    pool = ThreadPoolExecutor(cores())
+
+    def total(x: np.ndarray) -> tuple[float, np.ndarray]:
+        values, gradients = zip(*pool.map(lambda part: part(x), parts), strict=True)
+        return sum(values), np.sum(gradients, axis=0)
+
+    return total
 
 
 def information(

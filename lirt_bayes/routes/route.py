@@ -1,6 +1,7 @@
 """What every route provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -63,26 +64,6 @@ class Route(ABC):
     def weighted(self, weights: np.ndarray) -> Self:
         """With each person counted so many times."""
 
-    @abstractmethod
-    def usual_settings(self, draws: int) -> Settings: ...
-
-    @abstractmethod
-    def sample(
-        self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
-    ) -> Draws: ...
-
-    def tuned(self, advance: Advance = lambda share: None) -> Self:
-        """Ready to sample. The result depends on the data and model only, and not on any seed."""
-        return self
-
-    def verified(self, draws: Draws) -> tuple[Self, list[str]]:
-        """What was inaccurate at these draws, and a route that mends it. Or else this one."""
-        return self, []
-
-    def refitted(self, draws: Draws) -> Self:
-        """Better prepared for another run."""
-        return self
-
     def compile(self) -> None:
         """Do any compiling that can be timed apart from the fit."""
         return
@@ -90,11 +71,6 @@ class Route(ABC):
     def info(self) -> dict[str, Any]:
         """What a fit records about how it was computed."""
         return {"traits": self.name, "n_parameters": self.layout.count(Role.PARAMETER, Role.POOLED)}
-
-    @property
-    def bytes_per_draw(self) -> int:
-        """Six copies of the parameters are held as they are reported."""
-        return 6 * 8 * self.layout.n_parameters
 
     def scores(self, x: np.ndarray, step: float = 1e-5) -> np.ndarray:
         """Each person's gradient by the parameters, from central differences."""
@@ -138,13 +114,51 @@ class Route(ABC):
         step = _CHUNK // x.shape[-1] + 1
         for start in range(0, len(points), step):
             working = self.working(points[start : start + step])
-            parts = reported(self.design, working, self.hyperparameters), working.drawn
+            parts = reported(self.design, self.model, working, self.hyperparameters), working.drawn
             for whole, part in zip(found, parts, strict=True):
                 for name, value in part.items():
                     if name not in whole:
                         whole[name] = np.empty((*x.shape[:-1], value.shape[-1]))
                     whole[name].reshape(len(points), value.shape[-1])[start : start + step] = value
         return found
+
+
+@dataclass(frozen=True)
+class SamplingRoute(Route):
+    """One that NUTS can take."""
+
+    @abstractmethod
+    def usual_settings(self, draws: int) -> Settings: ...
+
+    @abstractmethod
+    def sample(
+        self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
+    ) -> Draws: ...
+
+    def tuned(self, advance: Advance = lambda share: None) -> Self:
+        """Ready to sample. The result depends on the data and model only, and not on any seed."""
+        return self
+
+    def verified(self, draws: Draws) -> tuple[Self, list[str]]:
+        """What was inaccurate at these draws, and a route that mends it. Or else this one."""
+        return self, []
+
+    def refitted(self, draws: Draws) -> Self:
+        """Better prepared for another run."""
+        return self
+
+    @property
+    def bytes_per_draw(self) -> int:
+        """Six copies of the parameters are held as they are reported."""
+        return 6 * 8 * self.layout.n_parameters
+
+
+def by_parameter(log_priors: Iterable[tuple[Free, np.ndarray]]) -> Values:
+    """Summed over the vectors that take the same parameter's prior."""
+    found: Values = {}
+    for free, value in log_priors:
+        found[free.parameter] = found.get(free.parameter, 0) + value
+    return found
 
 
 def latent_group(trait: np.ndarray, deviation: np.ndarray) -> xr.Dataset:

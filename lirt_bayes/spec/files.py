@@ -30,7 +30,10 @@ class ModelFile:
 
         With `like`, its categories apply: a few new persons may not show every code or occasion.
         """
-        kept = {squeeze(name): name for name in (*self.layout.covariates, *self.spec.columns())}
+        keys = set(map(squeeze, self.layout.key_columns()))
+        clusters = [name for name in self.spec.term_columns() if squeeze(name) not in keys]
+        used = *self.layout.covariates, *self.spec.columns(), *clusters
+        kept = {squeeze(name): name for name in used}
         layout = self.layout.replace(covariates=list(kept.values()))
         if like is None:
             return read_layout(source, layout)
@@ -82,7 +85,7 @@ def _with_choices(tables: dict[str, Any]) -> dict[str, Any]:
         for key, value in (
             pair for keys in readings.values() for pair in _lower_keys(keys).items()
         ):
-            name = "model" if key == "family" else "data"
+            name = "model" if key in ("family", "random_effects") else "data"
             tables[name] = _lower_keys(tables.get(name, {})) | {key: value}
     return tables
 

@@ -10,8 +10,8 @@ from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.parameters import PARAMETERS
 from lirt_bayes.spec.priors import Prior, replacement
+from lirt_bayes.spec.terms import GROWTH_TERMS, ROLES, Term
 
-GROWTH_TERMS = ("intercept", "linear", "quadratic", "cubic", "quartic")
 KNOWABLE = ("discrimination", "threshold", "severity")
 Items = Annotated[Sequence[str], AfterValidator(tuple)]
 Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
@@ -52,6 +52,13 @@ class Spec(Keywords):
     least_for_sd : int
         A group with fewer persons at an occasion takes the SD of the largest group there. It is 20
         where `group_sd` is left unset.
+    random_effects : list of terms
+        Crossings of columns, such as "person:item", "person:task", "site" and "site:time", whose
+        levels each add a normal effect. In the GMFM-L also "intercept", "linear" and so on: the
+        growth coefficients that vary between persons. By default, a facet that varies within
+        persons brings "person:facet", and raters who mostly mark their own pupils "rater_panel".
+    testlets : dict of name to items
+        Sets of items that share a further effect for each person and occasion, each with its SD.
     regression : str
         A formula on person covariates, such as "age + sex".
     centre_covariates : bool
@@ -77,6 +84,8 @@ class Spec(Keywords):
     group: str | None = None
     group_sd: bool | Items | None = None
     least_for_sd: Annotated[int, Field(ge=0)] | None = None
+    random_effects: Names | None = None
+    testlets: dict[str, Names] = {}
     regression: str | None = None
     centre_covariates: bool | None = None
     numeric_groups: bool = False
@@ -98,6 +107,7 @@ class Spec(Keywords):
             if name not in KNOWABLE:
                 raise InputError(f"'known' cannot hold '{name}'. {suggestion(name, KNOWABLE)}")
         self.columns()
+        self.term_columns()
         if self.group_sd and not self.groupings:
             raise InputError("'group_sd' concerns groups. Name a 'group'.")
         for name in self.sd_columns:
@@ -127,6 +137,23 @@ class Spec(Keywords):
         """The person-level columns that the model uses."""
         regressors = formula_columns(self.regression) if self.regression else []
         return list(dict.fromkeys([*self.groupings, *regressors]))
+
+    @property
+    def random_coefficients(self) -> list[str]:
+        """The growth coefficients among the random effects, by rising power."""
+        named = [name.strip().casefold() for name in self.random_effects or ()]
+        return [term for term in GROWTH_TERMS if term in named]
+
+    @property
+    def terms(self) -> list[Term]:
+        """The other random effects."""
+        named = dict.fromkeys(map(Term.parse, self.random_effects or ()))
+        return [term for term in named if str(term).casefold() not in GROWTH_TERMS]
+
+    def term_columns(self) -> list[str]:
+        """The user's own columns in those terms, which may be facets or person-level columns."""
+        named = (column for term in self.terms for column in term.columns)
+        return [name for name in dict.fromkeys(named) if name not in (*ROLES, *self.testlets)]
 
     @property
     def scale_is_known(self) -> bool:
@@ -213,6 +240,11 @@ class LongitudinalGPCM(Spec):
     def _check(self) -> Self:
         if self.shared_baseline and not self.group:
             raise InputError("'shared_baseline' concerns groups. Name a 'group'.")
+        if self.random_coefficients:
+            raise InputError(
+                f"The longitudinal GPCM frees the trait's covariances already, so it has no random "
+                f"'{self.random_coefficients[0]}'. Remove it, or use the family \"gmfml\"."
+            )
         return self
 
 
@@ -233,7 +265,7 @@ class GMFML(Spec):
         `growth` is left unset.
     sd_by_time : bool
         Give the residuals an SD at each occasion. On where `group_sd` is on by default, unless
-        there are ages or random effects.
+        there are ages or random coefficients.
     severity : "random" or "fixed"
         Whether a rater's severity varies between ratings. Random where the design identifies it:
         some performance has two raters, and most ratings have several items.
@@ -244,10 +276,8 @@ class GMFML(Spec):
         two answers from taking an endless slope. On where few responses leave such categories.
     severity_by_time : bool
         Give each rater a severity, and an SD, at each occasion.
-    random_effects : list of "intercept", "linear", ...
-        The growth coefficients that vary between persons.
     heteroskedastic : bool
-        Give each group its own covariance of those coefficients.
+        Give each group its own covariance of the random growth coefficients.
     reference_item : item
         Report on the scale where this item's slope is 1.
     allow_disconnected : bool
@@ -272,7 +302,6 @@ class GMFML(Spec):
     heavy_tails: bool | None = None
     sparse_prior: bool | None = None
     severity_by_time: bool = False
-    random_effects: Names = ()
     heteroskedastic: bool = False
     reference_item: str | None = None
     allow_disconnected: bool = False
@@ -303,11 +332,10 @@ class GMFML(Spec):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for term in self.random_effects:
-            if term not in GROWTH_TERMS:
-                raise InputError(f"No growth term is '{term}'. {suggestion(term, GROWTH_TERMS)}")
-        if self.heteroskedastic and not (self.group and self.random_effects):
-            raise InputError("'heteroskedastic' needs a 'group' and 'random_effects'. Add them.")
+        if self.heteroskedastic and not (self.group and self.random_coefficients):
+            raise InputError(
+                "'heteroskedastic' needs a 'group', and growth terms in 'random_effects'. Add them."
+            )
         return self
 
 

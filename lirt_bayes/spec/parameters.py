@@ -31,6 +31,8 @@ class Part(Enum):
     MEAN = auto()
     COVARIANCE = auto()
     RATERS = auto()
+    # The levels of random effects that persons share.
+    SHARED = auto()
     # The distribution of other parameters, which only NUTS estimates.
     PRIOR = auto()
 
@@ -111,7 +113,11 @@ _RECORDS = (
         limits=_NEARLY_ONE,
     ),
     Parameter(
-        "random_sd", Part.COVARIANCE, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(2)"}
+        "random_sd",
+        Part.COVARIANCE,
+        Support.MAY_VANISH,
+        priors={_PAPER_1: "half_normal(2)", _PAPER_2: "half_normal(2)"},
+        limits=(-30, 30),
     ),
     Parameter(
         "random_correlation",
@@ -122,8 +128,9 @@ _RECORDS = (
         limits=_NEARLY_ONE,
     ),
     Parameter("severity", Part.RATERS),
-    Parameter("severity_sd", Part.RATERS, Support.MAY_VANISH),
+    Parameter("severity_sd", Part.RATERS, Support.MAY_VANISH, limits=(-30, 30)),
     Parameter("facet", Part.RATERS, priors={_PAPER_2: "normal(0, 3)"}, balanced_in=(_PAPER_2,)),
+    Parameter("random_effect", Part.SHARED),
     Parameter(
         "severity_spread", Part.PRIOR, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(1)"}
     ),

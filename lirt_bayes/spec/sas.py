@@ -178,8 +178,14 @@ def _splitter(table: pd.DataFrame, item: _Item, candidates: list[str]) -> str:
 
 
 def require_macro_model(spec: Spec, occasions: int) -> None:
-    if not isinstance(spec, LongitudinalGPCM) or occasions > 2 or spec.known:
+    if (
+        not isinstance(spec, LongitudinalGPCM)
+        or occasions > 2
+        or spec.known
+        or spec.terms
+        or spec.testlets
+    ):
         raise InputError(
             "The SAS tables describe the longitudinal GPCM at one or "
-            "two occasions, without 'known' values."
+            "two occasions, without 'known' values or random effects."
         )

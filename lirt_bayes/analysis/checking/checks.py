@@ -17,6 +17,7 @@ from lirt_bayes.analysis.checking.predictive import (
 )
 from lirt_bayes.analysis.checking.reliability import reliability
 from lirt_bayes.analysis.checking.residuals import Residuals, mean_squares, misfit, q3, residuals
+from lirt_bayes.analysis.checking.sharing import sharing
 from lirt_bayes.analysis.checking.structure import structure
 from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.machine import single_blas_thread
@@ -127,8 +128,16 @@ class Checks:
         """For each kept column, the intraclass correlation of the persons' level and change."""
         return clusters(self.fit.design, self.residuals)
 
+    @cached_property
+    def sharing(self) -> pd.DataFrame:
+        """For each person-by-facet term that the model lacks, its levels' residual correlation."""
+        return sharing(self.fit, self.residuals)
+
     def information(self, trait: np.ndarray | None = None) -> pd.DataFrame:
-        """The information in one rating on all baseline items, and its standard error."""
+        """The information in one rating on all baseline items, and its standard error.
+
+        Random effects and a rater's variation add to that error; `decision_study` has them all.
+        """
         fit = self.fit
         trait = np.linspace(*trait_range(fit), 121) if trait is None else np.asarray(trait, float)
         curves = fit.design.items.curves(fit.estimates())
@@ -160,7 +169,9 @@ class Checks:
         fit = self.fit
         return [
             *findings.on_structure(self.structure, fit.design),
-            *findings.on_clusters(self.clusters),
+            *findings.on_clusters(self.clusters, fit.data),
+            *findings.on_sharing(self.sharing),
+            *findings.on_panels(fit.design),
             *findings.on_extremes(self.extremes),
             *findings.on_severity(fit.design),
             *findings.on_items(self.items, fit.spec),

@@ -10,7 +10,12 @@ from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.labels import describe
 from lirt_bayes.model.raters.raters import has_several_items
+from lirt_bayes.model.terms.defaults import needs_panels
 from lirt_bayes.spec.models import Spec
+from lirt_bayes.spec.terms import PANEL
+
+# Fewer levels say too little about an SD, and cost little as fixed effects.
+FEWEST_CLUSTERS = 8
 
 
 def finding(title: str, entries: list[str], remedy: str) -> list[str]:
@@ -61,21 +66,41 @@ def _place(row: Any, design: Design) -> str:
     return f"group {row.group}" + f" at {when}" * (design.data.n_times > 1)
 
 
-def on_clusters(table: pd.DataFrame) -> list[str]:
+def on_clusters(table: pd.DataFrame, data: Responses) -> list[str]:
     found = []
     for column, rows in table[table.flagged].groupby("column", sort=False):
         entries = [
             f"their {row.of} (intraclass correlation {row.icc:.2f})" for row in rows.itertuples()
         ]
-        remedy = f"Add C({column}) to 'regression'."
+        terms = f'"{column}"' + f' and "{column}:time"' * (data.n_times > 1)
+        remedy = f"Add {terms} to 'random_effects', and sample with NUTS."
+        if rows.n_clusters.max() < FEWEST_CLUSTERS and not rows.nested.any():
+            remedy = f"Add C({column}) to 'regression'."
         if rows.nested.any():
             remedy = (
                 f"Groups are made of whole clusters, so their standard errors are about "
-                f'{rows.design_effect.max() ** 0.5:.1f} times too small. Set group = "{column}", '
-                "and compare the clusters' means."
+                f"{rows.design_effect.max() ** 0.5:.1f} times too small. {remedy}"
             )
         found += finding(f"Persons with the same '{column}' are alike in", entries, remedy)
     return found
+
+
+def on_sharing(table: pd.DataFrame) -> list[str]:
+    rows = table[table.flagged]
+    return finding(
+        "Persons do better on some levels of a facet than on others, so scores look too precise",
+        [f"{row.term} (residual correlation {row.correlation:.2f})" for row in rows.itertuples()],
+        f"""Add {listing(f'"{term}"' for term in rows.term)} to 'random_effects'.""",
+    )
+
+
+def on_panels(design: Design) -> list[str]:
+    if design.terms.has_clusters or not needs_panels(design.spec, design.data):
+        return []
+    return [
+        "Raters mostly mark persons of their own, so a weak class reads as a harsh rater. Unless "
+        f"persons were assigned at random, add \"{PANEL}\" to 'random_effects'."
+    ]
 
 
 def on_extremes(table: pd.DataFrame) -> list[str]:
@@ -121,13 +146,14 @@ def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
 
     title, within = (
         "Residuals that correlate, suggesting local dependence",
-        "Leave one of each pair out of 'items'",
+        "List such items together in 'testlets'",
     )
     if data.n_times == 1:
         within += ", or name the pair in 'dependence'"
+    across = "Add \"person:item\" to 'random_effects'. If that is not enough, use 'dependence'."
     return [
         *finding(title, entries("within", "at one occasion"), f"{within}."),
-        *finding(title, entries("across", "an occasion later"), "List them in 'dependence'."),
+        *finding(title, entries("across", "an occasion later"), across),
     ]
 
 

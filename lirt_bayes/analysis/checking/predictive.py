@@ -153,7 +153,7 @@ def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
         )
         ends = {"floor": 0 * data.max_score, "ceiling": data.max_score}
         for (name, score), level in zip(ends.items(), (0, 1), strict=True):
-            found = ((share == level) | ~data.seen).all(2)[:, counted].mean(1)
+            found = ((share == level) | ~data.seen).all(2)[:, counted] @ _averaging(data, counted)
             use = (replicates.scores == score[data.item]).mean(1)
             terms = np.column_stack([np.ones(len(use)), use, *matched])
             fitted = terms @ np.linalg.lstsq(terms[1:], found[1:])[0]
@@ -172,19 +172,24 @@ def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
 def _features(data: Responses, share: np.ndarray, t: int) -> dict[str, np.ndarray]:
     """Statistics of occasion t, from an array of replicate x person x occasion."""
     now = share[:, data.seen[:, t], t]
-    sums = _as_sum_score(data, now)
+    sums, mean = _as_sum_score(data, now), _averaging(data, data.seen[:, t])
     features = {
-        "mean": sums.mean(1),
-        "SD": sums.std(1),
-        "share at the floor": (now == 0).mean(1),
-        "share at the ceiling": (now == 1).mean(1),
+        "mean": sums @ mean,
+        "SD": np.sqrt((sums - (sums @ mean)[:, None]) ** 2 @ mean),
+        "share at the floor": (now == 0) @ mean,
+        "share at the ceiling": (now == 1) @ mean,
     }
     both = data.seen[:, t] & data.seen[:, t - 1]
     if t and both.sum() > 5:
-        a, b = (x - x.mean(1, keepdims=True) for x in (share[:, both, t], share[:, both, t - 1]))
-        spread = np.maximum(np.sqrt((a * a).sum(1) * (b * b).sum(1)), 1e-12)
-        features["correlation with the occasion before"] = (a * b).sum(1) / spread
+        mean = _averaging(data, both)
+        a, b = (x - (x @ mean)[:, None] for x in (share[:, both, t], share[:, both, t - 1]))
+        spread = np.maximum(np.sqrt((a * a) @ mean * ((b * b) @ mean)), 1e-12)
+        features["correlation with the occasion before"] = (a * b) @ mean / spread
     return features
+
+
+def _averaging(data: Responses, persons: np.ndarray) -> np.ndarray:
+    return data.shares[persons] / max(data.shares[persons].sum(), 1e-300)
 
 
 def _as_sum_score(data: Responses, share: np.ndarray) -> np.ndarray:

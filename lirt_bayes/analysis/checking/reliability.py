@@ -1,5 +1,8 @@
 """How much of the trait's variance the responses recover."""
 
+from collections.abc import Iterator
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import fft, sparse
@@ -10,6 +13,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.model.component import Values, one_draw, repeated
 from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.routes.guided.integral import ByImportance
 
 _NODES, _REACH = 256, 6
 # Ratings x draws. Larger data are sampled, and need no more than one set of parameters.
@@ -24,10 +28,8 @@ def reliability(fit: Fit, found: Residuals) -> pd.DataFrame:
         design = for_persons(design, data.select_persons(chosen))
     count = min(_MOST_WORK // ratings, 64) if fit.method == "nuts" else 0
     draws = fit.draws(count) if count > 3 else repeated(fit.estimates(), 1)
-    sets = (one_draw(draws, i) for i in range(len(draws["threshold"])))
-    means, variances = map(
-        np.array, zip(*(_one_occasion(design, one) for one in sets), strict=True)
-    )
+    moments = _by_importance(design, draws) if design.terms else _by_quadrature(design, draws)
+    means, variances = map(np.array, zip(*moments, strict=True))
     own = _recovered(design.data, means, variances.mean(0))
     model = _recovered(data, found.trait[:, data.first_ratings], 0.0)
     table = model[["n_persons"]].assign(
@@ -49,15 +51,69 @@ def _recovered(data: Responses, draws: np.ndarray, further: np.ndarray | float) 
     return table.assign(reliability=true / (true + error), rms_error=error**0.5)
 
 
+def _by_quadrature(design: Design, draws: Values) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    return (_one_occasion(design, one_draw(draws, i)) for i in range(len(draws["threshold"])))
+
+
+def _by_importance(design: Design, draws: Values) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The same with terms. Each visit becomes a person, with a trait and effects of its own."""
+    data = design.data
+    person, time = np.nonzero(data.seen)
+    visits = replace(
+        data,
+        person=np.searchsorted(np.flatnonzero(data.seen), data.visit).astype(np.int32),
+        persons=data.persons.iloc[person].reset_index(drop=True),
+        covariates=data.covariates.iloc[person].reset_index(drop=True),
+        ages=None if data.ages is None else data.ages[person],
+        weights=None,
+    )
+    alone = for_persons(design, visits)
+    # Their raters alone would make other panels of them.
+    same = [
+        replace(term, data=visits, columns=[c.owned_by(visits, person) for c in term.columns])
+        for term in design.terms.crossings
+    ]
+    alone = replace(alone, terms=replace(alone.terms, crossings=same))
+    draws = one_draw(draws, np.arange(len(draws["threshold"]))[::4])
+    source, rng = ByImportance(alone, draws), np.random.default_rng(0)
+    for values in source.spread_out(source.count):
+        centre, sd = _whole_population(design, values)
+        state = alone.state(values)
+        # Every population and covariance group gets that of the occasion.
+        first = np.argmax(time == np.arange(data.n_times)[:, None], axis=1)
+        mean, sd = (
+            np.resize(centre[first], state.mean.shape),
+            np.resize(sd[first], state.covariance.sd.shape),
+        )
+        apart = state.covariance._replace(sd=sd, random_sd=0 * state.covariance.random_sd)
+        offset = np.zeros(len(state.offset))
+        offset[alone.parts.condition] = alone.below_trait(values)
+        traits, weights = source.weighed(
+            state._replace(mean=mean, covariance=apart, offset=offset), source.points(64, rng)
+        )
+        own = traits[:, np.arange(len(time)), time]
+        estimate = np.average(own, 0, weights)
+        yield estimate, np.average((own - estimate) ** 2, 0, weights)
+
+
+def _whole_population(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    """By visit, the mean and SD of all traits at its occasion."""
+    person, time = np.nonzero(design.data.seen)
+    clusters = (design.terms.in_trait(values) + np.zeros(design.data.seen.size))[
+        design.data.seen.ravel()
+    ]
+    mean = design.trait.mean(values)[design.means.population[person], time] + clusters
+    by_time = pd.Series(mean).groupby(time)
+    within = (design.trait.factor(values) ** 2).sum(-1)[design.covariance.group[person], time]
+    variance = by_time.transform("var", ddof=0) + pd.Series(within).groupby(time).transform("mean")
+    return by_time.transform("mean").to_numpy(), np.sqrt(variance.to_numpy())
+
+
 def _one_occasion(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
     """Each visit's posterior mean and variance, given its responses and no group or covariate."""
     data, condition = design.data, design.raters.condition
-    person, time = np.nonzero(data.seen)
-    mean = pd.Series(design.trait.mean(values)[design.means.population[person], time]).groupby(time)
-    within = (design.trait.factor(values) ** 2).sum(-1)[design.covariance.group[person], time]
-    centre = mean.transform("mean").to_numpy()
-    sd = np.sqrt(mean.transform("var", ddof=0) + pd.Series(within).groupby(time).transform("mean"))
-    trait = centre[:, None] + sd.to_numpy()[:, None] * np.linspace(-_REACH, _REACH, _NODES // 2)
+    centre, sd = _whole_population(design, values)
+    trait = centre[:, None] + sd[:, None] * np.linspace(-_REACH, _REACH, _NODES // 2)
 
     offset, spread = (
         design.raters.offset(values)[condition],

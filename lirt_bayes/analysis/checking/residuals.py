@@ -29,8 +29,9 @@ class Residuals:
     """Arrays of draw x response, except `trait` and `deviation`, which are draw x rating.
 
     `deviation` is how much harsher a rating was than its rater's mean severity. `from_mean` is
-    draw x person x occasion, and has the traits less their means. `draws` has the parameters.
-    `gradient` and `information` are by the location, and are kept only where there are raters.
+    draw x person x occasion, and has the traits less their means. `effects` is draw x part,
+    and has what any terms add to the location beside the trait. `draws` has the parameters.
+       `gradient` and `information` are by the location, and are kept only with raters or facets.
     """
 
     data: Responses
@@ -45,6 +46,7 @@ class Residuals:
     deviation: np.ndarray
     spread: np.ndarray
     from_mean: np.ndarray
+    effects: np.ndarray
     draws: Values
 
 
@@ -62,21 +64,26 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
     count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(data))), 4, 64))
     draws = fit.draws(count) if fit.method == "nuts" else repeated(estimates, count)
     version, condition = design.items.versions.of_response, design.raters.condition
-    cell = shared_cells(data)
-    rows, agreement = [], np.zeros(len(data))
-    gradient, information = np.empty((2, len(draws["threshold"]), len(data) * bool(data.raters)))
+    cell, kept = shared_cells(data), bool(data.raters or data.facets)
+    rows, effects, agreement = [], [], np.zeros(len(data))
+    gradient, information = np.empty((2, len(draws["threshold"]), len(data) * kept))
     with single_blas_thread():
         source = integral(design, draws)
-        for i, (values, trait, location) in enumerate(source.states(np.random.default_rng(seed))):
+        for i, drawn in enumerate(source.states(np.random.default_rng(seed))):
+            values, trait, location, deviation = drawn
             curves, own = design.items.curves(values), trait[data.rating_visit]
-            chances = curves.probabilities(version, location[data.rating])
+            chances = curves.probabilities(version, location[design.parts.of_response])
             expected, variance, _, fourth = moments(chances, 4)
-            deviation = own - design.raters.offset(values)[condition] - location
+            if design.terms:
+                without = own - design.raters.offset(values)[condition] - deviation
+                effects.append(location - without[design.parts.rating])
             variance = np.maximum(variance, _CERTAIN)
             mean = design.trait.mean(values)[design.means.population]
-            from_mean = (trait.reshape(mean.shape) - mean).astype(np.float32)
+            from_mean = ((trait - design.terms.in_trait(values)).reshape(mean.shape) - mean).astype(
+                np.float32
+            )
             rows.append((data.score - expected, variance, fourth, own, deviation, from_mean))
-            if data.raters:
+            if kept:
                 found = curves.item_type.derivatives(curves.alpha[version], chances, data.score)
                 gradient[i], information[i] = (
                     found.gradient,
@@ -102,8 +109,20 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
         deviations,
         spread,
         apart,
+        np.array(effects),
         draws,
     )
+
+
+def harshness(fit: Fit, found: Residuals) -> tuple[np.ndarray, np.ndarray]:
+    """Each rating's extra harshness times its precision, and that precision, at each draw."""
+    lead, condition = fit.data.rating_start, fit.design.raters.condition
+    pull = np.add.reduceat(-found.gradient, lead, axis=1)
+    information = np.add.reduceat(found.information, lead, axis=1)
+    share = 1 / (1 + found.spread**2 * information)
+    # Weighing a deviation by the information at its own location would favour inward ones.
+    usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
+    return (pull + usual * found.deviation) / (1 + found.spread**2 * usual), share * information
 
 
 def mean_squares(found: Residuals, unit: np.ndarray, size: int) -> pd.DataFrame:

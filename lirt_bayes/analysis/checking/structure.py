@@ -43,7 +43,11 @@ def structure(fit: Fit, found: Residuals) -> pd.DataFrame:
         tests = [test for test in scores.tests() if test.n_persons >= _FEWEST_PERSONS]
     if tests:
         tested = np.column_stack([test.scores[k] for test in tests for k in (0, -1)])
-        z = _z(tested, np.column_stack(list(scores.of_the_model())), scores.group).reshape(-1, 2)
+        own, weight = (
+            np.column_stack(list(scores.of_the_model())),
+            fit.data.shares[scores.persons, None],
+        )
+        z = _z(weight * tested, weight * own, scores.group).reshape(-1, 2)
     table = pd.DataFrame(tests, columns=Test._fields, dtype=object)
     ways = table.pop("scores").map(len)
     table["z"] = np.where(np.abs(z[:, 1]) > np.abs(z[:, 0]), z[:, 1], z[:, 0])

@@ -154,7 +154,7 @@ def _by_likelihood(fits: dict[str, Fit], criterion: str) -> pd.DataFrame:
     rows = []
     for name, fit in fits.items():
         pointwise = log_likelihood(fit, progress=False).to_numpy().ravel()
-        pointwise = pointwise[fit.data.seen.any(1)]
+        pointwise = (fit.data.shares * pointwise)[fit.data.seen.any(1)]
         one = Criterion(criterion, PERSON, pointwise, fit.n_parameters, "", fit.converged)
         row = {"model": name, "elpd": -getattr(fit, criterion) / 2, "se": one.se}
         row |= {key: getattr(fit, key) for key in ("log_likelihood", "n_parameters", *LIKELIHOOD)}

@@ -11,8 +11,9 @@ from lirt_bayes.items.inputs_compiled import Answers
 from lirt_bayes.model.component import Values
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import integral
-from lirt_bayes.routes.guided.guide import log_cpo, sorted_answers
+from lirt_bayes.routes.guided.guide import log_cpo
 from lirt_bayes.routes.guided.kernel.states import response_terms
+from lirt_bayes.routes.guided.layout import Share, sorted_answers
 
 RESPONSE = "conditional, by response"
 
@@ -41,7 +42,7 @@ def dic(fit: Fit) -> Conditional:
     dependence they flatter it, since the response left out still picks later responses' versions.
     """
     design = require_comparable(fit, "DIC").design
-    terms = partial(_terms, sorted_answers(design.items))
+    terms = partial(_terms, sorted_answers(design, Share.of(design)))
     if "conditional" in fit.idata.children:
         kept = fit.idata["conditional"]
         deviance, pointwise = kept["deviance"].to_numpy(), kept["log_cpo"].to_numpy()
@@ -66,8 +67,8 @@ def _drawn_afterwards(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """What sampling the traits would have recorded, from draws made afterwards."""
     source, deviance = integral(fit.design, fit.draws(512)), []
-    inverse_sum, location_sum = np.zeros(len(fit.data)), np.zeros(len(fit.data.rating_start))
-    for values, _, location in source.states(np.random.default_rng(0)):
+    inverse_sum, location_sum = np.zeros(len(fit.data)), np.zeros(len(fit.design.parts))
+    for values, _, location, _ in source.states(np.random.default_rng(0)):
         found = terms(values, location)
         deviance.append(-2 * found.sum())
         inverse_sum += np.exp(-found)

@@ -5,17 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from lirt_bayes.analysis.comparing.nesting import parent_versions
+from lirt_bayes.analysis.comparing.nesting import design_effect, parent_versions
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
+from lirt_bayes.inference.peak import at_the_peak
 from lirt_bayes.inference.search import Maximum, maximise
 from lirt_bayes.model.component import Values, repeated
-from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.design import Design, make_design, resolved
 from lirt_bayes.model.measurement.items import item_design
 from lirt_bayes.model.measurement.versions import deciding_response
 from lirt_bayes.routes.choice import for_maximising, has_mml, integral
 from lirt_bayes.routes.integral import trait_array
 from lirt_bayes.spec.models import Spec
+
+LASTING = "person:item"
 
 
 @dataclass(frozen=True)
@@ -46,13 +49,20 @@ class Solution:
 
 
 def freed(spec: Spec, data: Responses, item: str, test: str, column: str | None = None) -> Spec:
-    """The specification with one more item split."""
+    """The specification with one more item split, or given its lasting effect."""
+    if test == LASTING:
+        return with_term(spec, data, f"{LASTING}[{item}]")
     if test == "dif":
         return spec.replace(dif=spec.dif | {item: column})
     listed, default = getattr(spec, test), data.times[0] if test == "drift" else item
     if isinstance(listed, dict):
         return spec.replace(**{test: listed | {item: default}})
     return spec.replace(**{test: list(dict.fromkeys([*listed, item]))})
+
+
+def with_term(spec: Spec, data: Responses, term: str) -> Spec:
+    """Beside any that it had by default."""
+    return spec.replace(random_effects=[*(resolved(spec, data).random_effects or ()), term])
 
 
 def screening_design(spec: Spec, data: Responses) -> Design:
@@ -68,8 +78,11 @@ def run_test(test: ItemTest) -> dict[str, Any]:
         null_design, design = _designs(test)
     except InputError as error:
         return row | {"note": f"Not tested. {error}"}
-    null = solve(null_design, test.seed, test.near)
-    larger = solve(design, test.seed, null.maximum)
+    if test.near and test.test in ("drift", LASTING):
+        null = _at(test.near)
+    else:
+        null = solve(null_design, test.seed, test.near)
+    larger = solve(design, test.seed, null.maximum, tested=True)
     df = larger.n_parameters - null.n_parameters
     if df == 0:
         return row | {"note": "Not tested. The responses give this split nothing to compare."}
@@ -79,24 +92,26 @@ def run_test(test: ItemTest) -> dict[str, Any]:
     reference = np.array([np.argmax(parent == own) for own in parent])
     if larger.maximum and null.maximum:
         statistic = max(2 * (larger.maximum.log_likelihood - null.maximum.log_likelihood), 0.0)
+        statistic /= _design_effect(null.maximum, larger.maximum, df)
     else:
         statistic = _wald(larger, reference, df)
     return row | {
         "statistic": statistic,
         "df": df,
-        **_effect(larger, reference),
+        **(
+            _lasting_effect(larger, test.item)
+            if test.test == LASTING
+            else _effect(larger, reference)
+        ),
         "change_anchored": mean_change(null),
         "change_freed": mean_change(larger),
         "note": larger.note or null.note,
     }
 
 
-def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
+def solve(design: Design, seed: int, near: Maximum | None, tested: bool = False) -> Solution:
     if has_mml(design):
-        found = maximise(for_maximising(design), near=near)
-        values = found.route.reported(found.x[None])
-        note = " ".join(found.causes.texts or found.inexact)
-        return Solution(design, values, found.route.layout.n_parameters, found, note)
+        return _at(maximise(for_maximising(design), near=near, tested=tested))
     from lirt_bayes.inference.nuts import sample_design
 
     fit = sample_design(design, seed)
@@ -104,10 +119,27 @@ def solve(design: Design, seed: int, near: Maximum | None) -> Solution:
     return Solution(design, fit.draws(), fit.n_parameters, None, note)
 
 
+def _at(found: Maximum) -> Solution:
+    route, note = found.route, " ".join(found.causes.texts or found.inexact)
+    values = route.reported(found.x[None])
+    return Solution(route.design, values, route.layout.n_parameters, found, note)
+
+
+def _design_effect(null: Maximum, larger: Maximum, df: int) -> float:
+    if larger.route.design.data.weights is None:
+        return 1.0
+    own, other = (at_the_peak(one).info["effective_parameters"] for one in (null, larger))
+    return design_effect(own, other, df, len(larger.x))
+
+
 def mean_change(solution: Solution) -> float:
     """From the first occasion to the last, averaged over the persons."""
     mean = solution.design.trait.mean(solution.estimates)[solution.design.means.population]
-    return float(np.mean(mean[:, -1] - mean[:, 0])) if mean.shape[1] > 1 else np.nan
+    return (
+        float(np.average(mean[:, -1] - mean[:, 0], weights=solution.design.data.shares))
+        if mean.shape[1] > 1
+        else np.nan
+    )
 
 
 def _designs(test: ItemTest) -> tuple[Design, Design]:
@@ -123,6 +155,10 @@ def _designs(test: ItemTest) -> tuple[Design, Design]:
         data = data.select(keep)
         spec = freed(spec, data, test.item, "drift")
     larger = screening_design(freed(spec, data, test.item, test.test, test.column), data)
+    if test.test == LASTING:
+        if not has_mml(larger):
+            raise InputError("An SD of 0 is tested by MML, which this model's shared effects bar.")
+        return screening_design(spec, data), larger
     # The null model keeps the larger one's means and SDs, or a difference would be read as DIF.
     items = item_design(spec, data, set_aside=has_mml(larger))
     return replace(larger, items=items), larger
@@ -134,12 +170,7 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
     version = design.items.versions.of_response
     moved = np.flatnonzero(reference[version] != version)
     moved = moved[:: len(moved) // 5000 + 1]
-    draws = repeated(values, 1)
-    source = solution.maximum.route.integral(draws) if solution.maximum else integral(design, draws)
-    traits = trait_array(source, 16, np.random.default_rng(0))
-    offset = design.raters.offset(values)[design.raters.condition[design.data.rating[moved]]]
-    location = traits.reshape(16, -1)[:, design.data.visit[moved]] - offset
-    curves = design.items.curves(values)
+    location, curves = _locations(solution, moved), design.usual_curves(values)
     own, other = (
         curves.moments(v, location, 1)[0] for v in (version[moved], reference[version[moved]])
     )
@@ -147,6 +178,30 @@ def _effect(solution: Solution, reference: np.ndarray) -> dict[str, float]:
         "effect": float(np.abs(own - other).mean()),
         "signed_effect": float((own - other).mean()),
     }
+
+
+def _lasting_effect(solution: Solution, item: str) -> dict[str, float]:
+    """How far a person's own effect moves the expected score, on average."""
+    design, values = solution.design, solution.estimates
+    own = np.flatnonzero(design.data.item == design.data.items.index(item))
+    own, labels = own[:: len(own) // 5000 + 1], design.terms.sd_labels
+    sd = design.terms.own(values).sd[labels["item"] == item]
+    location, version = _locations(solution, own), design.items.versions.of_response[own]
+    effect = np.abs(sd) * np.random.default_rng(0).standard_normal(location.shape)
+    with_it, without = (
+        design.items.curves(values).moments(version, at, 1)[0]
+        for at in (location + effect, location)
+    )
+    return {"effect": float(np.abs(with_it - without).mean())}
+
+
+def _locations(solution: Solution, responses: np.ndarray) -> np.ndarray:
+    """Draws of them, without the persons' own effects."""
+    design, draws = solution.design, repeated(solution.estimates, 1)
+    source = solution.maximum.route.integral(draws) if solution.maximum else integral(design, draws)
+    traits = trait_array(source, 16, np.random.default_rng(0)).reshape(16, -1)
+    below = design.below_trait(solution.estimates)[design.parts.of_response[responses]]
+    return traits[:, design.data.visit[responses]] - below
 
 
 def _wald(solution: Solution, reference: np.ndarray, df: int) -> float:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
+import pandas as pd
+from scipy.special import bdtr, chdtrc
 
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError
@@ -13,12 +14,17 @@ from lirt_bayes.results.fit import Fit
 
 @dataclass(frozen=True)
 class LikelihoodRatio:
-    """`converged` is false if a maximum lies at infinity; p is then a rough guide."""
+    """`converged` is false if a maximum lies at infinity; p is then a rough guide.
+
+    `at_zero` of the `df` are SDs that the smaller model holds at 0. p is then from a mixture of
+    chi-squares, in which each of them counts half the time.
+    """
 
     statistic: float
     df: int
     p: float
     converged: bool
+    at_zero: int = 0
 
 
 def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
@@ -34,7 +40,48 @@ def likelihood_ratio_test(first: Fit, second: Fit) -> LikelihoodRatio:
         reason = reason or "they are the same model"
         raise InputError(f"These models are not nested: {reason}. Compare them by AIC or BIC.")
     converged = null.converged and larger.converged
-    return LikelihoodRatio(statistic, df, float(chdtrc(df, statistic)), converged)
+    statistic /= design_effect(
+        null.effective_parameters, larger.effective_parameters, df, larger.n_parameters
+    )
+    at_zero = _at_zero(null.design, larger.design)
+    return LikelihoodRatio(statistic, df, tail_chance(statistic, df, at_zero), converged, at_zero)
+
+
+def design_effect(null: float, larger: float, df: int, n_parameters: int) -> float:
+    """What survey weights multiply the statistic by, from both models' effective parameters.
+
+    This is Satorra and Bentler's (2001) scaling. Where noise makes it unusable, the larger model's
+    own design effect stands in.
+    """
+    own, overall = (larger - null) / df, larger / n_parameters
+    return own if own > overall / 3 else overall
+
+
+def tail_chance(statistic: float, df: int, at_zero: int = 0) -> float:
+    """Self and Liang's (1987) mixture, which takes the estimates of several SDs as independent."""
+    inside = np.arange(at_zero + 1)
+    left = df - at_zero + inside
+    tails = np.where(left > 0, chdtrc(np.maximum(left, 1), statistic), statistic <= 0)
+    return float(np.diff(bdtr(inside, at_zero, 0.5), prepend=0) @ tails)
+
+
+def _at_zero(null: Design, larger: Design) -> int:
+    """How many of the larger model's SDs the null model holds at 0."""
+    new = ~larger.covariance.random_labels.get("term", pd.Series()).isin(
+        null.spec.random_coefficients
+    )
+    raters = (larger.raters.aside == 0).sum() * (larger.raters.random > null.raters.random)
+    return int(new.sum() + raters + len(_personal_terms(larger) - _personal_terms(null)))
+
+
+def _personal_terms(design: Design) -> set[tuple]:
+    """One entry for each SD."""
+    found = set()
+    for own in design.terms.crossings:
+        if own.is_personal:
+            items = [None] if own.items is None else [design.data.items[i] for i in own.items]
+            found |= {(frozenset(column.name for column in own.columns), item) for item in items}
+    return found
 
 
 def require_same_responses(fingerprints: dict[str, str]) -> None:
@@ -81,7 +128,9 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     moved = (a.known_threshold[same] != b.known_threshold) & b.known[b.threshold_version]
     if moved.any() or not a.known[parent][b.known].all():
         return "the larger one holds thresholds at values that the smaller does not"
-    return _population_gap(null, larger)
+    return (
+        _population_gap(null, larger) or _covariance_gap(null, larger) or _effect_gap(null, larger)
+    )
 
 
 def _population_gap(null: Design, larger: Design) -> str | None:
@@ -109,9 +158,33 @@ def _population_gap(null: Design, larger: Design) -> str | None:
             "the larger one also got SDs by its DIF column, and the test would take unequal "
             "spreads for DIF (make that column the 'group' of both, or use the screen)"
         )
-    known = [d.spec.known.get("severity", {}).items() for d in designs]
-    if not set(null.data.facets) <= set(larger.data.facets) or not known[1] <= known[0]:
+    return None
+
+
+def _covariance_gap(null: Design, larger: Design) -> str | None:
+    a, b = null.covariance, larger.covariance
+    if a.lags > b.lags:
+        return "the smaller one frees a correlation between occasions that the larger does not"
+    own, other = a.partial[0].ravel() + 1, b.partial[0, :, : a.lags].ravel() + 1
+    if len(own) and len(distinct_rows(own, other)[1]) > len(set(other)):
+        return "the larger one ties correlations together that the smaller leaves free"
+    if not set(null.spec.random_coefficients) <= set(larger.spec.random_coefficients):
+        return "the smaller one has a random coefficient that the larger lacks"
+    if a.random_set.max() > b.random_set.max():
+        return "only the smaller one has random coefficients by group"
+    return None
+
+
+def _effect_gap(null: Design, larger: Design) -> str | None:
+    a, b = null.raters, larger.raters
+    known = [design.spec.known.get("severity", {}).items() for design in (null, larger)]
+    facets = [set(raters.facet_labels.term) for raters in (a, b)]
+    more = a.random > b.random or a.by_time > b.by_time or (len(a) and not len(b))
+    if more or not facets[0] <= facets[1] or not known[1] <= known[0]:
         return "the smaller one has rater or facet effects that the larger lacks"
+    shared = [set(design.terms.effect_names) for design in (null, larger)]
+    if not _personal_terms(null) <= _personal_terms(larger) or not shared[0] <= shared[1]:
+        return "the smaller one has a random effect that the larger lacks"
     return None
 
 

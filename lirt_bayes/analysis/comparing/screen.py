@@ -1,29 +1,43 @@
 """Finding the items that drift, depend or function differently."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc
 
-from lirt_bayes.analysis.comparing.item_tests import ItemTest, freed, run_test, screening_design
+from lirt_bayes.analysis.comparing.item_tests import (
+    LASTING,
+    ItemTest,
+    freed,
+    run_test,
+    screening_design,
+    with_term,
+)
+from lirt_bayes.analysis.comparing.nesting import tail_chance
+from lirt_bayes.analysis.comparing.ranking import score_tests
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.search import maximise
 from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.design import Design, make_design
-from lirt_bayes.model.measurement.versions import groups_of
+from lirt_bayes.model.measurement.versions import declared_splits, groups_of
+from lirt_bayes.model.terms.crossings import repeated_items
 from lirt_bayes.routes.choice import for_maximising, has_mml
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.stopping import salvaged
 from lirt_bayes.threads import cores
 from lirt_bayes.workers import results
 
-TESTS = ("drift", "dependence", "dif")
+TESTS = ("drift", "dependence", LASTING, "dif")
+# Between the first round and the last, only so many of the best-ranked items are fitted.
+CONFIRMED = 2
+_PASSED_OVER = "Not tested in this round, where other items ranked higher."
 _NUMBERS = [
     "statistic",
     "df",
@@ -52,12 +66,15 @@ class Screen:
         The tests that led to those, in order.
     final : DataFrame
         The tests of `spec`.
+    warning : str
+        Says so if `spec` rests on a single anchor, which nothing can test.
     """
 
     table: pd.DataFrame
     spec: Spec
     steps: pd.DataFrame
     final: pd.DataFrame
+    warning: str = ""
 
     def __repr__(self) -> str:
         shown = self.table.drop(columns=["note", "signed_effect"]).dropna(axis=1, how="all")
@@ -67,7 +84,7 @@ class Screen:
         if len(self.steps):
             notes.append(f"After {len(self.steps)} step(s): {self.spec!r}")
         text = shown.to_string(index=False, float_format="{:.4g}".format, na_rep="")
-        return "\n".join([text, *notes])
+        return "\n".join([text, *notes, self.warning]).rstrip()
 
 
 def screen(
@@ -84,20 +101,22 @@ def screen(
     progress: bool = True,
     after_round: Callable[[Screen], None] = lambda so_far: None,
 ) -> Screen:
-    """Test each item for drift, for dependence given drift, and for DIF.
+    """Test each item for drift, for dependence given drift, for a lasting effect, and for DIF.
 
-    The tests are likelihood ratios where MML applies. Other models are sampled for each test,
-    which is far slower, and get a Wald statistic from the posterior.
+    The tests are likelihood ratios where MML applies. Models with shared random effects are
+    sampled for each test, which is far slower, and get a Wald statistic from the posterior.
 
     Parameters
     ----------
+    tests : list of "drift", "dependence", "person:item" and "dif"
     dif : columns
         By default the model's groups, or else every kept covariate with 2 to 10 values.
     alpha, adjust
         The error rate over all the tests: familywise for "holm", or false discoveries for "bh".
     stepwise : bool
         Free the worst item and test again, until no test is flagged. One faulty anchor makes the
-        others look faulty too, so this is the way to find out which are.
+        others look faulty too, so this is the way to find out which are. Any "person:item" that
+        is needed is given to all items at once.
     after_round : function
         Is given the screen so far after each round of tests. If the screen is interrupted, the
         exception has that as its `screen`.
@@ -124,17 +143,28 @@ def screen(
         while not rounds or (stepwise and rounds[-1].final.flagged.any()):
             if rounds:
                 steps.append(worst := _worst(rounds[-1].final))
-                current = freed(current, data, worst["item"], worst.test, worst.column)
+                current = _remedied(current, data, worst)
             tasks = _tests(current, data, as_tuple(tests), columns, seed)
             if not tasks and not rounds:
                 raise InputError(
                     "There is nothing to screen: name a group in 'dif', or add occasions."
                 )
-            table = _table(tasks, pool, alpha, adjust, progress)
+            rows = _round(tasks, bool(rounds), pool, alpha, adjust, progress)
+            table = _table(rows, alpha, adjust)
             taken = pd.DataFrame(steps, columns=table.columns).reset_index(drop=True)
             first = rounds[0].table if rounds else table
-            rounds.append(Screen(first, current.replace(priors=spec.priors), taken, table))
+            rounds.append(
+                Screen(
+                    first,
+                    current.replace(priors=spec.priors),
+                    taken,
+                    table,
+                    _one_anchor(current, data),
+                )
+            )
             after_round(rounds[-1])
+    if rounds[-1].warning:
+        warnings.warn(rounds[-1].warning, stacklevel=2)
     return rounds[-1]
 
 
@@ -154,6 +184,8 @@ def _tests(
     given = np.zeros((len(data.items), data.n_times), bool)
     given[data.item, data.time] = True
     given[design.items.versions.item[design.items.idle]] = False
+    lasting = {item for term in design.terms.crossings for item in term.items or ()}
+    may_last = set(repeated_items(data).tolist()) - lasting if len(data.items) > 1 else set()
     for i, item in enumerate(data.items):
         repeated, dependent = bool(given[i].sum() > 1), i in splits.depends_on
         # With two occasions, a dependent item has drifted already.
@@ -162,6 +194,8 @@ def _tests(
             found.append((item, "drift", None))
         if "dependence" in wanted and repeated and not dependent:
             found.append((item, "dependence", None))
+        if LASTING in wanted and i in may_last and given[i].any() and not dependent:
+            found.append((item, LASTING, None))
         if "dif" in wanted and given[i].any() and i not in splits.dif_column:
             found += [(item, "dif", column) for column in columns]
     near = maximise(for_maximising(design)) if found and has_mml(design) else None
@@ -169,14 +203,42 @@ def _tests(
     return [ItemTest(spec, data, *test, seed, near) for test in found]
 
 
-def _table(
-    tasks: list[ItemTest], pool: Executor | None, alpha: float, adjust: str, progress: bool
-) -> pd.DataFrame:
-    rows = results(run_test, tasks, pool, "Screening", progress)
+def _round(
+    tasks: list[ItemTest],
+    later: bool,
+    pool: Executor | None,
+    alpha: float,
+    adjust: str,
+    progress: bool,
+) -> list[dict[str, Any]]:
+    """A row for each test. A `later` round stops at the best-ranked items if it can flag one."""
+    rows = [
+        {"item": task.item, "test": task.test, "column": task.column, "note": _PASSED_OVER}
+        for task in tasks
+    ]
+    turns = [list(range(len(tasks)))]
+    if later and tasks and tasks[0].near:
+        ranks = score_tests(tasks[0].near, tasks)
+        best = list(dict.fromkeys(tasks[i].item for i in sorted(turns[0], key=ranks.__getitem__)))
+        first = [i for i in turns[0] if tasks[i].item in best[:CONFIRMED]]
+        turns = [first, [i for i in turns[0] if i not in first]]
+    for turn in turns:
+        found = results(run_test, [tasks[i] for i in turn], pool, "Screening", progress)
+        for i, row in zip(turn, found, strict=True):
+            rows[i] = row
+        if _table(rows, alpha, adjust).flagged.any():
+            break
+    return rows
+
+
+def _table(rows: list[dict[str, Any]], alpha: float, adjust: str) -> pd.DataFrame:
     columns = ["item", "test", "column", *_NUMBERS, "note"]
     table = pd.DataFrame(rows, columns=columns).astype(dict.fromkeys(_NUMBERS, float))
-    table["p"] = chdtrc(table.df, table.statistic)
-    table["p_adjusted"] = adjusted(table.p, adjust)
+    for row in table.dropna(subset="df").itertuples():
+        table.loc[row.Index, "p"] = tail_chance(row.statistic, int(row.df), row.test == LASTING)
+    # A test that was passed over still counts among the tests.
+    passed_over = table.note == _PASSED_OVER
+    table["p_adjusted"] = adjusted(table.p.mask(passed_over, 1.0), adjust).mask(passed_over)
     table.insert(columns.index("effect"), "flagged", table.p_adjusted < alpha)
     return table.astype({"df": "Int64"})
 
@@ -192,7 +254,32 @@ def adjusted(p: pd.Series, method: str) -> pd.Series:
 
 def _worst(table: pd.DataFrame) -> pd.Series:
     flagged = table[table.flagged].sort_values(["p", "statistic"], ascending=[True, False])
-    # Dependence shows as drift too, so an item that has both is first freed of its dependence.
     worst = flagged.iloc[0]
-    dependent = flagged[(flagged["item"] == worst["item"]) & (flagged.test == "dependence")]
-    return dependent.iloc[0] if worst.test == "drift" and len(dependent) else worst
+    # A lasting effect shows as dependence, and either as drift. Freeing it also keeps the anchor.
+    for cause in (LASTING, "dependence") if worst.test != "dif" else ():
+        own = flagged[(flagged["item"] == worst["item"]) & (flagged.test == cause)]
+        if len(own):
+            return own.iloc[0]
+    return worst
+
+
+def _remedied(spec: Spec, data: Responses, worst: pd.Series) -> Spec:
+    if worst.test == LASTING:
+        # Items seldom have one alone, and an SD of 0 does no harm to those that lack it.
+        return with_term(spec, data, LASTING)
+    return freed(spec, data, worst["item"], worst.test, worst.column)
+
+
+def _one_anchor(spec: Spec, data: Responses) -> str:
+    splits, items = declared_splits(spec, data), set(np.unique(data.item).tolist())
+    freed_from = {
+        "occasions": {*splits.drift_from, *splits.depends_on} if data.n_times > 1 else set(),
+        "groups": set(splits.dif_column),
+    }
+    for linked, free in freed_from.items():
+        if free and len(items - free) == 1 and not spec.known:
+            return (
+                f"Only '{data.items[min(items - free)]}' still links the {linked}, and a single "
+                "anchor cannot be tested. Differences between them rest on its being stable."
+            )
+    return ""

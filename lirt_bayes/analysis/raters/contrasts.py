@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.checking.residuals import Residuals, critical_z
+from lirt_bayes.analysis.checking.residuals import Residuals, critical_z, harshness
 from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.model.component import one_draw
@@ -18,17 +18,6 @@ COLUMNS = ["rater", "by", "level", "n", "contrast", "se", "z"]
 _INWARD = 0.3
 
 
-def harshness(fit: Fit, found: Residuals) -> tuple[np.ndarray, np.ndarray]:
-    """Each rating's extra harshness times its precision, and that precision, at each draw."""
-    lead, condition = fit.data.rating_start, fit.design.raters.condition
-    pull = np.add.reduceat(-found.gradient, lead, axis=1)
-    information = np.add.reduceat(found.information, lead, axis=1)
-    share = 1 / (1 + found.spread**2 * information)
-    # Weighing a deviation by the information at its own location would favour inward ones.
-    usual = (np.bincount(condition, information.mean(0)) / np.bincount(condition))[condition]
-    return (pull + usual * found.deviation) / (1 + found.spread**2 * usual), share * information
-
-
 def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
     data, design, parts = fit.data, fit.design, []
     if len(data.items) > 1:
@@ -39,7 +28,7 @@ def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
     else:
         kinds.append(("time", data.times, data.time))
     kinds.append(("group", design.means.groups, design.means.group[data.person]))
-    kinds += zip(data.facets, data.facets.values(), data.facet.T, strict=True)
+    kinds += [(*list(data.facets.items())[i], data.facet[:, i]) for i in design.raters.facets]
     if kinds := [kind for kind in kinds if len(kind[1]) > 1]:
         shifts = _Shifts(fit, found, by_rating=True)
         parts += [shifts.table(*kind) for kind in kinds]
@@ -71,7 +60,8 @@ class _Shifts:
             noise = -noise if i % 2 else rng.standard_normal(len(condition))
             deviation = found.spread * noise if by_rating else found.deviation[i]
             location = found.trait[i] - design.raters.offset(values)[condition] - deviation
-            self.states.append((design.items.curves(values), location[data.rating]))
+            location = location[design.parts.rating] + (found.effects[i] if design.terms else 0)
+            self.states.append((design.items.curves(values), location[design.parts.of_response]))
         self.usual = self._solve(data.rater)[0]
 
     def table(self, by: str, labels: list[Any], level: np.ndarray) -> pd.DataFrame:

@@ -12,11 +12,12 @@ from lirt_bayes.analysis.checking.findings import finding
 from lirt_bayes.analysis.checking.residuals import (
     FALSE_ALARMS,
     critical_z,
+    harshness,
     mean_squares,
     misfit,
     shared_cells,
 )
-from lirt_bayes.analysis.raters.contrasts import contrasts, harshness
+from lirt_bayes.analysis.raters.contrasts import contrasts
 from lirt_bayes.analysis.scoring.scale import item_points, usual_conditions
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError
@@ -162,7 +163,7 @@ class RaterReport:
                 (one_draw(found.draws, i), mean) for i, mean in enumerate(found.trait.mean(1))
             ]
         points = [
-            item_points(design, design.items.curves(values), trait - severity - facet).mean(-1)
+            item_points(design, design.usual_curves(values), trait - severity - facet).mean(-1)
             for values, trait in states
         ]
         return np.mean(points, 0)

@@ -24,6 +24,7 @@ class Conversion:
         average = np.tensordot(weights / weights.sum(), means.basis, 2)
         apart = design.trait.mean(estimates) - design.trait.coefficients(estimates) @ average
         sd = np.linalg.norm(design.trait.factor(estimates), axis=-1).max()
+        sd = np.hypot(sd, np.std(design.terms.in_trait(estimates)))
         low, high = apart.min() - _REACH * sd, apart.max() + _REACH * sd
         # Four points to a logit of the steepest item keep the error near a thousandth of a point.
         size = np.clip(4 * (high - low) * estimates["discrimination"].max(), 128, 1024)
@@ -35,7 +36,7 @@ class Conversion:
         parts = np.array_split(self._grid, len(self._grid) * len(design.items.counts) // 10**6 + 1)
         self._table = np.empty((count, len(self._grid)), np.float32)
         for i, row in enumerate(self._table):
-            curves = design.items.curves(one_draw(draws, i))
+            curves = design.usual_curves(one_draw(draws, i))
             row[:] = np.concatenate([expected_sum(design, curves, starts[i] + x) for x in parts])
         self._rise = np.diff(self._table, append=self._table[:, -1:])
 

@@ -74,7 +74,7 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     DataFrame
         `estimate`, `se`, `lower` and `upper` (95%) in trait units. The same follow for
         `sum_score`, the expected sum score averaged over the group, and for `standardised`, in SDs
-        of the whole baseline trait within groups, with the part that covariates explain.
+        of the whole baseline trait within groups, with the parts of covariates and clusters.
         `dropout` is the group's share without responses at that occasion. The model takes them as
         missing at random; `tipping_shift` is how far their trait would have to lie from the
         model's prediction for the interval to reach 0, and `reference_tipping_shift` is the same
@@ -83,8 +83,8 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     """
     design, data, groups = cautioned(fit).design, fit.data, fit.design.means.groups
     g, t, base = _comparisons(design, time, reference)
-    sizes = np.bincount(design.means.group)
-    members = np.eye(len(groups))[design.means.group] / sizes
+    sizes = np.bincount(design.means.group, data.shares)
+    members = data.shares[:, None] * np.eye(len(groups))[design.means.group] / sizes
     moments = _group_moments(design, members)
 
     def rescaled(values: Values) -> np.ndarray:
@@ -98,7 +98,7 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
             mean, sd = moments(draw)
             location = (mean - usual[i])[..., None] + sd[..., None] * _NODES
             sums = (
-                expected_sum(design, design.items.curves(draw), location)
+                expected_sum(design, design.usual_curves(draw), location)
                 @ _WEIGHTS
                 / _WEIGHTS.sum()
             )
@@ -139,9 +139,8 @@ def _group_moments(
     def moments(values: Values) -> tuple[np.ndarray, np.ndarray]:
         b = design.trait.coefficients(values)
         apart = np.array([((root @ b[varying]) ** 2).sum(-1) for varying, root in scatters])
-        return basis @ b, np.sqrt(
-            by_covariance @ (design.trait.factor(values) ** 2).sum(-1) + apart
-        )
+        within = by_covariance @ (design.trait.factor(values) ** 2).sum(-1)
+        return basis @ b, np.sqrt(within + apart + design.terms.cluster_variance(values))
 
     return moments
 

@@ -24,15 +24,19 @@ def likelihood_scores(
 ) -> tuple[np.ndarray, np.ndarray]:
     """ML scores, or Warm's weighted ones, and their standard errors, as persons x occasions.
 
-    Raters count at their mean severity, and its variation between ratings adds to the error. Both
-    are NaN where there are no responses, and for ML at the floor and the ceiling.
+    Raters count at their mean severity, and its variation between ratings adds to the error. So
+    do the person's own terms, over which the items' curves are averaged. Both results are NaN
+    where there are no responses, and for ML at the floor and the ceiling.
     """
     data, version = design.data, design.items.versions.of_response
-    condition = design.raters.condition[data.rating]
-    answer = distinct_rows(version, condition, data.score)[0]
+    part = design.parts.of_response
+    offset, errors = design.below_trait(values)[part], _shared_errors(design, values)
+    answer = distinct_rows(version, design.parts.condition[part], data.score)[0]
+    if design.terms.personal:
+        # Visits with the same answers may still differ in which of them share an effect.
+        answer = np.arange(len(data))
     row, start, entries = distinct_sets(answer, np.bincount(data.visit, minlength=data.seen.size))
-    curves, offset = design.items.curves(values), design.raters.offset(values)[condition]
-    spread, thresholds = design.raters.spread(values), values["threshold"][design.items.aside == 0]
+    curves, thresholds = design.usual_curves(values), values["threshold"][design.items.aside == 0]
     found = np.empty((2, len(start) - 1))
     for a in range(0, len(start) - 1, _ROWS):
         bounds = start[a : a + _ROWS + 1]
@@ -41,16 +45,28 @@ def likelihood_scores(
         theta, by_response = _solve(
             curves, thresholds, version[own], data.score[own], offset[own], owner, size, weighted
         )
-        # A rating's deviation moves the estimate by that rating's share of the information.
-        rating, first = distinct_rows(owner, condition[own])
-        carried = np.bincount(rating, by_response) * spread[condition[own][first]]
         information = np.maximum(np.bincount(owner, by_response, size), 1e-100)
-        variance = 1 / information + np.bincount(owner[first], carried**2, size) / information**2
+        variance = 1 / information
+        for level, sd in errors:
+            # An effect moves the estimate by its responses' share of the information.
+            shared, first = distinct_rows(owner, level[own] + 1)
+            carried = np.bincount(shared, by_response * sd[own])
+            variance += np.bincount(owner[first], carried**2, size) / information**2
         found[:, a : a + _ROWS] = theta, np.sqrt(variance)
     floor, ceiling = at_the_ends(design, data.visit, data.seen.size)
     blank = floor & ceiling if weighted else floor | ceiling
     estimate, se = np.where(blank, np.nan, found[:, row]).reshape(2, *data.seen.shape)
     return estimate, se
+
+
+def _shared_errors(design: Design, values: Values) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each effect that some of a person's responses share: their levels, and its SD."""
+    rating, sd = design.data.rating, design.terms.own(values).sd
+    found = [(rating, design.raters.spread(values)[design.raters.condition][rating])]
+    for own in design.terms.personal:
+        if not own.in_trait:
+            found.append((own.level, np.append(sd[own.sd], 0)[own.level]))
+    return found
 
 
 def _solve(

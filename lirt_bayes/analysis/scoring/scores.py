@@ -147,11 +147,8 @@ def posterior_chunks(
     """Draws of the parameters, and the traits that go with them."""
     if "latent" in fit.idata.children and design is fit.design and not at_estimates:
         # Each draw needs a table of sum scores, which is costly for a very long test.
-        kept = slice(
-            None,
-            None,
-            max(len(fit.matrix) // (2000 if len(design.items.max_score) < 100 else 512), 1),
-        )
+        cheap = len(design.items.max_score) < 100 and not design.terms.personal
+        kept = slice(None, None, max(len(fit.matrix) // (2000 if cheap else 512), 1))
         return fit.split(fit.matrix[kept]), _stored_chunks(_stored(fit)[kept])
     estimates = fit.estimates() if at_estimates else None
     return integral_type(design).for_scores(design, fit.draws, estimates, fit.info, rng)

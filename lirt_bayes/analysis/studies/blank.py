@@ -92,4 +92,5 @@ def resized(data: Responses, persons: int, seed: int | None) -> Responses:
         persons=pd.DataFrame({"person": np.arange(1, persons + 1)}),
         covariates=data.covariates.iloc[chosen].reset_index(drop=True),
         ages=None if data.ages is None else data.ages[chosen],
+        weights=None if data.weights is None else data.weights[chosen],
     )

@@ -16,6 +16,7 @@ from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import TRAIT_MODELS, Design, require_suited
 from lirt_bayes.model.labels import LABELS, describe, pick
 from lirt_bayes.model.raters.links import raters_per_performance
+from lirt_bayes.model.terms.defaults import term_defaults
 from lirt_bayes.model.values import rescaled
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.parameters import PARAMETERS, Part, Support, names_of
@@ -45,6 +46,8 @@ def as_given(spec: Spec, data: Responses, given: Given) -> Spec:
         shown["group_sd"] = False
     if spec.has_covariates:
         shown["centre_covariates"] = from_fit
+    if "random_sd" not in given and term_defaults(spec, data):
+        shown["random_effects"] = ()
     crossed = bool(data.raters) and raters_per_performance(data).max() > 1
     if crossed and {"severity_sd", "log_sd_mean"} & set(given):
         shown["severity"] = "random"
@@ -59,7 +62,7 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
             raise InputError(f"The model has no parameter '{name}'. {suggestion(name, labels)}")
     values = {}
     for name, rows in labels.items():
-        drawn = _from_population(name, design, given, rng)
+        drawn = _from_population(name, design, given | values, rng)
         if name in given or drawn is not None:
             values[name] = _arrange(name, rows, given.get(name, {}), drawn)
     if "threshold" not in values and "difficulty" in values:
@@ -105,7 +108,10 @@ def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | N
         else:
             table[str(key)] = value
     # A version or occasion that is not given takes the values of the item or rater as a whole.
-    splits = ("given", "time", "dif_group") if {"item", "rater"} & set(rows) else ()
+    splits: tuple[str, ...] = (
+        ("given", "time", "dif_group") if {"item", "rater"} & set(rows) else ()
+    )
+    splits = ("item",) if name == "random_sd" else splits
     optional = [name for name in splits if name in rows]
     drops = [list(drop) for k in range(len(optional) + 1) for drop in combinations(optional, k)]
     keys = list(zip(*(describe(rows.drop(columns=drop)) for drop in drops), strict=True))
@@ -123,12 +129,15 @@ def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | N
 def _from_population(
     name: str, design: Design, given: dict[str, Any], rng: np.random.Generator
 ) -> np.ndarray | None:
-    """Draws for raters without values of their own, where the raters' distribution is given."""
+    """Draws for raters and shared effects without values, where their distribution is given."""
     raters = design.raters
 
     def scatter(spread: str, size: int) -> np.ndarray:
         return np.ravel(given.get(spread, 0.0))[0] * rng.standard_normal(size)
 
+    if name == "random_effect" and "random_sd" in given:
+        sd = design.terms.own(given).sd[design.terms.sd_of_effect]
+        return sd * rng.standard_normal(len(sd))
     if name == "severity" and "severity_spread" in given:
         main = raters.main_map @ scatter("severity_spread", raters.main_map.shape[1])
         return main + raters.drift_map @ scatter("severity_drift_spread", raters.drift_map.shape[1])

@@ -24,7 +24,7 @@ def simulate(
     *,
     seed: int | None = None,
 ) -> Responses:
-    """Draw new traits, rater deviations and responses.
+    """Draw new traits, random effects, rater deviations and responses.
 
     Parameters
     ----------
@@ -41,6 +41,7 @@ def simulate(
         values. Give `threshold`, or `difficulty` and `step`. Raters without a `severity` or
         `severity_sd` get theirs drawn from `severity_spread`, `severity_drift_spread`,
         `log_sd_mean` and `log_sd_spread`. Severities are made to meet the model's constraints.
+        Shared effects without a `random_effect` are drawn from their `random_sd`, as a fit's are.
     """
     rng = np.random.default_rng(seed)
     layout, truth = simulation_setup(model, design, values, rng)
@@ -70,7 +71,10 @@ def simulation_setup(
         design.trait.on, design.spec, design.data, model.data, design.trait.location_is_known
     )
     design = replace(design, trait=as_fitted())
-    truth = complete_values(design, model.parameters() if values is None else values, rng)
+    if values is None:
+        # A new study has new clusters, and the estimates of the old ones are shrunk.
+        values = model.parameters().query("parameter != 'random_effect'")
+    truth = complete_values(design, values, rng)
     if data is None or not design.spec.centre_covariates:
         return design, truth
     # A fit to the new design reports at that sample's covariates, and the truth must do so too.

@@ -205,6 +205,7 @@ class Items(Component):
         location = "&theta;<sub>nt</sub>"
         location += " &minus; D<sub>ntr</sub>" if data.raters else ""
         location += " &minus; F<sub>f</sub>" if data.facets else ""
+        location += " + &Sigma; U<sub>j</sub>" if spec.terms or spec.testlets else ""
         slopes = f"Slopes are shared, except for {', '.join(spec.discrimination)}"
         if spec.discrimination == "free":
             slopes = "Each version has its own slope"

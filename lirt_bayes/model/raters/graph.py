@@ -40,13 +40,30 @@ class PooledSDs:
     def build(self, scope: Scope) -> Array:
         return exp(total(scope.draw(self.centre)) + self.apart.build(scope))
 
+    def informed(self, information: np.ndarray) -> Self:
+        return replace(self, apart=self.apart.informed(information))
+
+
+@dataclass(frozen=True)
+class FreeSDs:
+    """Each s_rt is a parameter of its own."""
+
+    free: Free
+    to_levels: Map
+
+    def build(self, scope: Scope) -> Array:
+        return self.to_levels(scope.draw(self.free))
+
+    def informed(self, information: np.ndarray) -> Self:
+        return self
+
 
 @dataclass(frozen=True)
 class RaterGraph:
     facet: FixedEffect
     severity: Effect
     drift: Effect | None
-    sd: PooledSDs | None
+    sd: PooledSDs | FreeSDs | None
     to_conditions: ConditionMaps
 
     def build(self, scope: Scope) -> RaterValues:
@@ -63,5 +80,5 @@ class RaterGraph:
             self,
             severity=self.severity.informed(on_severity),
             drift=self.drift and self.drift.informed(on_severity),
-            sd=self.sd and replace(self.sd, apart=self.sd.apart.informed(on_log_sd)),
+            sd=self.sd and self.sd.informed(on_log_sd),
         )

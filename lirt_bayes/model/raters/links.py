@@ -27,7 +27,9 @@ def rater_subsets(data: Responses, keep: np.ndarray | slice = slice(None)) -> li
     return sorted(grouped, key=len, reverse=True)
 
 
-def require_linked(spec: Spec, data: Responses, items: Items, means: Means) -> None:
+def require_linked(
+    spec: Spec, data: Responses, items: Items, means: Means, facets: list[int]
+) -> None:
     """Refuse designs in which only the priors would separate severity from something else."""
     if spec.rater_keys.random and raters_per_performance(data).max() < 2:
         raise InputError(
@@ -43,7 +45,7 @@ def require_linked(spec: Spec, data: Responses, items: Items, means: Means) -> N
     if linked:
         _require_across_persons(data, rater)
         _require_across_items(data, items, rater)
-    _require_across_conditions(data, means, rater * linked)
+    _require_across_conditions(data, means, rater * linked, facets)
 
 
 def _sides(labels: list, node: np.ndarray, rater: np.ndarray) -> list[str]:
@@ -83,13 +85,15 @@ def _require_across_items(data: Responses, items: Items, rater: np.ndarray) -> N
         )
 
 
-def _require_across_conditions(data: Responses, means: Means, rater: np.ndarray) -> None:
+def _require_across_conditions(
+    data: Responses, means: Means, rater: np.ndarray, facets: list[int]
+) -> None:
     """No mix of the mean's terms and the facets may be constant within every linked panel."""
     first = data.rating_start
     population, time = means.population[data.person[first]], data.time[first]
-    cell, example = distinct_rows(population, time, *data.facet[first].T)
+    cell, example = distinct_rows(population, time, *data.facet[first].T[facets])
     panel = components(cell, rater)
-    if not (data.facets or panel.any()):
+    if not (facets or panel.any()):
         return
     basis = means.basis[population[example], time[example]]
     overall, within = (_span(_centred(basis, part)) for part in (0 * panel, panel))
@@ -98,10 +102,9 @@ def _require_across_conditions(data: Responses, means: Means, rater: np.ndarray)
             "No chain of raters links all groups at all occasions, so a difference in growth "
             f"cannot be told from one between panels. Let some rater serve in both, {_OPT_IN}"
         )
-    for (name, levels), level in zip(
-        data.facets.items(), data.facet[first[example]].T, strict=True
-    ):
-        indicators = np.eye(len(levels))[level, 1:]
+    for i in facets:
+        name, levels = list(data.facets.items())[i]
+        indicators = np.eye(len(levels))[data.facet[first[example], i], 1:]
         overall = np.hstack([overall, _centred(indicators, 0 * panel)])
         within = np.hstack([within, _centred(indicators, panel)])
         if first_dependent(overall) is not None:

@@ -18,7 +18,7 @@ from lirt_bayes.model.labels import label_table, pick, position
 from lirt_bayes.model.linear import Matrix, block_diagonal, indicator, null_basis, zero_sum
 from lirt_bayes.model.measurement.extremes import FAR_SEVERITY, one_sided, score_range
 from lirt_bayes.model.measurement.items import Items
-from lirt_bayes.model.raters.graph import ConditionMaps, PooledSDs, RaterGraph, RaterValues
+from lirt_bayes.model.raters.graph import ConditionMaps, FreeSDs, PooledSDs, RaterGraph, RaterValues
 from lirt_bayes.model.raters.links import raters_per_performance, require_linked
 from lirt_bayes.model.traits.means import Means
 from lirt_bayes.spec.models import Spec
@@ -34,6 +34,7 @@ class Raters(Component):
 
     Ratings with the same severity and facet levels share a `condition`, and `of_condition` has its
     severity. `aside` is -1 or 1 for a severity that is set aside at that infinity, and else 0.
+    `facets` has the positions of those with fixed effects.
     """
 
     spec: Spec
@@ -44,6 +45,7 @@ class Raters(Component):
     aside: np.ndarray
     main_map: Matrix
     drift_map: Matrix
+    facets: list[int]
     facet_map: Matrix
     condition: np.ndarray
     of_condition: np.ndarray
@@ -81,7 +83,7 @@ class Raters(Component):
                 f"The fit has no severity for rater {data.raters[data.rater[response]]} at time "
                 f"{data.times[data.time[response]]}. Leave those ratings out, or fit them too."
             )
-        return replace(self, data=data, **_conditions(own, len(self), data))
+        return replace(self, data=data, **_conditions(own, len(self), data, self.facets))
 
     def check(self, items: Items, means: Means) -> None:
         if not self.data.raters and (self.random or self.by_time):
@@ -89,7 +91,7 @@ class Raters(Component):
                 "The model has rater severities, but the data have no 'rater'. Name it."
             )
         if self.data.raters or self.data.facets:
-            require_linked(self.spec, self.data, items, means)
+            require_linked(self.spec, self.data, items, means, self.facets)
 
     def labels(self) -> dict[str, pd.DataFrame]:
         return {
@@ -98,14 +100,21 @@ class Raters(Component):
             "facet": self.facet_labels,
         }
 
-    def graph(self, scale: WorkingScale, trait_sd: float, pooled: bool) -> RaterGraph:
+    def graph(self, scale: WorkingScale, trait_sd: float, pooled: bool, lean: bool) -> RaterGraph:
         """NUTS pools the raters. MML, which has no priors, takes each as a fixed effect."""
         spec, known = self.spec, self.known / scale.unit + FAR_SEVERITY * self.aside
         ratings = np.bincount(self.condition) @ self.condition_map
         facet = FixedEffect.of(spec, "facet", self.facet_map, ratings[len(self) :])
         if not pooled:
-            severity = FixedEffect.of(spec, "severity", self.main_map, ratings[: len(self)], known)
-            return RaterGraph(facet, severity, None, None, self._maps)
+            both, own = sparse.hstack([self.main_map, self.drift_map], "csr"), ratings[: len(self)]
+            severity = FixedEffect.of(spec, "severity", both, own, known)
+            varying = (self.aside == 0) & self.random
+            start = np.full(varying.sum(), trait_sd / 2)
+            sd = FreeSDs(
+                Free.sd(spec, "severity_sd", start, priors=False, counts=own[varying] / 2),
+                Map.choosing(np.where(varying, np.cumsum(varying) - 1, -1)),
+            )
+            return RaterGraph(facet, severity, None, None if lean else sd, self._maps)
         each = sparse.eye_array(len(self), format="csr")
         # One rater may be an outlier, and so may one rater's one occasion.
         whole, single = indicator(self.rater, len(self.data.raters)), each
@@ -124,12 +133,10 @@ class Raters(Component):
 
     def deviation(self, values: Values, noise: Noise) -> Array:
         """For a PyMC model: D_ntr ~ Normal(m_rt, s_rt^2), plus the facets, for each rating."""
-        deviation = self.offset(values)[self.condition]
-        if self.random:
-            deviation = deviation + self.spread(values)[self.condition] * noise(
-                "deviation", ("rating",)
-            )
-        return deviation
+        mean = self.offset(values)[self.condition]
+        if not self.random:
+            return mean
+        return mean + self.spread(values)[self.condition] * noise("deviation", ("rating",))
 
     def offset(self, values: Values) -> Array:
         """Mean severity plus facet effects, by condition."""
@@ -152,7 +159,7 @@ class Raters(Component):
         return found
 
     def set_aside(self) -> dict[str, np.ndarray]:
-        return {"severity": self.aside != 0}
+        return dict.fromkeys(("severity", "severity_sd"), self.aside != 0)
 
     def equations(self) -> list[Equation]:
         if not self.data.raters:
@@ -200,7 +207,9 @@ def rater_defaults(data: Responses) -> dict[str, Any]:
     return {"severity": "random" if random else "fixed", "heavy_tails": True}
 
 
-def rater_design(spec: Spec, data: Responses, set_aside: bool = False) -> Raters:
+def rater_design(spec: Spec, data: Responses, random_facets: list[str], set_aside: bool) -> Raters:
+    fixed = {name: own for name, own in data.facets.items() if name not in random_facets}
+    facets = [list(data.facets).index(name) for name in fixed]
     by_time, first = spec.rater_keys.by_time, data.rating_start
     of_rating, example = distinct_rows(data.rater[first], data.time[first] * by_time)
     example = first[example] if data.raters else first[:0]
@@ -221,11 +230,16 @@ def rater_design(spec: Spec, data: Responses, set_aside: bool = False) -> Raters
         main = main @ zero_sum(main.shape[1])
     drift = sparse.csr_array((len(rater), 0))
     if by_time:
-        within_rater = block_diagonal([zero_sum(size) for size in np.bincount(holder)])
+        within_rater = block_diagonal(
+            [
+                zero_sum(size)[:, : 0 if stuck else size]
+                for size, stuck in zip(np.bincount(holder), aside, strict=True)
+            ]
+        )
         by_occasion = indicator(time, data.n_times).T @ within_rater
         drift = within_rater @ null_basis(by_occasion.toarray())
 
-    levels = (f"{name}[{level}]" for name, own in data.facets.items() for level in own)
+    levels = (f"{name}[{level}]" for name, own in fixed.items() for level in own)
     return Raters(
         spec=spec,
         data=data,
@@ -235,18 +249,21 @@ def rater_design(spec: Spec, data: Responses, set_aside: bool = False) -> Raters
         aside=aside[holder],
         main_map=main,
         drift_map=drift,
-        facet_map=block_diagonal([zero_sum(len(own)) for own in data.facets.values()]),
-        **_conditions(of_rating, len(rater), data),
+        facets=facets,
+        facet_map=block_diagonal([zero_sum(len(own)) for own in fixed.values()]),
+        **_conditions(of_rating, len(rater), data, facets),
         severity_labels=label_table(time=pick(data.times, time), rater=pick(data.raters, rater)),
         facet_labels=label_table(term=levels),
     )
 
 
-def _conditions(of_rating: np.ndarray, severities: int, data: Responses) -> dict[str, Any]:
-    facet = data.facet[data.rating_start]
-    condition, example = distinct_rows(of_rating, *facet.T)
+def _conditions(
+    of_rating: np.ndarray, severities: int, data: Responses, facets: list[int]
+) -> dict[str, Any]:
+    facet, sizes = data.facet[data.rating_start], list(map(len, data.facets.values()))
+    condition, example = distinct_rows(of_rating, *facet.T[facets])
     members = [indicator(of_rating[example] - (severities == 0), severities)]
-    members += [indicator(facet[example, i], len(v)) for i, v in enumerate(data.facets.values())]
+    members += [indicator(facet[example, i], sizes[i]) for i in facets]
     return {
         "condition": condition,
         "of_condition": of_rating[example],

@@ -5,7 +5,8 @@ Both are listed as `lagged_pairs`, on the last axis. A partial one is given the 
 
 import numpy as np
 
-from lirt_bayes.backend.arrays import Array, entry, joined, sqrt, total
+from lirt_bayes.backend.arrays import Array, entry, is_numeric, joined, sqrt, total
+from lirt_bayes.backend.deferred import pt
 
 
 def lagged_pairs(size: int, lags: int) -> list[tuple[int, int]]:
@@ -21,34 +22,39 @@ def pair_index(size: int, lags: int) -> np.ndarray:
     return index
 
 
-def from_partials(partial: Array, size: int) -> Array:
-    """Each position's innovation is rotated with the backward residuals of the one before."""
-    place, rows = pair_index(size, size), []
+def factor_rows(partial: Array, place: np.ndarray) -> list[Array]:
+    """The correlations' Cholesky factor, where `place` numbers the partials by position and lag.
+
+    Each position's innovation is rotated with the backward residuals of the one before.
+    """
+    (size, lags), rows = place.shape, []
     backward: list[Array] = []
-    for t in range(size):
-        forward, updated = np.eye(size)[t], []
-        for k in reversed(range(t)):
+    for t, forward in enumerate(np.eye(size)):
+        updated = []
+        for k in reversed(range(min(t, lags))):
             p = entry(partial, place[t, k])
             c = sqrt(1 - p**2)
             updated.append(c * backward[k] - p * forward)
             forward = c * forward + p * backward[k]
         backward = [forward, *reversed(updated)]
         rows.append(forward)
+    return rows
+
+
+def from_partials(partial: Array, size: int) -> Array:
+    rows = factor_rows(partial, pair_index(size, size))
     return joined([total(rows[a] * rows[b]) for a, b in lagged_pairs(size, size)])
 
 
-def to_partials(correlations: np.ndarray, size: int) -> np.ndarray:
-    matrix, place, found = (
-        as_matrix(correlations, size),
-        pair_index(size, size),
-        correlations.copy(),
-    )
+def to_partials(correlations: Array, size: int) -> Array:
+    matrix, numeric = as_matrix(correlations, size), is_numeric(correlations)
+    by_lag = [correlations[..., pair_index(size, size)[1:, 0]]]
     for lag in range(2, size):
         run = np.arange(size - lag)[:, None] + np.arange(lag + 1)
-        inverse = np.linalg.inv(matrix[..., run[:, :, None], run[:, None, :]])
-        scale = np.sqrt(np.abs(inverse[..., 0, 0] * inverse[..., -1, -1]))
-        found[..., place[lag:, lag - 1]] = -inverse[..., 0, -1] / scale
-    return found.clip(-1 + 1e-12, 1 - 1e-12)
+        inverse = (np if numeric else pt).linalg.inv(matrix[..., run[:, :, None], run[:, None, :]])
+        by_lag.append(-inverse[..., 0, -1] / sqrt(abs(inverse[..., 0, 0] * inverse[..., -1, -1])))
+    place = pair_index(size, size).T
+    return joined(by_lag)[..., np.argsort(place[place >= 0])].clip(-1 + 1e-12, 1 - 1e-12)
 
 
 def as_matrix(correlations: Array, size: int) -> Array:

@@ -10,7 +10,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.linear import independent
 from lirt_bayes.model.traits.clock import Clock
-from lirt_bayes.spec.models import GROWTH_TERMS
+from lirt_bayes.spec.terms import GROWTH_TERMS
 
 # Beyond so many occasions, departures are joined by straight lines between evenly chosen ones.
 MOST_KNOTS = 25

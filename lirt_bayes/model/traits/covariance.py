@@ -6,10 +6,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.backend.arrays import Map, floats, indices
-from lirt_bayes.model.traits.correlations import pair_index
+from lirt_bayes.backend.arrays import Map, floats
+from lirt_bayes.model.traits.correlations import factor_rows, pair_index
 from lirt_bayes.model.traits.graph import CovarianceMaps, CovarianceValues
-from lirt_bayes.model.traits.structure_compiled import Structure
 
 
 @dataclass(frozen=True)
@@ -54,14 +53,19 @@ class Covariance:
             random_partial=Map.choosing(np.where(within >= 0, within + earlier, -1)),
         )
 
-    @cached_property
-    def structure(self) -> Structure:
-        shape = indices([self.sd.shape[1], self.lags, self.terms])
-        return Structure(shape, floats(self.loading), indices(self.random_set))
-
     def factor(self, mapped: CovarianceValues) -> np.ndarray:
         """Each group's Cholesky factor, from values that `maps` gave."""
-        # Checking a model file should not have to import numba.
-        from lirt_bayes.model.traits.factors_compiled import trait_factors
+        residual = _factors(mapped.sd.reshape(self.sd.shape), mapped.partial, self.lags)
+        if not self.terms:
+            return residual
+        tau = _factors(mapped.random_sd.reshape(-1, self.terms), mapped.random_partial, self.terms)
+        both = np.concatenate([residual, self.loading @ tau[self.random_set]], axis=2)
+        return np.linalg.cholesky(both @ both.swapaxes(1, 2))
 
-        return trait_factors(*map(floats, mapped), self.structure)[0]
+
+def _factors(sd: np.ndarray, partial: np.ndarray, lags: int) -> np.ndarray:
+    """For each row of `sd`. `partial` is flat, by that row, position and lag."""
+    count, size = sd.shape
+    place = np.arange(size * lags).reshape(size, lags)
+    rows = factor_rows(partial.reshape(count, -1), place)
+    return np.stack([sd[:, t, None] * row for t, row in enumerate(rows)], axis=1)

@@ -36,7 +36,8 @@ class Coding:
         if spec.centre_covariates and self.terms:
             sample = fitted if sample is None else sample
             counted, each = counted_persons(sample), self.as_each_group(sample)
-            self._centres = np.array([own[counted, len(self.groups) :].mean(0) for own in each])
+            shares = counted / counted.sum()
+            self._centres = np.array([shares @ own[:, len(self.groups) :] for own in each])
 
     def columns(self, data: Responses) -> np.ndarray:
         terms = self._fitted_terms if data is self.fitted else self._terms(data)
@@ -77,8 +78,8 @@ class Coding:
 
 
 def counted_persons(data: Responses) -> np.ndarray:
-    """Those whom averages over the sample count. With ages, persons never seen have none."""
-    return np.ones(data.n_persons, bool) if data.ages is None else data.seen.any(1)
+    """How much each counts in an average. With ages, persons never seen have none."""
+    return data.shares if data.ages is None else data.shares * data.seen.any(1)
 
 
 def _factors(term: str) -> list[str]:

@@ -24,7 +24,8 @@ from lirt_bayes.model.traits.growth_keys import keys_shown, require_suited, with
 from lirt_bayes.model.traits.means import Means, mean_design
 from lirt_bayes.model.traits.spreads import spreads
 from lirt_bayes.model.traits.trait_model import TraitModel, carried
-from lirt_bayes.spec.models import GMFML, GROWTH_TERMS
+from lirt_bayes.spec.models import GMFML
+from lirt_bayes.spec.terms import GROWTH_TERMS
 
 
 class Growth(TraitModel[GMFML]):
@@ -43,7 +44,7 @@ class Growth(TraitModel[GMFML]):
     def _r(self, values: Values, noise: Noise) -> Array:
         """r_n ~ Normal(0, Tau), per usual gap between occasions."""
         layout = self.covariance
-        sd = (values["random_sd"] * self._per_gap).reshape((-1, layout.terms))
+        sd = self._random_sd(values).reshape((-1, layout.terms))
         root = sd[:, :, None] * pt.linalg.cholesky(pt.as_tensor(self.correlation_matrices(values)))
         z = noise("coefficient", ("person", "random_term"))
         return (root[layout.random_set[layout.group]] * z[:, None, :]).sum(-1)
@@ -82,9 +83,9 @@ class Growth(TraitModel[GMFML]):
         sentences = [f"Residuals are normal{spread}, and t is 0 at the first occasion."]
         if spec.departures:
             sentences.append("d is the mean's departure from the curve.")
-        if spec.random_effects:
+        if spec.random_coefficients:
             sentences.append(
-                f"These coefficients vary between persons: {', '.join(spec.random_effects)}."
+                f"These coefficients vary between persons: {', '.join(spec.random_coefficients)}."
             )
         unit = (
             f"the slope of {spec.reference_item} is 1"
@@ -149,7 +150,16 @@ class Growth(TraitModel[GMFML]):
 
     @property
     def why_not_markov(self) -> str | None:
-        return "growth over several occasions" if self.data.n_times > 1 else None
+        if self.covariance.terms:
+            return "random coefficients"
+        if self.covariance.lags > 1:
+            return "AR(2) residuals"
+        uneven = self.covariance.lags and self.data.ages is not None
+        return "autocorrelation over each person's own times" if uneven else None
+
+    @property
+    def is_summed_unasked(self) -> bool:
+        return self.data.n_times == 1
 
     @property
     def sd_by_time(self) -> bool:
@@ -176,10 +186,11 @@ class Growth(TraitModel[GMFML]):
     def covariance_values(self, values: Values) -> CovarianceValues:
         own = CovarianceValues(values["sd"], self._partials(values.get("ar", NOTHING)))
         if self.covariance.terms:
-            own = own._replace(random_sd=values["random_sd"] * self._per_gap)
+            own = own._replace(random_sd=self._random_sd(values))
         if self.covariance.terms > 1:
-            partial = to_partials(values["random_correlation"][self._pairs], self.covariance.terms)
-            own = own._replace(random_partial=partial.ravel())
+            each_set = [values["random_correlation"][..., pairs] for pairs in self._pairs]
+            partials = [to_partials(pairs, self.covariance.terms) for pairs in each_set]
+            own = own._replace(random_partial=joined(partials))
         return own
 
     def correlation_matrices(self, values: Values) -> Array:
@@ -209,7 +220,7 @@ class Growth(TraitModel[GMFML]):
             return "Raise 'growth', or fit fewer occasions with 'times'."
         if assumption == "mean":
             return "Set departures = true, or leave 'growth' unset."
-        if "intercept" not in self.spec.random_effects:
+        if "intercept" not in self.spec.random_coefficients:
             return "Add \"intercept\" to 'random_effects', or raise 'ar'."
         return "Raise 'ar', or add a growth term to 'random_effects'."
 
@@ -224,6 +235,10 @@ class Growth(TraitModel[GMFML]):
         for k in range(self.covariance.lags):
             share = share * sqrt(1 - entry(partial, k) ** 2)
         return share
+
+    def _random_sd(self, values: Values) -> Array:
+        """Per usual gap. The SDs of other random effects follow these."""
+        return values["random_sd"][..., : len(self._per_gap)] * self._per_gap
 
     @property
     def _per_gap(self) -> np.ndarray:
@@ -240,7 +255,7 @@ class Growth(TraitModel[GMFML]):
 
 def _covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -> Covariance:
     order, times = spec.ar or 0, data.n_times
-    terms = [term for term in GROWTH_TERMS if term in spec.random_effects]
+    terms = spec.random_coefficients
     powers = [GROWTH_TERMS.index(term) for term in terms]
     groups = means.groups if spec.heteroskedastic else [None]
     # A growth curve also reaches occasions that few attended, or none.

@@ -5,12 +5,13 @@ import numpy as np
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.model.linear import first_dependent
-from lirt_bayes.spec.models import GMFML, GROWTH_TERMS
+from lirt_bayes.spec.models import GMFML
+from lirt_bayes.spec.terms import GROWTH_TERMS
 
 
 def require_occasions(spec: GMFML, data: Responses) -> None:
     occasions, degree = int(data.seen.any(0).sum()), spec.growth or 0
-    by_time = (degree and not spec.departures) or set(spec.random_effects) - {"intercept"}
+    by_time = (degree and not spec.departures) or set(spec.random_coefficients) - {"intercept"}
     if by_time and not data.spaced and data.ages is None:
         example = ", ".join(f'"{label}" = {i}' for i, label in enumerate(data.times[:3]))
         raise InputError(
@@ -26,10 +27,13 @@ def require_occasions(spec: GMFML, data: Responses) -> None:
 
 def require_separable(spec: GMFML, data: Responses) -> None:
     """The covariances between occasions that some person shows must separate every term."""
-    order, powers = spec.ar or 0, sorted({GROWTH_TERMS.index(term) for term in spec.random_effects})
+    order, powers = (
+        spec.ar or 0,
+        sorted({GROWTH_TERMS.index(term) for term in spec.random_coefficients}),
+    )
     if max(powers, default=0) > (spec.growth or 0):
         raise InputError(
-            f"'random_effects' ({listing(spec.random_effects)}) goes beyond growth = "
+            f"'random_effects' ({listing(spec.random_coefficients)}) goes beyond growth = "
             f"{spec.growth}. Raise 'growth' or drop the term."
         )
     if data.ages is not None and order > 1:
@@ -46,7 +50,7 @@ def require_separable(spec: GMFML, data: Responses) -> None:
             residual[0] * ((later == t) * 1 + (earlier == t)) for t in np.unique(later)[1:]
         ]
     if first_dependent(np.array(residual + random, float).T) is not None:
-        extra = f" with random {listing(spec.random_effects)}" if powers else ""
+        extra = f" with random {listing(spec.random_coefficients)}" if powers else ""
         extra += " and 'sd_by_time'" * bool(spec.sd_by_time)
         raise InputError(
             f"The {data.n_times} occasion(s), as persons attended them, cannot identify ar = "

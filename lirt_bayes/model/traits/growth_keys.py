@@ -43,13 +43,13 @@ def _sds(spec: GMFML, data: Responses) -> dict[str, Any]:
         # The user has written out the residual process, which has one SD.
         return {"group_sd": False}
     return sd_defaults(
-        spec, data, data.n_times > 1 and data.ages is None and not spec.random_effects
+        spec, data, data.n_times > 1 and data.ages is None and not spec.random_coefficients
     )
 
 
 def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
     occasions = int(data.seen.any(0).sum())
-    terms = len(set(spec.random_effects))
+    terms = len(spec.random_coefficients)
     spare = occasions * (occasions + 1) // 2 - terms * (terms + 1) // 2
     repeated = data.seen.sum(1).max() > 1
     choices: dict[str, Any] = {

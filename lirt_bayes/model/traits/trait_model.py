@@ -96,6 +96,11 @@ class TraitModel[S: Spec](Component):
         """What to do if a check finds a "mean", "spread" or "correlation" that it cannot fit."""
 
     @property
+    def is_summed_unasked(self) -> bool:
+        """Whether NUTS sums it over a grid where it can, and so keeps no draws of it."""
+        return True
+
+    @property
     def shared_baseline(self) -> bool:
         return False
 
@@ -132,7 +137,7 @@ class TraitModel[S: Spec](Component):
         means = {name: (fixed[fixed.parameter == name], 0.0) for name in set(fixed.parameter)}
         return means | {"sd": (self.covariance.unit_sd_labels, 1.0)}
 
-    def graph(self, coefficients: np.ndarray, sd: float, random: bool) -> TraitGraph:
+    def graph(self, coefficients: np.ndarray, sd: float, pooled: bool, random: bool) -> TraitGraph:
         """From these starting values. Without `random` it has no place for random coefficients."""
         spec, data, layout = self.spec, self.data, self.covariance
         visits = np.bincount(self.mean_row[data.rating_start], minlength=len(self.mean_columns))
@@ -140,7 +145,7 @@ class TraitModel[S: Spec](Component):
         by_sd = np.bincount(layout.sd[layout.group][data.seen] + 1, minlength=len(sds) + 1)[1:]
         lag_one = np.isin(np.arange(len(partials)), layout.partial[..., :1])
         terms, pairs = describe(layout.random_labels), describe(layout.random_pair_labels)
-        random_sd = 6.0 / 3 ** (np.arange(len(terms)) % max(layout.terms, 1))
+        random_sd = 0.3 / 3 ** (np.arange(len(terms)) % max(layout.terms, 1))
         return TraitGraph(
             coefficient=Free.of(
                 spec,
@@ -164,8 +169,14 @@ class TraitModel[S: Spec](Component):
                 counts=data.n_persons / 10,
             ),
             random=(
-                Free.of(spec, "random_sd", random_sd, labels=terms),
-                Free.of(spec, "random_correlation", np.zeros(len(pairs)), labels=pairs),
+                Free.sd(spec, "random_sd", random_sd, pooled, labels=terms, counts=data.n_persons),
+                Free.of(
+                    spec,
+                    "random_correlation",
+                    np.zeros(len(pairs)),
+                    labels=pairs,
+                    counts=data.n_persons / 50,
+                ),
             )
             if random
             else (),
@@ -198,7 +209,10 @@ class TraitModel[S: Spec](Component):
 
     def mean(self, values: Values) -> Array:
         """By population and occasion."""
-        return (self._basis @ self.coefficients(values)).reshape(self.means.basis.shape[:2])
+        return self.flat_mean(values).reshape(self.means.basis.shape[:2])
+
+    def flat_mean(self, values: Values) -> Array:
+        return self.coefficients(values) @ self._basis.T
 
     def sd(self, values: Values) -> Array:
         """The residuals', by covariance group and occasion."""

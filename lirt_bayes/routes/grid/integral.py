@@ -12,7 +12,7 @@ from lirt_bayes.errors import InputError, listing
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values, one_draw, repeated
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.graph import State
+from lirt_bayes.model.graph import State, each_draw
 from lirt_bayes.model.traits.trait_model import carried
 from lirt_bayes.routes.grid.graph import GridInputs, by_pattern
 from lirt_bayes.routes.grid.kernel.layout import Patterns
@@ -56,15 +56,16 @@ class OnGrid(Integral):
         patterns, own = self._on(self.grid), self.observation
         found = np.empty((self.count, self.design.data.n_persons))
 
-        def fill(i: int) -> None:
-            inputs = own.inputs(self.design.state(one_draw(self.draws, i)))
-            found[i] = by_pattern(inputs, patterns)[own.of_person]
-            advance(i / self.count)
+        def fill(rows: np.ndarray) -> None:
+            inputs = own.inputs(self.design.state(one_draw(self.draws, rows)))
+            for i, one in zip(rows, each_draw(inputs, len(rows)), strict=True):
+                found[i] = by_pattern(one, patterns)[own.of_person]
+            advance(rows[-1] / self.count)
 
-        in_threads(fill, range(self.count))
+        in_threads(fill, self.runs())
         return found
 
-    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
+    def _own_traits(self, each: int, rng: np.random.Generator, unlinked: bool) -> Chunks:
         from scipy.stats import qmc
 
         times, total = self.design.data.n_times, each * self.count

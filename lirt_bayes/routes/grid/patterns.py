@@ -20,10 +20,10 @@ SUBDIVISIONS = 3
 
 def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     data, means, version = design.data, design.means, design.items.versions.of_response
-    lead = data.rating_start
+    parts, lead = design.parts, design.parts.first
     stratum = means.stratum[means.population[data.person[lead]]]
-    cell, example = distinct_rows(stratum, data.time[lead], design.raters.condition)
-    curve, instance = distinct_rows(version, cell[data.rating])
+    cell, example = distinct_rows(stratum, data.time[lead], parts.condition)
+    curve, instance = distinct_rows(version, cell[parts.of_response])
     curve_answer = starts(design.items.max_score[version[instance]] + 1)
     answer = curve_answer[curve] + data.score
 
@@ -42,7 +42,7 @@ def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
         grid=grid,
         threshold_start=indices(design.items.threshold_start),
         curve_version=indices(version[instance]),
-        curve_cell=indices(cell[data.rating[instance]]),
+        curve_cell=indices(cell[parts.of_response[instance]]),
         curve_answer=indices(curve_answer),
         form_start=indices(form_start),
         form_curve=indices(curve[in_rows[in_forms]]),
@@ -72,7 +72,7 @@ def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
         patterns=patterns,
         stratum_mean=Map.of(average),
         cell_mean=Map.choosing(stratum[example] * len(times) + cell_time),
-        cell_offset=Map.choosing(design.raters.condition[example]),
+        cell_offset=Map.choosing(parts.condition[example]),
         cell_sd=Map.choosing(group[cell_person] * len(times) + cell_time),
         population_mean=Map.choosing(by_stratum),
         population_sd=Map.choosing(group[means.member, None] * len(times) + times),

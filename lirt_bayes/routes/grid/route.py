@@ -1,27 +1,28 @@
 """The route that sums over the trait, and so leaves only the parameters to sample or maximise."""
 
 from collections.abc import Sequence
-from concurrent.futures import Executor
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import eigh
 
-from lirt_bayes.backend.arrays import floats
+from lirt_bayes.backend.arrays import Array, floats
 from lirt_bayes.backend.compiled import Density
 from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
+from lirt_bayes.model.graph import State
 from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute
 from lirt_bayes.routes.graph import Graph
 from lirt_bayes.routes.grid.graph import OnPatterns, by_pattern
 from lirt_bayes.routes.grid.integral import OnGrid
 from lirt_bayes.routes.grid.patterns import group_patterns, some_bundles
 from lirt_bayes.routes.grid.quadrature import MOST_NODES, Grid, refine
-from lirt_bayes.routes.optimise import Objective, climb, information, whitening
+from lirt_bayes.routes.marginal import Known, MarginalRoute, Top
+from lirt_bayes.routes.optimise import Objective, climb, information, summed, whitening
 from lirt_bayes.routes.route import Draws
 from lirt_bayes.threads import cores
 
@@ -31,11 +32,14 @@ GRID_TOLERANCE = 0.03
 _COSTLY = 30_000
 # From this many patterns on, an evaluation outweighs handing it to threads.
 _LARGE = 3000
+# From this many parameters on, their differences are worth handing to threads.
+_MANY = 300
 
 
 @dataclass(frozen=True)
-class GridRoute(CompiledRoute):
+class GridRoute(CompiledRoute, MarginalRoute):
     name = "integrated"
+    tolerance, negligible = 1e-3, 1e-14
 
     observation: OnPatterns
     grid: Grid
@@ -43,7 +47,9 @@ class GridRoute(CompiledRoute):
     @classmethod
     def of(cls, design: Design) -> Self:
         grid = Grid()
-        return cls(design, design.model(pooled=False), group_patterns(design, grid.points), grid)
+        return cls(
+            design, design.model(pooled=False, lean=True), group_patterns(design, grid.points), grid
+        )
 
     @property
     def graph(self) -> Graph:
@@ -118,15 +124,33 @@ class GridRoute(CompiledRoute):
             "No grid was accurate over the whole posterior. Sample with integrate=False."
         ]
 
-    def for_search(self, x: np.ndarray, like: Self | None = None) -> Self:
-        """Accurate enough to start a search for the maximum at x, or as `like` was at its own."""
-        if like:
-            return self.on(like.grid)
-        return self.on(Grid(reach=6.0)).refined([x], 1e-4 * self.design.data.n_persons)[0]
+    def maximised(self, x: np.ndarray, known: Known, advance: Advance) -> Top:
+        if isinstance(known.route, GridRoute):
+            better, first = self.on(known.route.grid), 1
+        else:
+            loosely = 1e-4 * self.design.data.n_persons
+            better, first = self.on(Grid(reach=6.0)).refined([x], loosely)[0], 0
+        for attempt in range(first, 12):
+            route, objective = better, better.objective()
+            x = climb(objective, x, self.rough_errors, self.limits, 1e-3 if attempt else 0.05)
+            advance(1 - 0.7 ** (attempt + 1))
+            better, error = route._for_maximum(x)
+            if attempt and better is route:
+                break
+        return Top(route, x, objective(x)[0], error)
 
-    def for_maximum(self, x: np.ndarray, tolerance: float) -> tuple[Self, float]:
+    def for_curvature(self) -> Self:
+        return self
+
+    def curvature(self, x: np.ndarray) -> np.ndarray:
+        return information(self.density(prior=False), x, threads=self._is_large or len(x) >= _MANY)
+
+    def symbolic(self, state: State) -> Array:
+        return self.observation.by_person(state)
+
+    def _for_maximum(self, x: np.ndarray) -> tuple[Self, float]:
         """This very route if it is accurate at x, or else a better one; and the error."""
-        route, error = self.refined([x], tolerance)
+        route, error = self.refined([x], self.tolerance)
         # A grid that cannot resolve the step between occasions reads any high correlation as 1.
         rho, grid = np.abs(self.working(x).trait.covariance.partial).max(initial=0), route.grid
         if grid.step > 1.2 * np.sqrt(1 - rho**2) and grid.nodes < MOST_NODES[True]:
@@ -141,28 +165,24 @@ class GridRoute(CompiledRoute):
         grid = f"its {self.grid.nodes}-point grid"
         return f"{grid} agrees with finer and wider ones to {max(error, 1e-4):.4f}"
 
-    def inaccuracy(self, error: float, tolerance: float) -> list[str]:
-        if error < 10 * tolerance:
+    def inaccuracy(self, error: float) -> list[str]:
+        if error < 10 * self.tolerance:
             return []
         return [f"The finest grid still errs by {error:.2g}. Sample with NUTS."]
 
     @property
-    def is_large(self) -> bool:
+    def _is_large(self) -> bool:
         return len(self.observation.patterns.weight) >= _LARGE
 
-    def objective(self, pool: Executor) -> Objective:
+    def objective(self) -> Objective:
         """The log-likelihood, with large data shared out among the cores."""
         patterns = self.observation.patterns
-        if not self.is_large:
+        if not self._is_large:
             return self.density(prior=False)
         shares = some_bundles(patterns, len(patterns.weight) // cores() + 1)
-        parts = [self._with_patterns(**share._asdict()).density(prior=False) for share in shares]
-
-        def total(x: np.ndarray) -> tuple[float, np.ndarray]:
-            values, gradients = zip(*pool.map(lambda part: part(x), parts), strict=True)
-            return sum(values), np.sum(gradients, axis=0)
-
-        return total
+        return summed(
+            [self._with_patterns(**share._asdict()).density(prior=False) for share in shares]
+        )
 
     def _with_patterns(self, **changes: np.ndarray) -> Self:
         own = self.observation

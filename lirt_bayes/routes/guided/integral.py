@@ -1,18 +1,21 @@
 """Integration by importance sampling, for any model."""
 
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, ndtri
+from scipy.special import logsumexp
 
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values, one_draw, repeated
 from lirt_bayes.model.design import Design, for_persons
-from lirt_bayes.model.linear import Matrix, indicator
-from lirt_bayes.routes.guided.guide import Placed, anchored, first_guide, place
-from lirt_bayes.routes.integral import Chunks, Integral, States, trait_array
+from lirt_bayes.model.graph import State, each_draw
+from lirt_bayes.routes.guided.anchors import anchored, first_guide, matched
+from lirt_bayes.routes.guided.guide import place
+from lirt_bayes.routes.guided.kernel.proposal import spelled_out
+from lirt_bayes.routes.guided.points import new_points
+from lirt_bayes.routes.integral import Chunks, Drawn, Integral, trait_array
 from lirt_bayes.threads import in_threads
 
 
@@ -25,14 +28,13 @@ class ByImportance(Integral):
     """
 
     SIZES = (16, 32, 64, 128, 256)
-    # Wider than the guide, because a rating at the end of the scale has one long tail.
-    WIDTH = 1.08
 
     def __init__(self, design: Design, draws: Values) -> None:
         super().__init__(design, draws)
         centre = {name: values.mean(0) for name, values in draws.items()}
         guide = first_guide(design, float(design.trait.sd(centre).mean()))
-        self.guide = anchored(design, guide, design.state(centre), np.random.default_rng(0), 12)
+        state = design.state(centre)
+        self.guide = matched(anchored(design, guide, state, 8), state)
 
     @classmethod
     def for_scores(
@@ -54,38 +56,21 @@ class ByImportance(Integral):
 
         return values if estimates is None else repeated(estimates, 1), chunks()
 
-    @cached_property
-    def owner(self) -> Matrix:
-        """Which person each raw variable belongs to."""
-        data = self.design.data
-        raters = data.person[data.rating_start] if self.design.raters.random else np.zeros(0, int)
-        traits = np.arange(data.seen.size) // data.n_times
-        return indicator(np.append(traits, raters), data.n_persons)
-
-    def place(self, values: Values, raw: np.ndarray, responses: bool = True) -> Placed:
-        return place(self.design, self.guide, self.design.state(values), raw, responses)
-
     def points(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """An antithetic Latin hypercube of raw variables, and its log density by person."""
-        shape = size // 2, self.owner.shape[0]
-        stratum = rng.permuted(np.broadcast_to(np.arange(size // 2)[:, None], shape), axis=0)
-        half = ndtri((stratum + 1 - rng.random(shape)) / size)
-        half *= 2 * rng.integers(2, size=shape) - 1
-        log_density = (-0.5 * half**2 - np.log(self.WIDTH * np.sqrt(2 * np.pi))) @ self.owner
-        return self.WIDTH * np.vstack([half, -half]), np.vstack([log_density, log_density])
+        """Raw variables, and minus their log density by person."""
+        return spelled_out(new_points(self.guide, size, rng), self.design.data.n_persons)
 
-    def estimate(self, values: Values, points: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
-        raw, log_proposal = points
-        weights = self.place(values, raw).log_density - log_proposal
+    def estimate(self, state: State, points: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        weights = place(self.guide, state, points[0]).log_density + points[1]
         peak = weights.max(0)
         return peak + np.log(np.exp(weights - peak).mean(0))
 
     def log_likelihood(self, advance: Advance = lambda share: None) -> np.ndarray:
         rng = np.random.default_rng(0)
-        checks = self.spread_out(24)
+        checks = list(map(self.design.state, self.spread_out(24)))
         persons = self.design.data.n_persons
 
-        def closely(task: tuple[Values, np.random.Generator]) -> list[np.ndarray]:
+        def closely(task: tuple[State, np.random.Generator]) -> list[np.ndarray]:
             return [self.estimate(task[0], self.points(128, task[1])) for _ in range(2)]
 
         checks *= -(-24 // len(checks))
@@ -104,27 +89,36 @@ class ByImportance(Integral):
                 break
         found = np.tile(logsumexp(gap, 0) - np.log(len(gap)), (self.count, 1))
 
-        def fill(i: int) -> None:
-            found[i] += self.estimate(one_draw(self.draws, i), points)
-            advance(i / self.count)
+        def fill(rows: np.ndarray) -> None:
+            states = each_draw(self.design.state(one_draw(self.draws, rows)), len(rows))
+            found[rows] += [self.estimate(state, points) for state in states]
+            advance(rows[-1] / self.count)
 
-        in_threads(fill, range(self.count))
+        in_threads(fill, self.runs())
         return found
+
+    def weighed(
+        self, state: State, points: tuple[np.ndarray, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The traits at some points, and each person's weights of them, up to a factor."""
+        placed = place(self.guide, state, points[0])
+        weights = placed.log_density + points[1]
+        return placed.trait.reshape(-1, *self.design.data.seen.shape), np.exp(
+            weights - weights.max(0)
+        )
 
     def resample(
         self, values: Values, each: int, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Proposals, raw and as traits, and `each` choices among them for every person."""
-        raw, log_proposal = self.points(8 * max(each, 4), rng)
-        state = self.place(values, raw)
-        weights = state.log_density - log_proposal
-        below = np.exp(weights - weights.max(0)).cumsum(0)
+        points = self.points(2 ** int(np.ceil(np.log2(8 * max(each, 4)))), rng)
+        traits, weights = self.weighed(self.design.state(values), points)
+        below = weights.cumsum(0)
         targets = (np.arange(each)[:, None] + rng.random(below.shape[1])) / each * below[-1]
         chosen = np.array([(below < target).sum(0) for target in targets])
-        traits = state.trait.reshape(len(raw), *self.design.data.seen.shape)
-        return raw, traits, chosen
+        return points[0], traits, chosen
 
-    def traits(self, each: int, rng: np.random.Generator, unlinked: bool = False) -> Chunks:
+    def _own_traits(self, each: int, rng: np.random.Generator, unlinked: bool) -> Chunks:
         persons = np.arange(self.design.data.n_persons)
 
         def draw(task: tuple[Values, np.random.Generator]) -> np.ndarray:
@@ -134,9 +128,11 @@ class ByImportance(Integral):
         tasks = zip(self.spread_out(self.count), rng.spawn(self.count), strict=True)
         yield persons, persons, np.hstack(in_threads(draw, tasks))
 
-    def states(self, rng: np.random.Generator) -> States:
+    def states(self, rng: np.random.Generator) -> Iterator[Drawn]:
+        design = self.design
         for values in self.spread_out(self.count):
             raw, _, chosen = self.resample(values, 1, rng)
-            raw = raw[chosen[0, self.owner.indices], np.arange(raw.shape[1])]
-            state = self.place(values, raw, responses=False)
-            yield values, state.trait[0], state.location
+            raw = raw[chosen[0, self.guide.laid.owner], np.arange(raw.shape[1])]
+            placed = place(self.guide, design.state(values), raw, responses=False)
+            trait = placed.trait[0] + design.terms.in_trait(values)
+            yield Drawn(values, trait, placed.location, placed.deviation[design.parts.leading])

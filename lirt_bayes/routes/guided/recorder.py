@@ -3,10 +3,10 @@
 import numpy as np
 import xarray as xr
 
-from lirt_bayes.backend import trees
+from lirt_bayes.model.graph import each_draw
 from lirt_bayes.model.values import reporting
 from lirt_bayes.routes.compiled import CompiledRoute, Recorder
-from lirt_bayes.routes.guided.graph import OnRatings
+from lirt_bayes.routes.guided.graph import Guide
 from lirt_bayes.routes.guided.guide import log_cpo, place
 from lirt_bayes.routes.route import latent_group
 
@@ -18,14 +18,14 @@ class Latents:
     """All chains' traits, and running sums in place of everything larger."""
 
     def __init__(
-        self, route: CompiledRoute, guide: OnRatings, x: np.ndarray, keep_deviations: bool
+        self, route: CompiledRoute, guide: Guide, x: np.ndarray, keep_deviations: bool
     ) -> None:
         data, (chains, draws, _) = route.design.data, x.shape
         self.route, self.guide, ratings = route, guide, len(data.rating_start)
         self.trait = np.empty((chains, draws, data.seen.size), np.float32)
         self.deviation = np.empty((chains, draws, ratings * keep_deviations), np.float32)
         self.deviance = np.empty((chains, draws))
-        self.location_sum = np.zeros((chains, ratings))
+        self.location_sum = np.zeros((chains, len(route.design.parts)))
         self.inverse_likelihood_sum = np.zeros((chains, len(data)))
 
     def add(self, chain: int, first: int, z: np.ndarray) -> None:
@@ -36,14 +36,15 @@ class Latents:
         working = route.working(z)
         states = route.model.state(working)
         origins, units = (np.broadcast_to(x, (len(z), 1)) for x in reporting(design, working))
-        for i, own in enumerate(zip(*trees.arrays(states), strict=True)):
-            placed = place(design, self.guide, trees.with_arrays(states, iter(own)), z[i, size:])
+        offsets = route.model.raters.to_conditions.offset(working.raters)
+        clusters = np.zeros((len(z), 1)) + design.terms.to_trait(working.terms.effect)
+        for i, state in enumerate(each_draw(states, len(z))):
+            placed = place(self.guide, state, z[i, size:])
             at, origin, unit = (chain, first + i), origins[i], units[i]
-            self.trait[at] = (placed.trait[0] - origin) * unit
+            self.trait[at] = (placed.trait[0] + clusters[i] - origin) * unit
             if self.deviation.size:
-                self.deviation[at] = (
-                    placed.trait[0, design.data.rating_visit] - placed.location
-                ) * unit
+                own_mean = offsets[i, design.raters.condition]
+                self.deviation[at] = (own_mean + placed.deviation[design.parts.leading]) * unit
             self.deviance[at] = -2 * placed.log_likelihood.sum()
             self.location_sum[chain] += (placed.location - origin) * unit
             self.inverse_likelihood_sum[chain] += np.exp(-placed.log_likelihood)
@@ -58,7 +59,10 @@ class Latents:
                 "response",
                 log_cpo(design.items, self.inverse_likelihood_sum.sum(0) / count),
             ),
-            "location": ("rating", self.location_sum.sum(0) / count),
+            "location": (
+                "rating" if design.parts.are_ratings else "part",
+                self.location_sum.sum(0) / count,
+            ),
         }
         return {
             "latent": latent_group(trait, self.deviation),

@@ -1,4 +1,4 @@
-"""The route that samples traits and rater deviations along with the parameters."""
+"""The route that samples each person's latent variables along with the parameters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,11 +12,13 @@ from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.free import Role, Unconstraining
+from lirt_bayes.model.free import Free, Role, Unconstraining
 from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute, Recorder
 from lirt_bayes.routes.graph import Graph
-from lirt_bayes.routes.guided.graph import OnRatings
-from lirt_bayes.routes.guided.guide import anchored, first_guide, place
+from lirt_bayes.routes.guided.anchors import anchored, first_guide
+from lirt_bayes.routes.guided.graph import Guide, WithLatents
+from lirt_bayes.routes.guided.guide import place
+from lirt_bayes.routes.guided.information import informed
 from lirt_bayes.routes.guided.recorder import LatentRecorder, Latents
 from lirt_bayes.routes.optimise import Objective, climb, information, whitening
 
@@ -30,7 +32,7 @@ _FEW_LATENTS = 1000
 class GuidedRoute(CompiledRoute):
     name = "sampled"
 
-    guide: OnRatings
+    guide: Guide
 
     @classmethod
     def of(cls, design: Design) -> Self:
@@ -38,16 +40,15 @@ class GuidedRoute(CompiledRoute):
 
     @property
     def graph(self) -> Graph:
-        return Graph(self.model, self.guide)
+        raw = Free("latent", np.zeros(len(self.guide.laid.owner)), Role.LATENT)
+        return Graph(self.model, WithLatents(self.guide, raw))
 
     def by_person(self, x: np.ndarray) -> np.ndarray:
-        return place(
-            self.design, self.guide, self.state(x), x[self.layout.n_parameters :]
-        ).log_density[0]
+        return place(self.guide, self.state(x), x[self.layout.n_parameters :]).log_density[0]
 
     def weighted(self, weights: np.ndarray) -> Self:
-        ratings = self.guide.ratings._replace(weight=floats(weights))
-        return replace(self, guide=replace(self.guide, ratings=ratings))
+        places = self.guide.places._replace(weight=floats(weights))
+        return replace(self, guide=replace(self.guide, places=places))
 
     @property
     def bytes_per_draw(self) -> int:
@@ -63,8 +64,8 @@ class GuidedRoute(CompiledRoute):
         # A short run can afford fewer rejections, though.
         return Settings(0.7 if draws >= Settings.draws else 0.75)
 
-    def anchored(self, x: np.ndarray, rng: np.random.Generator, steps: int) -> Self:
-        return replace(self, guide=anchored(self.design, self.guide, self.state(x), rng, steps))
+    def anchored(self, x: np.ndarray, steps: int) -> Self:
+        return replace(self, guide=anchored(self.design, self.guide, self.state(x), steps))
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
         """Move the parameters and the guide's anchors in turn.
@@ -78,7 +79,7 @@ class GuidedRoute(CompiledRoute):
         x[size:], dense = rng.standard_normal(len(x) - size), min(size, MOST_WHITENED)
         basis = np.eye(dense) * responses**-0.5 * 3
         for attempt in range(12):
-            route, x = route.anchored(x, rng, steps=3 if attempt else 8)._informed(x)
+            route, x = route.anchored(x, steps=3 if attempt else 8)._informed(x)
             density = route.density(coordinates=Coordinates.straight(x[:dense], basis))
             z = np.append(np.zeros(dense), x[dense:])
             before = density(z)[0]
@@ -94,23 +95,12 @@ class GuidedRoute(CompiledRoute):
         return replace(route, mode=x, coordinates=coordinates)
 
     def _informed(self, x: np.ndarray) -> tuple[Self, np.ndarray]:
-        """Told how much the data say about each rater, and x in the coordinates that follow."""
-        design, working, raters = self.design, self.working(x), self.design.raters
-        state, visit = self.model.state(working), design.data.rating_visit
-        own = place(design, self.guide, state, 0 * x[self.layout.n_parameters :], responses=False)
-        variance = state.spread[raters.condition] ** 2
-        about_trait = own.information / (1 + variance * own.information)
-        others = (
-            np.bincount(visit, about_trait)[visit] - about_trait + state.covariance.sd.mean() ** -2
-        )
-        about_deviation = about_trait * others / (about_trait + others)
-        on_severity, on_log_sd = (
-            np.bincount(raters.of_rating, values, len(raters))
-            for values in (about_deviation, 2 * (variance * about_deviation) ** 2)
-        )
-        told = self.model.raters.informed(on_severity[: len(raters)], on_log_sd)
-        model, x = replace(self.model, raters=told), x.copy()
-        told.build(Unconstraining(self.layout, x, working.drawn))
+        """Told how much the data say about each effect, and x in the coordinates that follow."""
+        working, raw = self.working(x), 0 * x[self.layout.n_parameters :]
+        state, x = self.model.state(working), x.copy()
+        by_part = place(self.guide, state, raw, responses=False).information
+        model = informed(self.model, self.design, state, by_part)
+        model.build(Unconstraining(self.layout, x, working.drawn))
         return replace(self, model=model), x
 
     def _widened(self, x: np.ndarray, basis: np.ndarray, rng: np.random.Generator) -> np.ndarray:

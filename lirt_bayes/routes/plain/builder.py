@@ -18,13 +18,17 @@ BUILT_FROM = "built_from"
 
 def observe(design: Design, values: Values) -> None:
     """Level 1: a response follows its item, at the person's trait less the rater's deviation."""
-    data = design.data
+    data, terms = design.data, design.terms
     theta = design.trait.theta(values, _standard_normal)
+    if terms.has_clusters:
+        theta = theta + terms.in_trait(values).reshape(data.seen.shape)
     theta = pm.Deterministic("theta", theta, dims=("person", "time"))
     deviation = design.raters.deviation(values, _standard_normal)
     if data.raters or data.facets:
         deviation = pm.Deterministic("deviation", deviation, dims="rating")
     location = theta[data.person, data.time] - deviation[data.rating]
+    if terms:
+        location = location + terms.beside_trait(values, _standard_normal)
     logits = design.items.logits(values, location)
     pm.Categorical("responses", logit_p=logits, observed=data.score, dims="response")
 
@@ -36,7 +40,7 @@ def pymc_model(route: Route, observe: Callable[[Values], None], priors: bool = T
     with pytensor.config.change_flags(floatX="float64"), pm.Model(model=None) as model:
         _add_dimensions(design)
         working = route.model.build(Variables(priors))
-        observe(_named(design, reported(design, working, route.hyperparameters)))
+        observe(_named(design, reported(design, route.model, working, route.hyperparameters)))
     return model
 
 
@@ -81,6 +85,7 @@ def _add_dimensions(design: Design) -> None:
     model.add_coord("response", length=len(data))
     model.add_coord("rating", length=len(data.rating_start))
     model.add_coord("random_term", length=design.covariance.terms)
+    model.add_coord("personal_level", length=len(design.terms.personal_example))
 
 
 def _standard_normal(name: str, dims: tuple[str, ...]) -> Array:

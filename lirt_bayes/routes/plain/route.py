@@ -9,17 +9,18 @@ import numpy as np
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pm, pt, pytensor
 from lirt_bayes.backend.settings import Settings
+from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.model.design import Design
 from lirt_bayes.routes.plain.builder import observe, pymc_model
 from lirt_bayes.routes.plain.extension import Extension, extension_of
 from lirt_bayes.routes.plain.sampling import sample_with_pymc
-from lirt_bayes.routes.route import Draws, Route
+from lirt_bayes.routes.route import Draws, SamplingRoute
 
 _MANY_LATENTS = 5000
 
 
 @dataclass(frozen=True)
-class PlainRoute(Route):
+class PlainRoute(SamplingRoute):
     """x has the parameters, and then the `latent_variables`, each flattened."""
 
     name = "plain"
@@ -34,7 +35,8 @@ class PlainRoute(Route):
         # Roughly, a rating's error has half the trait's variance. Only speed depends on it.
         ratings = np.bincount(raters.of_rating, minlength=len(raters))[: len(raters)]
         informed = model.raters.informed(2 * ratings / design.rough_sd**2, ratings / 5)
-        return cls(design, replace(model, raters=informed), given)
+        terms = model.terms and model.terms.informed(_persons(design) / design.rough_sd**2)
+        return cls(design, replace(model, raters=informed, terms=terms), given)
 
     @cached_property
     def own(self) -> Array:
@@ -92,7 +94,8 @@ class PlainRoute(Route):
     @property
     def _latents(self) -> int:
         data = self.design.data
-        return data.seen.size + len(data.rating_start) * self.design.raters.random
+        deviations = len(data.rating_start) * self.design.raters.random
+        return data.seen.size + deviations + len(self.design.terms.personal_example)
 
     def sample(
         self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
@@ -107,6 +110,7 @@ class PlainRoute(Route):
             "person": np.arange(data.n_persons),
             "rating": data.person[data.rating_start],
             "response": data.person,
+            "personal_level": data.person[self.design.terms.personal_example],
         }
         total = pt.zeros(data.n_persons)
         for name in ("responses", *(variable.name for variable in self.latent_variables)):
@@ -128,3 +132,12 @@ class PlainRoute(Route):
         (by_person,) = model.replace_rvs_by_values([self._by_person(model)])
         by_person = pytensor.graph.graph_replace(by_person, pieces, strict=False)
         return pytensor.function([x, weights], [by_person, pt.grad(weights @ by_person, x)])
+
+
+def _persons(design: Design) -> np.ndarray:
+    """How many have each shared effect."""
+    counts = np.zeros(len(design.terms.effect_names) + 1)
+    for _, effect in design.terms.shared:
+        first = distinct_rows(effect + 1, design.data.person)[1]
+        counts += np.bincount(effect[first] + 1, minlength=len(counts))
+    return counts[1:]

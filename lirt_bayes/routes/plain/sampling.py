@@ -10,7 +10,7 @@ from lirt_bayes.machine import is_watched
 from lirt_bayes.model.axes import parameter_axes
 from lirt_bayes.model.free import Free
 from lirt_bayes.routes.plain.extension import Extension
-from lirt_bayes.routes.route import Draws, Route, latent_group
+from lirt_bayes.routes.route import Draws, Route, by_parameter, latent_group
 from lirt_bayes.threads import cores
 
 # ArviZ's names for the sampler's statistics, where nutpie has others.
@@ -48,7 +48,9 @@ def sample_with_pymc(
     }
     vectors = [free for free in route.layout.vectors if free.variable in posterior]
     free = {free.name: posterior[free.variable].to_numpy() for free in vectors}
-    log_prior = {one.name: _log_prior(one, free[one.name]) for one in vectors if one.distribution}
+    log_prior = by_parameter(
+        (one, _log_prior(one, free[one.name])) for one in vectors if one.distribution
+    )
 
     groups, known = {}, [*names, *(one.variable for one in vectors), "theta", "deviation"]
     if "theta" in posterior:

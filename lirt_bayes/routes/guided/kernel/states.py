@@ -2,61 +2,72 @@
 
 import numpy as np
 
-from lirt_bayes.backend.jit import kernel
+from lirt_bayes.backend.jit import kernel, routine
+from lirt_bayes.backend.tape_compiled import Program
 from lirt_bayes.items.gpcm_compiled import answer, fit_sites
-from lirt_bayes.items.inputs_compiled import INFO, Answers, Probes
-from lirt_bayes.routes.guided.kernel.guide import LOG_DENSITY, VALUE, Ratings, condition, place
+from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.routes.guided.kernel.parts import LOCATION, Places, factorise, new_memory, place
 
 
 @kernel
 def realise(
     alpha: np.ndarray,
     beta: np.ndarray,
-    mean: np.ndarray,
-    factor: np.ndarray,
+    state: tuple,
     offset: np.ndarray,
-    spread: np.ndarray,
     raw: np.ndarray,
-    data: Ratings,
+    data: Places,
+    program: Program,
     answers: Answers,
     probes: Probes,
+    trait_at: np.ndarray,
     pointwise: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """For each row of `raw`, which holds raw traits and then raw deviations, a state of the model.
+) -> tuple:
+    """For each row of `raw`, a state of the latent variables.
 
-    Returns each person's log joint density in every state; the traits of every state; and the last
-    state's locations and guide information. `pointwise` gets that state's log-likelihood for each
-    response; if it is empty, the responses are left out.
+    Returns each person's log joint density, and the traits, in every state. Then come the sum of
+    the squared locations over the states, and the last state's array of parts and its
+    memory. `pointwise` gets that state's log-likelihood for each response; if it is empty, the
+    responses are left out.
     """
-    sites, times = fit_sites(alpha, beta, answers.threshold_start, probes), factor.shape[1]
-    traits, ratings = condition(sites, mean, factor, offset, spread, data)
-    visits, unused = traits.shape[1], np.zeros(len(beta))
-    log_density, by_visit = np.zeros((len(raw), len(data.population))), np.zeros(visits)
-    trait = np.zeros((len(raw), visits))
+    memory, random = new_memory(state, data, program), raw.shape[1] > len(data.raw_at)
+    sites = fit_sites(alpha, beta, answers.threshold_start, probes)
+    parts = factorise(sites, offset, state[-1], random, data, program, memory)
+    log_density, trait = np.zeros((len(raw), len(data.weight))), np.zeros((len(raw), len(trait_at)))
+    squares = np.zeros(parts.shape[1])
     for i in range(len(raw)):
-        place(mean, factor, offset, raw[i, :visits], raw[i, visits:], data, traits, ratings)
-        by_rating = ratings[LOG_DENSITY]
+        place(raw[i], data, program, memory, parts, log_density[i])
         if len(pointwise):
-            answer(
-                alpha, beta, ratings[VALUE], unused[:0], answers, pointwise, unused, unused, unused
-            )
-            for j in range(len(pointwise)):
-                by_rating[answers.response_rating[j]] += pointwise[j]
-        for j in range(visits):
-            by_visit[j], trait[i, j] = traits[LOG_DENSITY, j], traits[VALUE, j]
-        for c in range(len(by_rating)):
-            by_visit[data.rating_visit[c]] += by_rating[c]
-        for n in range(len(data.population)):
-            for t in range(times):
-                log_density[i, n] += by_visit[n * times + t]
-    return log_density, trait, ratings[VALUE], ratings[INFO]
+            add_responses(alpha, beta, parts[LOCATION], data, answers, pointwise, log_density[i])
+        for j in range(len(trait_at)):
+            trait[i, j] = memory[trait_at[j]]
+        for c in range(len(squares)):
+            squares[c] += parts[LOCATION, c] ** 2
+    return log_density, trait, squares, parts, memory
+
+
+@routine
+def add_responses(
+    alpha: np.ndarray,
+    beta: np.ndarray,
+    location: np.ndarray,
+    data: Places,
+    answers: Answers,
+    pointwise: np.ndarray,
+    log_density: np.ndarray,
+) -> None:
+    """Add each response's log-likelihood to its person's, and leave it in `pointwise`."""
+    unused = np.zeros(len(beta))
+    answer(alpha, beta, location, unused[:0], answers, pointwise, unused, unused, unused)
+    for j in range(len(pointwise)):
+        log_density[data.person[answers.response_part[j]]] += pointwise[j]
 
 
 @kernel
 def response_terms(
     alpha: np.ndarray, beta: np.ndarray, location: np.ndarray, answers: Answers
 ) -> np.ndarray:
-    """Each response's log-likelihood, given the location of each rating."""
-    terms, unused = np.zeros(len(answers.response_rating)), np.zeros(len(beta))
+    """Each response's log-likelihood, given the location of each part."""
+    terms, unused = np.zeros(len(answers.response_part)), np.zeros(len(beta))
     answer(alpha, beta, location, unused[:0], answers, terms, unused, unused, unused)
     return terms

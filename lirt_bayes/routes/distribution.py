@@ -1,4 +1,4 @@
-"""The responses as a PyMC distribution, with each person's trait summed out."""
+"""The responses as a PyMC distribution, with each person's latent variables integrated out."""
 
 from typing import Any
 
@@ -7,25 +7,24 @@ import numpy as np
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pm, pt
 from lirt_bayes.model.component import Values
-from lirt_bayes.model.design import Design
 from lirt_bayes.model.drawing import draw_responses
-from lirt_bayes.routes.grid.graph import OnPatterns
+from lirt_bayes.routes.marginal import MarginalRoute
 
 
-def observe(design: Design, observation: OnPatterns, values: Values) -> None:
+def observe(route: MarginalRoute, values: Values) -> None:
     """`responses` has one log-likelihood for each person, and draws new persons."""
     from pytensor.raise_op import CheckAndRaise
 
     from lirt_bayes.backend.ops import allow_jax
 
     allow_jax()
-    score = design.data.score
-    # The kernel has the observed responses built into its patterns.
+    design, score = route.design, route.design.data.score
+    # The kernel has the observed responses built into its data.
     same = CheckAndRaise(ValueError, "This model holds other responses. Build one for these.")
 
     def log_density(value: Array, observed: Array, *parameters: Array) -> Array:
         state = design.state(dict(zip(values, parameters, strict=True)))
-        return same(observation.by_person(state), pt.eq(value, observed).all())
+        return same(design.data.shares * route.symbolic(state), pt.eq(value, observed).all())
 
     def draw(observed: np.ndarray, *parameters: np.ndarray, rng: Any, size: Any) -> np.ndarray:
         own = {name: np.array(value) for name, value in zip(values, parameters, strict=True)}

@@ -1,0 +1,118 @@
+"""The shape of the likelihood at its maximum, and the standard errors that follow."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from lirt_bayes.inference.search import Maximum
+from lirt_bayes.model.traits.correlations import lagged_pairs
+from lirt_bayes.routes.marginal import MarginalRoute
+from lirt_bayes.routes.optimise import FIRM, Objective, covariance_factor
+
+# Less curvature means a standard error above 30, which on the free scales is no information.
+_FLAT = 1e-3
+# In standard errors. Calling such an SD 0 costs 0.005 of log-likelihood.
+_AS_GOOD_AS_ZERO = 0.1
+_SINGULAR = (
+    "The random coefficients' covariance is singular, or nearly so. That is a valid maximum, but "
+    "their correlations say little."
+)
+
+
+@dataclass(frozen=True)
+class Peak:
+    """`factor` @ `factor`.T is the covariance of x. If it is flat, its first column is that way.
+
+    `shortfall` is the gain still to be had, and `info` goes into the fit's.
+    """
+
+    x: np.ndarray
+    log_likelihood: float
+    factor: np.ndarray
+    is_flat: bool
+    shortfall: float
+    info: dict[str, Any] = field(default_factory=dict)
+
+
+def at_the_peak(found: Maximum) -> Peak:
+    route, x, (lower, upper) = found.route, found.x, found.route.limits
+    rough, info = route.for_curvature(), {}
+    precision, loose = rough.curvature(x), _loose_correlations(route, x)
+    inside = (x > lower + 1e-6) & (x < upper - 1e-6) | loose
+    if loose.any():
+        # On their unconstrained scale the likelihood is level there, and would look unidentified.
+        precision[np.diag_indices(len(x))] += 2 * FIRM * loose
+        info["remarks"] = [_SINGULAR]
+    factor, values = covariance_factor(precision[np.ix_(inside, inside)], least=_FLAT)
+    factor = factor if inside.all() else np.eye(len(x))[:, inside] @ factor
+
+    gain, shortfall, is_flat = 0.0, 0.0, False
+    if found.causes.texts:
+        factor = factor[:, values > _FLAT]
+    else:
+        x, gain, gradient = _newton(route, x, factor[:, values >= FIRM])
+        shortfall = float(np.sum((factor.T @ gradient) ** 2) / 2)
+        is_flat = values[0] < _FLAT or not inside.all()
+        if values[0] < FIRM and not loose.any():
+            is_flat = is_flat or _curvature_along(rough.objective(), x, factor[:, 0]) < _FLAT
+    error = np.linalg.norm(factor, axis=1)
+    if route.design.data.weights is not None:
+        factor, info["effective_parameters"] = _sandwich(rough, x, factor)
+    sign = _signs(route, x)
+    zero = (route.layout.each(lambda free: free.is_signed) > 0) & (
+        sign * x < _AS_GOOD_AS_ZERO * error
+    )
+    x, factor = np.where(zero, 0, sign * x), sign[:, None] * factor
+    return Peak(x, found.log_likelihood + gain, factor, bool(is_flat), shortfall, info)
+
+
+def _newton(
+    route: MarginalRoute, x: np.ndarray, firm: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Steps to the exact maximum. Returns it, what they gained, and the gradient there."""
+    objective = route.objective()
+    value, gradient = objective(x)
+    before = value
+    for _ in range(5):
+        step = firm @ (firm.T @ gradient)
+        if not step @ gradient / 2 > 2 * route.negligible:
+            break
+        if not (trial := objective(x + step))[0] > value:
+            break
+        x, (value, gradient) = x + step, trial
+    return x, value - before, gradient
+
+
+def _curvature_along(objective: Objective, x: np.ndarray, direction: np.ndarray) -> float:
+    """A curved ridge is flat only along its very top, so it is measured again there."""
+    step = 1e-4 * direction / np.linalg.norm(direction)
+    return float((objective(x - step)[1] - objective(x + step)[1]) @ step / 2e-8)
+
+
+def _sandwich(route: MarginalRoute, x: np.ndarray, factor: np.ndarray) -> tuple[np.ndarray, float]:
+    """The factor of H^-1 J H^-1 for the weighted scores' covariance J, and the trace of H^-1 J."""
+    data = route.design.data
+    scores = (data.shares[:, None] * route.scores(x))[data.seen.any(1) & (data.shares > 0)] @ factor
+    sizes, axes = np.linalg.eigh(len(scores) * np.atleast_2d(np.cov(scores.T)))
+    return factor @ (axes * np.sqrt(sizes.clip(0))) @ axes.T, float(sizes.sum())
+
+
+def _loose_correlations(route: MarginalRoute, x: np.ndarray) -> np.ndarray:
+    """Marks the random coefficients' correlations if one is about 1, or an SD about 0."""
+    loose, own = np.zeros(len(x), bool), route.working(x).trait.covariance
+    if len(own.random_partial):
+        vanishes = np.abs(own.random_sd).min() < 0.02 * route.design.rough_sd
+        if vanishes or np.abs(own.random_partial).max() > 0.95:
+            loose[route.layout[route.model.trait.random[1]]] = True
+    return loose
+
+
+def _signs(route: MarginalRoute, x: np.ndarray) -> np.ndarray:
+    """What makes every SD positive and leaves the model as it is."""
+    sign = np.where((route.layout.each(lambda free: free.is_signed) > 0) & (x < 0), -1, 1)
+    if (terms := route.design.covariance.terms) > 1:
+        sd, partial = (route.layout[free] for free in route.model.trait.random)
+        by_term = sign[sd].reshape(-1, terms)
+        sign[partial] = by_term[:, lagged_pairs(terms, terms)].prod(-1).ravel()
+    return sign

@@ -1,0 +1,1 @@
+"""Random effects beyond the trait and the raters: crossings of columns."""

@@ -1,0 +1,120 @@
+"""The columns that a term can cross, and the levels that their crossing has."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.data.cells import levels, squeeze
+from lirt_bayes.data.responses import Responses, distinct_rows
+from lirt_bayes.data.scales import item_position
+from lirt_bayes.errors import InputError, suggestion
+from lirt_bayes.model.linear import distinct_sets
+from lirt_bayes.spec.models import Spec
+from lirt_bayes.spec.terms import GROWTH_TERMS, PANEL, ROLES
+
+
+class Kind(Enum):
+    PERSON = auto()
+    # It has one value for each person.
+    CLUSTER = auto()
+    TIME = auto()
+    RATER = auto()
+    FACET = auto()
+    ITEM = auto()
+    TESTLET = auto()
+
+
+@dataclass(frozen=True)
+class Column:
+    """`code` is by response, and -1 where none applies. A cluster also has it `by_person`."""
+
+    name: str
+    kind: Kind
+    code: np.ndarray
+    labels: list[Any]
+    by_person: np.ndarray | None = None
+
+    def owned_by(self, data: Responses, person: np.ndarray) -> "Column":
+        """For the same responses, divided among persons who each stand for a `person` of these."""
+        if self.kind is Kind.PERSON:
+            return replace(self, code=data.person)
+        return self if self.by_person is None else replace(self, by_person=self.by_person[person])
+
+
+def column(name: str, spec: Spec, data: Responses) -> Column:
+    ids = list(map(squeeze, data.persons))
+    if name == "person" or [squeeze(name)] == ids:
+        return Column("person", Kind.PERSON, data.person, [])
+    if name == "time":
+        return Column(name, Kind.TIME, data.time, data.times)
+    if name == "item":
+        return Column(name, Kind.ITEM, data.item, list(data.items))
+    if name in ("rater", PANEL) and not data.raters:
+        raise InputError(f"'random_effects' has '{name}', but the data have no 'rater'. Name it.")
+    if name == "rater":
+        return Column(name, Kind.RATER, data.rater, data.raters)
+    if name == "testlet" or name in spec.testlets:
+        return _testlets(name, spec, data)
+    for (facet, labels), code in zip(data.facets.items(), data.facet.T, strict=True):
+        if squeeze(facet) == squeeze(name):
+            return Column(facet, Kind.FACET, code, labels)
+    if name == PANEL:
+        code, labels = panels(data)
+    elif squeeze(name) in ids:
+        code, labels = levels(data.persons.iloc[:, ids.index(squeeze(name))])
+    elif squeeze(name) in map(squeeze, data.covariates):
+        code, labels = levels(data.covariate(name))
+    else:
+        valid = [*ROLES[:4], *data.facets, *data.covariates, *spec.testlets, *GROWTH_TERMS[:3]]
+        raise InputError(
+            f"'random_effects' has '{name}', which is no facet and no column that was kept. Add it "
+            f"to 'facets' or 'covariates'; the words for the roles are fixed. "
+            f"{suggestion(name, valid)}"
+        )
+    return Column(name, Kind.CLUSTER, code[data.person], labels, code)
+
+
+def panels(data: Responses) -> tuple[np.ndarray, list[Any]]:
+    """Each person's set of raters, and those sets in words."""
+    lead = data.rating_start
+    pair = lead[distinct_rows(data.person[lead], data.rater[lead])[1]]
+    rater = data.rater[pair]
+    code, start, entries = distinct_sets(
+        rater, np.bincount(data.person[pair], None, data.n_persons)
+    )
+    members = np.split(rater[entries], start[1:-1])
+    order = sorted(range(len(members)), key=lambda i: members[i].tolist())
+    names = ["+".join(str(data.raters[r]) for r in members[i]) for i in order]
+    return np.argsort(order)[code], names
+
+
+def crossed(codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """Each entry's level, which is -1 where any code is, and an entry for each level."""
+    present = np.flatnonzero(np.all([code >= 0 for code in codes], axis=0))
+    level = np.full(len(codes[0]), -1)
+    level[present], example = distinct_rows(*(code[present] for code in codes))
+    return level, present[example]
+
+
+def level_names(columns: list[Column], codes: list[np.ndarray]) -> pd.Index:
+    """Such as 'site[A]:time[2]', for each entry of the codes."""
+    words = (
+        [f"{own.name}[{own.labels[i]}]" for i in code]
+        for own, code in zip(columns, codes, strict=True)
+    )
+    return pd.Index(map(":".join, zip(*words, strict=True)), dtype=object)
+
+
+def _testlets(name: str, spec: Spec, data: Responses) -> Column:
+    if not spec.testlets:
+        raise InputError("'random_effects' has 'testlet'. List each one's items in 'testlets'.")
+    names, of_item = list(spec.testlets) if name == "testlet" else [name], {}
+    for number, testlet in enumerate(names):
+        for item in spec.testlets[testlet]:
+            if of_item.setdefault(item_position(item, data.items, "testlets"), number) != number:
+                raise InputError(f"'{item}' is in two testlets that share an SD. Keep it in one.")
+    code = np.array([of_item.get(item, -1) for item in range(len(data.items))])
+    return Column(name, Kind.TESTLET, code[data.item], list(names))
