@@ -4,6 +4,8 @@ This reads only a long table of responses and a labelled table of parameters, as
 and shares no code with the package.
 """
 
+import re
+
 import numpy as np
 from scipy import linalg, stats
 from scipy.special import log_softmax, logsumexp
@@ -15,6 +17,10 @@ class Model:
     def __init__(self, spec, data, parameters):
         self.spec, self.data, self.times = spec, data, data.times
         self.rows = data.to_frame().to_dict("records")
+        named = spec.random_effects or ()
+        self.coefficients = [term for term in TERMS if term in named]
+        self.terms = [term for term in named if term not in TERMS]
+        self.terms += [f"person:{name}" for name in spec.testlets]
         self.values = {}
         for row in parameters.to_dict("records"):
             labels = {
@@ -60,7 +66,60 @@ class Model:
 
     def offset(self, row):
         severity = self.get("severity", **self.seat(row)) if "rater" in row else 0
-        return severity + sum(self.get("facet", term=f"{f}[{row[f]}]") for f in self.data.facets)
+        facets = sum(self.get("facet", term=f"{f}[{row[f]}]") for f in self.data.facets)
+        return severity + facets - self.shared(row)
+
+    def shared(self, row, only=lambda term: True):
+        """The sum of the effects that this response shares with other persons'."""
+        terms = [term for term in self.terms if "person" not in term and only(term)]
+        levels = (":".join(f"{c}[{row[c]}]" for c in term.split(":")) for term in terms)
+        return sum(self.get("random_effect", 0.0, term=level) for level in levels)
+
+    def personal(self, row):
+        """The SD of each effect that this response shares with others of its person, by level."""
+        found = {}
+        if getattr(self.spec, "severity", None) == "random":
+            rating = self.place(row, None, row["time"])
+            found[rating] = self.get("severity_sd", **self.seat(row))
+        for term in (term for term in self.terms if "person" in term):
+            _, *others = term.split(":")
+            if others == ["item"]:
+                found[term, row["item"]] = self.get("random_sd", 0.0, term=term, item=row["item"])
+            elif others[0] in self.spec.testlets:
+                if row["item"] in self.spec.testlets[others[0]]:
+                    found[term, row["time"]] = self.get("random_sd", term=term)
+            else:
+                anew = [row["time"]] * any(name in self.data.facets for name in others)
+                found[term, *(row[name] for name in others), *anew] = self.get(
+                    "random_sd", term=term
+                )
+        return found
+
+    def locations(self, n):
+        """Person n's responses, and the mean and covariance of the traits and their locations.
+
+        These traits are without the effects of clusters.
+        """
+        rows = [row for rating in self.ratings(n) for row in rating]
+        mean, covariance = self.normal(n)
+        time = [*range(len(self.times)), *(self.times.index(row["time"]) for row in rows)]
+        offsets = [0] * len(self.times) + [self.offset(row) for row in rows]
+        effects = [{}] * len(self.times) + [self.personal(row) for row in rows]
+        shared = [[sum(sd**2 for k, sd in a.items() if k in b) for b in effects] for a in effects]
+        return rows, mean[time] - offsets, covariance[np.ix_(time, time)] + shared
+
+    def by_brute_force(self, n, points=2**16):
+        """Person n's log-likelihood, from plain draws of the locations."""
+        rows, mean, covariance = self.locations(n)
+        if not rows:
+            return 0.0
+        mean, covariance = mean[-len(rows) :], covariance[-len(rows) :, -len(rows) :]
+        sizes, axes = np.linalg.eigh(covariance)
+        root = (axes * np.sqrt(sizes.clip(0)))[:, sizes > 1e-10][:, ::-1]
+        uniform = stats.qmc.Sobol(root.shape[1], rng=n).random(points)
+        drawn = mean[:, None] + root @ stats.norm.ppf(uniform + 2.0**-31).T
+        terms = [self.log_probability(row, at) for row, at in zip(rows, drawn, strict=True)]
+        return logsumexp(sum(terms)) - np.log(points)
 
     def seat(self, row):
         return {"rater": row["rater"], "time": row["time"] if self.spec.severity_by_time else None}
@@ -132,8 +191,8 @@ class Model:
         departures = [further("departure", time=t) for t in self.times]
         mean = mean + further("cohort") * time[0] + np.interp(since, schedule, departures)
         own = group if self.spec.heteroskedastic else None
-        for a in self.spec.random_effects:
-            for b in self.spec.random_effects:
+        for a in self.coefficients:
+            for b in self.coefficients:
                 pair = ":".join(sorted((a, b), key=TERMS.index))
                 tau = self.get("random_sd", group=own, term=a) * self.get(
                     "random_sd", group=own, term=b
@@ -151,23 +210,6 @@ class Model:
             if row["person"] == person:
                 found.setdefault(self.place(row, None, row["time"]), []).append(row)
         return list(found.values())
-
-    def joint(self, trait, location):
-        """The density of the responses, traits and deviations, with ratings in the data's order."""
-        total, location = 0.0, iter(location)
-        for n, own in enumerate(trait):
-            total += stats.multivariate_normal.logpdf(own, *self.normal(n))
-            for rows in self.ratings(n):
-                here = next(location)
-                centre = own[self.times.index(rows[0]["time"])] - self.offset(rows[0])
-                if getattr(self.spec, "severity", None) == "random":
-                    total += stats.norm.logpdf(
-                        here, centre, self.get("severity_sd", **self.seat(rows[0]))
-                    )
-                else:
-                    assert abs(here - centre) < 1e-9
-                total += sum(self.log_probability(row, here) for row in rows)
-        return total
 
     def on_grid(self, n, nodes):
         """Person n's grid for each occasion attended, and the log joint weight of every node."""
@@ -224,6 +266,7 @@ class Prior:
         self.items()
         self.means()
         self.covariance()
+        self.terms()
         if "rater" in model.rows[0]:
             self.raters()
         for name, levels in model.data.facets.items():
@@ -342,10 +385,10 @@ class Prior:
         one, two = (self.get("ar", 0.0, term=f"lag{k}") for k in (1, 2))
         law = stats.uniform(-1, 2) if model.data.ages is None else stats.uniform(0, 1)
         self.add([one / (1 - two), two][: spec.ar], law)
-        for labels in self.rows("random_sd"):
+        for labels in (x for x in self.rows("random_sd") if x["term"] in TERMS):
             per_gap = self.gap ** TERMS.index(labels["term"])
             self.add([per_gap * self.get("random_sd", **labels)], stats.halfnorm(0, 2))
-        terms = [term for term in TERMS if term in spec.random_effects]
+        terms = model.coefficients
         for labels in self.rows("random_correlation"):
             matrix = np.eye(len(terms))
             for a, b in zip(*np.triu_indices(len(terms), 1), strict=True):
@@ -353,6 +396,13 @@ class Prior:
                 matrix[a, b] = matrix[b, a] = self.get("random_correlation", **pair)
             ends = map(terms.index, labels["term"].split(":"))
             self.add([partial_correlation(matrix, *ends)], stats.beta(2, 2, -1, 2))
+
+    def terms(self):
+        for labels in (x for x in self.rows("random_sd") if x["term"] not in TERMS):
+            self.add([self.get("random_sd", **labels)], stats.halfnorm(0, 2))
+        for labels in self.rows("random_effect"):
+            sd = self.get("random_sd", term=re.sub(r"\[.*?\]", "", labels["term"]))
+            self.add([self.get("random_effect", **labels)], stats.norm(0, sd))
 
     def raters(self):
         rows = self.rows("severity")

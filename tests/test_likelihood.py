@@ -25,6 +25,7 @@ UNEQUAL = {"a": range(2), "b": range(4), "c": range(3)}
 
 def small(times=2, categories=UNEQUAL, missing=0.15, persons=7, **keywords):
     covariates = {"x": np.random.default_rng(1).normal(40, 8, 2 * persons)}
+    covariates["site"] = np.resize(list("pqr"), 2 * persons)
     design = lb.new_design(
         {"A": persons, "B": persons},
         list("abc"),
@@ -70,17 +71,42 @@ def assert_gradient(route, reference, x, rng, sharp=False):
 
 
 def guided_reference(route, x):
-    """The joint density of the latent variables that x stands for, with their Jacobian."""
-    design, size = route.design, route.layout.n_parameters
-    state, (origin, unit) = route.state(x), reporting(design, route.working(x))
-    # Latent variables are affine in the raw ones, so unit steps give the Jacobian exactly.
-    raws = x[size:] + np.eye(len(x) - size + 1, len(x) - size, -1)
-    placed = [place(design, route.guide, state, raw, responses=False) for raw in raws]
-    ratings = len(design.data.rating_start) * design.raters.random
-    latent = unit * np.array([np.append(one.trait, one.location[:ratings]) for one in placed])
-    trait, location = (unit * (x - origin) for x in (placed[0].trait, placed[0].location))
-    density = reference_at(route, x)[0].joint(trait.reshape(design.data.seen.shape), location)
-    return density + np.linalg.slogdet(latent[1:] - latent[0])[1]
+    """The naive likelihood at the locations that x stands for, and the raw variables' density."""
+    design, (origin, unit) = route.design, reporting(route.design, route.working(x))
+    placed = place(route.guide, route.state(x), x[route.layout.n_parameters :], responses=False)
+    model, location = reference_at(route, x)[0], unit * (placed.location - origin)
+    pairs = zip(model.rows, location[design.parts.of_response], strict=True)
+    return placed.log_density.sum() + sum(model.log_probability(*pair) for pair in pairs)
+
+
+def assert_latent_distribution(route, x):
+    """That density is a proper normal one, and gives traits and locations the naive one."""
+    design, owner, state = route.design, route.guide.laid.owner, route.state(x)
+    (origin, unit), model = reporting(design, route.working(x)), reference_at(route, x)[0]
+    for n in range(design.data.n_persons):
+        steps = np.eye(len(owner))[owner == n]
+
+        def log_density(raw, n=n):
+            rows = raw.reshape(-1, len(owner))
+            return place(route.guide, state, rows, False).log_density[:, n].reshape(raw.shape[:-1])
+
+        def latent(raw, n=n):
+            placed = place(route.guide, state, raw, False)
+            own = placed.location[design.parts.of_response[design.data.person == n]]
+            return unit * (np.append(placed.trait.reshape(design.data.seen.shape)[n], own) - origin)
+
+        # The log density is quadratic and the latent variables are affine, so steps are exact.
+        at_zero, ahead = log_density(0 * steps[0]), log_density(steps)
+        precision = ahead + ahead[:, None] - log_density(steps + steps[:, None]) - at_zero
+        centre = np.linalg.solve(precision, (ahead - log_density(-steps)) / 2) @ steps
+        peak = np.linalg.slogdet(precision / (2 * np.pi))[1] / 2
+        assert log_density(centre) == pytest.approx(peak, abs=1e-8)
+        loading = np.array([latent(centre + step) - latent(centre) for step in steps])
+        _, mean, covariance = model.locations(n)
+        assert latent(centre) == pytest.approx(mean, abs=1e-7)
+        assert loading.T @ np.linalg.solve(precision, loading) == pytest.approx(
+            covariance, abs=1e-7
+        )
 
 
 INTEGRATED = {
@@ -158,6 +184,19 @@ SAMPLED = {name: (spec, PANEL) for name, spec in MODELS.items()} | {
         small(4, persons=4, missing=0),
     ),
     "unstructured": (L(group="group", group_sd=True), small(4, persons=4, missing=0.05)),
+    "person:item": (L(random_effects=["person:item"], drift=["a"]), small(3, persons=4)),
+    "testlets and sites": (
+        L(testlets={"first": ["a", "b"]}, random_effects=["site", "site:time"]),
+        small(persons=4),
+    ),
+    "person:task": (
+        G(random_effects=["person:task", "rater:task"]),
+        with_tasks(small(2, raters=4, persons=4)),
+    ),
+    "crossed with raters": (
+        G(random_effects=["intercept", "person:item", "person:rater", "rater:item"], ar=0),
+        small(3, raters=2, persons=3),
+    ),
 }
 
 
@@ -169,13 +208,15 @@ def test_joint_density_and_gradient(name, extreme):
     design, layout, model = route.design, route.layout, route.model
     x = layout.start + 0.3 * rng.standard_normal(len(layout.start))
     x[layout[model.trait.partial]] = np.abs(x[layout[model.trait.partial]])
-    route = route.anchored(x, rng, steps=2)
+    route = route.anchored(x, steps=2)
     if extreme:
         x[layout[model.items.slope]] = design.items.slope_map.T @ np.log([0.05, 10, 2])
-        x[layout[route.guide.trait]] = 400 * rng.standard_normal(design.data.seen.size)
-        location = place(design, route.guide, route.state(x), x[layout.n_parameters :]).location
+        x[layout.n_parameters :] *= 1000
+        location = place(route.guide, route.state(x), x[layout.n_parameters :]).location
         assert location.min() < -30 and location.max() > 30
         assert route.state(x).alpha[:2] == pytest.approx([0.05, 10], rel=1e-3)
+    else:
+        assert_latent_distribution(route, x)
     assert_gradient(route, lambda x: guided_reference(route, x), x, rng, sharp=extreme)
 
 

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import naive
 import numpy as np
+import pandas as pd
 import pytest
 from cases import scrambled
 from hypothesis import HealthCheck, Phase, assume, example, given, settings
@@ -12,6 +13,7 @@ from scipy import stats
 from test_likelihood import (
     INTEGRATED,
     SAMPLED,
+    assert_latent_distribution,
     guided_reference,
     reference_at,
     with_ages,
@@ -21,9 +23,10 @@ from test_likelihood import (
 import lirt_bayes as lb
 from lirt_bayes.model.design import make_design
 from lirt_bayes.model.free import Unconstraining
-from lirt_bayes.routes.choice import beyond_the_grid, marginal_model
+from lirt_bayes.routes.choice import beyond_the_grid, has_mml, marginal_model
 from lirt_bayes.routes.grid.quadrature import Grid
 from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.marginal import ImportanceRoute
 from lirt_bayes.routes.guided.route import GuidedRoute
 from lirt_bayes.routes.plain.route import PlainRoute
 
@@ -49,11 +52,11 @@ def studies(draw, on_grid=False):
         return draw(st.sampled_from(options))
 
     growth = one_of(False, True)
-    times = one_of(1) if on_grid and growth else one_of(1, 2, 3) if on_grid else one_of(4, 3, 2, 1)
+    times = one_of(1, 2, 3) if on_grid else one_of(4, 3, 2, 1)
     raters, steps = one_of(3, 0, 2) * growth, one_of("item", "shared")
     sizes = [one_of(3, 2, 4, 8) for _ in "abc"] if steps == "item" else [one_of(3, 2, 5)] * 3
     seed = draw(st.integers(0, 99))
-    covariates = {"x": np.random.default_rng(seed).normal(40, 8, 10)}
+    covariates = {"x": np.random.default_rng(seed).normal(40, 8, 10), "site": list("pqrpqrpqrp")}
     categories = dict(zip("abc", map(range, sizes), strict=True))
     design = lb.new_design(
         {"A": 5, "B": 5},
@@ -76,9 +79,9 @@ def studies(draw, on_grid=False):
     )
     if growth:
         data = with_tasks(data) if one_of(False, True) else data
-        data = with_ages(data) if times > 1 and one_of(False, False, True) else data
+        data = with_ages(data) if times > 1 and not on_grid and one_of(False, False, True) else data
         keys |= one_of({}, {"growth": min(times - 1, 2)}, {"growth": 0})
-        keys |= one_of({}, {"ar": 0}, {"ar": 2}) if times > 2 else {}
+        keys |= one_of({}, {"ar": 0}, {"ar": 1 if on_grid else 2}) if times > 2 else {}
         keys |= one_of({}, {"reference_item": "c"})
         if times == 4:
             keys |= one_of(
@@ -94,6 +97,12 @@ def studies(draw, on_grid=False):
     else:
         keys["correlation"] = "markov" if on_grid else one_of("unstructured", "markov")
         keys["shared_baseline"] = "group" in keys and one_of(False, True)
+    terms = [[], ["person:item"], ["site"], ["person:item", "site:time"]]
+    terms += [["rater:item"], ["person:rater"]] * bool(raters) + [["person:task"]] * bool(
+        data.facets
+    )
+    keys["random_effects"] = keys.get("random_effects", []) + ([] if on_grid else one_of(*terms))
+    keys |= {} if on_grid else one_of({}, {}, {"testlets": {"pair": ["b", "c"]}})
     try:
         return make_design((G if growth else L)(**keys), data)
     except lb.InputError:
@@ -153,53 +162,81 @@ def test_the_grid(design):
 @given(studies())
 @example(make_design(*SAMPLED["M11"]))
 @example(make_design(*SAMPLED["three random terms"]))
+@example(make_design(*SAMPLED["testlets and sites"]))
+@example(make_design(*SAMPLED["crossed with raters"]))
 def test_the_guided_and_the_plain_route(design):
     guided, plain = GuidedRoute.of(design), PlainRoute.of(design)
     x = somewhere(guided)
-    guided, x = guided.anchored(x, np.random.default_rng(0), steps=2)._informed(x)
+    guided, x = guided.anchored(x, steps=2)._informed(x)
     prior, joint = reference_prior(guided, x), guided_reference(guided, x)
     assert guided.density()(x)[0] == pytest.approx(prior + joint, abs=1e-5)
     assert guided.by_person(x).sum() == pytest.approx(joint, abs=1e-7)
     assert_own_gradient(guided.density(), x)
+    assert_latent_distribution(guided, x)
 
     # The plain route has the same parameters, in coordinates of its own.
     y, model, data = np.empty(plain.layout.n_parameters), plain.own, design.data
     plain.model.build(Unconstraining(plain.layout, y, guided.working(x).drawn))
     reference, point = reference_at(guided, x)[0], pymc_point(plain, model, y)
-    shown = [model["theta"], model["deviation"] if "deviation" in model else model["theta"] * 0]
-    latent = model.compile_fn(
-        model.replace_rvs_by_values(shown),
+    logits = model["responses"].owner.op.dist_params(model["responses"].owner)[0]
+    shown = model.compile_fn(
+        model.replace_rvs_by_values([model["theta"], logits]),
         inputs=model.value_vars,
         on_unused_input="ignore",
         mode=INTERPRETED,
     )
+    versions = list(map(reference.version, reference.rows))
+    slope = np.array([reference.get("discrimination", **version) for version in versions])
+    first = np.array([reference.get("threshold", step=1, **version) for version in versions])
+
+    def latent(raw):
+        """The traits, and the locations that the responses' odds show."""
+        theta, chance = shown(point | raw)
+        return np.append(theta, first + np.log(chance[:, 1] / chance[:, 0]) / slope)
+
     zeros = {own.name: np.zeros(own.type.shape) for own in plain.latent_variables}
-    centre = latent(point | zeros)[0]
-    loadings = [
-        latent(point | zeros | {name: zero + unit})[0] - centre
-        for name, zero in zeros.items()
-        if name != "deviation_raw"
-        for unit in np.eye(zero.shape[1])
-    ]
-    for n, own in enumerate(np.moveaxis(loadings, 0, 2)):
-        mean, covariance = reference.normal(n)
-        assert centre[n] == pytest.approx(mean) and own @ own.T == pytest.approx(covariance)
+    centre, lanes = latent(zeros), []
+    # One variable of each person at a time, since the persons are independent.
+    for name, zero in zeros.items():
+        owner = plain.owners(model)[name].repeat(zero.size // len(zero))
+        turn = pd.Series(owner).groupby(owner).cumcount().to_numpy().reshape(zero.shape)
+        lanes += [latent(zeros | {name: 1.0 * (turn == k)}) - centre for k in np.unique(turn)]
+    person = np.append(np.arange(data.seen.size) // data.n_times, data.person)
+    for n in range(data.n_persons):
+        _, mean, covariance = reference.locations(n)
+        for t, time in enumerate(data.times):
+            row = dict(data.covariates.iloc[n], time=time)
+            mean[t] += reference.shared(row, lambda term: term.startswith("site"))
+        own = np.array(lanes)[:, person == n]
+        assert centre[person == n] == pytest.approx(mean, abs=1e-7)
+        assert own.T @ own == pytest.approx(covariance, abs=1e-7)
 
     rng = np.random.default_rng(1)
     raw = {name: rng.standard_normal(zero.shape) for name, zero in zeros.items()}
-    theta, noise = latent(point | raw)[0], iter(raw.get("deviation_raw", ()))
-    total = sum(stats.norm.logpdf(z).sum() for z in raw.values())
-    for n in range(data.n_persons):
-        for rows in reference.ratings(n):
-            location = theta[n, data.times.index(rows[0]["time"])] - reference.offset(rows[0])
-            if design.raters.random:
-                location -= reference.get("severity_sd", **reference.seat(rows[0])) * next(noise)
-            total += sum(reference.log_probability(row, location) for row in rows)
+    pairs = zip(reference.rows, latent(raw)[data.seen.size :], strict=True)
+    total = sum(reference.log_probability(*pair) for pair in pairs)
+    total += sum(stats.norm.logpdf(z).sum() for z in raw.values())
     found = model.compile_logp(mode=INTERPRETED)(point | raw)
     assert found == pytest.approx(total + reference_prior(plain, y), abs=1e-5)
 
 
-@pytest.mark.parametrize("kind", [GridRoute, GuidedRoute, PlainRoute])
+@examples(12)
+@given(studies())
+@example(make_design(*SAMPLED["M11"]))
+def test_importance_sampling(design):
+    assume(has_mml(design))
+    route = replace(ImportanceRoute.of(design), count=4096)
+    x = somewhere(route)
+    route, model = route.anchored(x, 8), reference_at(route, x)[0]
+    expected = [model.by_brute_force(n) for n in range(0, design.data.n_persons, 3)]
+    # Plain draws are the less accurate, by far.
+    assert route.by_person(x)[::3] == pytest.approx(expected, abs=0.03)
+    few = replace(route, count=8)
+    assert few.log_likelihood(x)[0] == pytest.approx(few.by_person(x).sum())
+    assert_own_gradient(few.objective(), x)
+
+
+@pytest.mark.parametrize("kind", [GridRoute, GuidedRoute, ImportanceRoute, PlainRoute])
 def test_weights_count_persons_and_scores_add_up_to_the_gradient(kind):
     import pytensor
 

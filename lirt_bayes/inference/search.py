@@ -7,47 +7,48 @@ import numpy as np
 from lirt_bayes.inference.boundaries import Causes, empty_cells, runaways
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.linear import nearest
-from lirt_bayes.routes.marginal import SHARE_OF_GAIN, Known, MarginalRoute
+from lirt_bayes.routes.marginal import MarginalRoute
 
 
 @dataclass(frozen=True)
 class Maximum:
-    """`error` is that of integrating the latent variables out, and `gain` is for a test."""
+    """`error` is that of integrating the latent variables out, and `tolerance` what it may be."""
 
     route: MarginalRoute
     x: np.ndarray
     log_likelihood: float
     error: float
     causes: Causes
-    gain: float = 0.0
+    tolerance: float
 
     @property
     def inexact(self) -> list[str]:
         """A complaint about that error, if there is one."""
-        return (
-            [] if self.error < 2 * SHARE_OF_GAIN * self.gain else self.route.inaccuracy(self.error)
-        )
+        return [] if self.error <= self.tolerance else self.route.inaccuracy(self.error)
 
 
 def maximise(
     route: MarginalRoute,
     advance: Advance = lambda share: None,
     near: Maximum | None = None,
-    tested: bool = False,
+    tolerance: float = 0.0,
 ) -> Maximum:
     """`near` is the maximum of a model with fewer splits or terms, to start from.
 
-    With `tested`, only the gain over that maximum is wanted.
+    The log-likelihood may err by the `tolerance`, or by the route's own if that is larger.
     """
     causes, start = empty_cells(route.design), route.layout.start
-    known = Known(to_beat=near.log_likelihood if near and tested else None)
+    tolerance = max(tolerance, route.tolerance)
     # A search that starts at a limit can stay there, although this model's maximum is finite.
-    if near and not near.causes.texts:
-        start, known = _carried_over(near, route), known._replace(route=near.route)
-    top = route.maximised(np.clip(start, *route.limits), known, advance)
+    if near and near.causes.texts:
+        near = None
+    if near:
+        start = _carried_over(near, route)
+    top = route.maximised(
+        np.clip(start, *route.limits), near.route if near else None, tolerance, advance
+    )
     runaways(route.design, top.route.working(top.x), causes)
-    gain = 0.0 if known.to_beat is None else top.log_likelihood - known.to_beat
-    return Maximum(*top, causes, gain)
+    return Maximum(*top, causes, tolerance)
 
 
 def _carried_over(near: Maximum, route: MarginalRoute) -> np.ndarray:

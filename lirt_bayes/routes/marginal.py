@@ -14,21 +14,7 @@ from lirt_bayes.routes.integral import Integral
 from lirt_bayes.routes.optimise import Objective
 from lirt_bayes.routes.route import Route
 
-# A large statistic need not be known as closely as a small one: this share of it may be error.
-SHARE_OF_GAIN = 0.01
-
 type Limits = tuple[np.ndarray, np.ndarray]
-
-
-class Known(NamedTuple):
-    """What a search has to go on.
-
-    `route` is that of the maximum which it starts from, and `to_beat` the log-likelihood that its
-    own will be tested against.
-    """
-
-    route: "MarginalRoute | None" = None
-    to_beat: float | None = None
 
 
 class Top(NamedTuple):
@@ -49,8 +35,13 @@ class MarginalRoute(Route):
     negligible: ClassVar[float]
 
     @abstractmethod
-    def maximised(self, x: np.ndarray, known: Known, advance: Advance) -> Top:
-        """From x, integrating ever more closely."""
+    def maximised(
+        self, x: np.ndarray, near: "MarginalRoute | None", tolerance: float, advance: Advance
+    ) -> Top:
+        """From x, integrating ever more closely. With `near`, x is from that route's maximum.
+
+        Where accuracy is dear, a larger `tolerance` than the route's own saves time.
+        """
 
     @abstractmethod
     def objective(self) -> Objective:

@@ -78,11 +78,13 @@ def run_test(test: ItemTest) -> dict[str, Any]:
         null_design, design = _designs(test)
     except InputError as error:
         return row | {"note": f"Not tested. {error}"}
+    freed_items = design.items.threshold_map.shape[1] - null_design.items.threshold_map.shape[1]
+    tolerance = tolerance_for(freed_items)
     if test.near and test.test in ("drift", LASTING):
         null = _at(test.near)
     else:
-        null = solve(null_design, test.seed, test.near)
-    larger = solve(design, test.seed, null.maximum, tested=True)
+        null = solve(null_design, test.seed, test.near, tolerance)
+    larger = solve(design, test.seed, null.maximum, tolerance)
     df = larger.n_parameters - null.n_parameters
     if df == 0:
         return row | {"note": "Not tested. The responses give this split nothing to compare."}
@@ -109,9 +111,14 @@ def run_test(test: ItemTest) -> dict[str, Any]:
     }
 
 
-def solve(design: Design, seed: int, near: Maximum | None, tested: bool = False) -> Solution:
+def tolerance_for(df: int) -> float:
+    """The error in a log-likelihood that adds a tenth of its own SD to a statistic with this df."""
+    return 0.05 * (2 * max(df, 0)) ** 0.5
+
+
+def solve(design: Design, seed: int, near: Maximum | None, tolerance: float) -> Solution:
     if has_mml(design):
-        return _at(maximise(for_maximising(design), near=near, tested=tested))
+        return _at(maximise(for_maximising(design), near=near, tolerance=tolerance))
     from lirt_bayes.inference.nuts import sample_design
 
     fit = sample_design(design, seed)

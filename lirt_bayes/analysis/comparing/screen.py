@@ -16,6 +16,7 @@ from lirt_bayes.analysis.comparing.item_tests import (
     freed,
     run_test,
     screening_design,
+    tolerance_for,
     with_term,
 )
 from lirt_bayes.analysis.comparing.nesting import tail_chance
@@ -35,8 +36,8 @@ from lirt_bayes.threads import cores
 from lirt_bayes.workers import results
 
 TESTS = ("drift", "dependence", LASTING, "dif")
-# Between the first round and the last, only so many of the best-ranked items are fitted.
-CONFIRMED = 2
+# A lasting effect shows as dependence, and either as drift. The first also keeps the anchor.
+_CAUSES = {"drift": (LASTING, "dependence"), "dependence": (LASTING,)}
 _PASSED_OVER = "Not tested in this round, where other items ranked higher."
 _NUMBERS = [
     "statistic",
@@ -198,9 +199,21 @@ def _tests(
             found.append((item, LASTING, None))
         if "dif" in wanted and given[i].any() and i not in splits.dif_column:
             found += [(item, "dif", column) for column in columns]
-    near = maximise(for_maximising(design)) if found and has_mml(design) else None
+    near = None
+    if found and has_mml(design):
+        # Only a drift or a lasting effect is tested against this very fit.
+        fewest = 1 if any(test == LASTING for _, test, _ in found) else _least_drift(design)
+        near = maximise(for_maximising(design), tolerance=tolerance_for(fewest))
     # Keys stay unset, so that a column which a test brings in gets its own SDs.
     return [ItemTest(spec, data, *test, seed, near) for test in found]
+
+
+def _least_drift(design: Design) -> int:
+    return (
+        1
+        if design.spec.steps == "shared"
+        else int(design.data.max_score.min()) * (design.data.n_times - 1)
+    )
 
 
 def _round(
@@ -211,7 +224,7 @@ def _round(
     adjust: str,
     progress: bool,
 ) -> list[dict[str, Any]]:
-    """A row for each test. A `later` round stops at the best-ranked items if it can flag one."""
+    """A row for each test. A `later` round stops at the best-ranked item if that is flagged."""
     rows = [
         {"item": task.item, "test": task.test, "column": task.column, "note": _PASSED_OVER}
         for task in tasks
@@ -219,8 +232,9 @@ def _round(
     turns = [list(range(len(tasks)))]
     if later and tasks and tasks[0].near:
         ranks = score_tests(tasks[0].near, tasks)
-        best = list(dict.fromkeys(tasks[i].item for i in sorted(turns[0], key=ranks.__getitem__)))
-        first = [i for i in turns[0] if tasks[i].item in best[:CONFIRMED]]
+        best = tasks[min(turns[0], key=ranks.__getitem__)]
+        wanted = {best.test, *_CAUSES.get(best.test, ())}
+        first = [i for i in turns[0] if tasks[i].item == best.item and tasks[i].test in wanted]
         turns = [first, [i for i in turns[0] if i not in first]]
     for turn in turns:
         found = results(run_test, [tasks[i] for i in turn], pool, "Screening", progress)
@@ -255,8 +269,7 @@ def adjusted(p: pd.Series, method: str) -> pd.Series:
 def _worst(table: pd.DataFrame) -> pd.Series:
     flagged = table[table.flagged].sort_values(["p", "statistic"], ascending=[True, False])
     worst = flagged.iloc[0]
-    # A lasting effect shows as dependence, and either as drift. Freeing it also keeps the anchor.
-    for cause in (LASTING, "dependence") if worst.test != "dif" else ():
+    for cause in _CAUSES.get(worst.test, ()):
         own = flagged[(flagged["item"] == worst["item"]) & (flagged.test == cause)]
         if len(own):
             return own.iloc[0]

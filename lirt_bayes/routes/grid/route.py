@@ -21,7 +21,7 @@ from lirt_bayes.routes.grid.graph import OnPatterns, by_pattern
 from lirt_bayes.routes.grid.integral import OnGrid
 from lirt_bayes.routes.grid.patterns import group_patterns, some_bundles
 from lirt_bayes.routes.grid.quadrature import MOST_NODES, Grid, refine
-from lirt_bayes.routes.marginal import Known, MarginalRoute, Top
+from lirt_bayes.routes.marginal import MarginalRoute, Top
 from lirt_bayes.routes.optimise import Objective, climb, information, summed, whitening
 from lirt_bayes.routes.route import Draws
 from lirt_bayes.threads import cores
@@ -124,9 +124,11 @@ class GridRoute(CompiledRoute, MarginalRoute):
             "No grid was accurate over the whole posterior. Sample with integrate=False."
         ]
 
-    def maximised(self, x: np.ndarray, known: Known, advance: Advance) -> Top:
-        if isinstance(known.route, GridRoute):
-            better, first = self.on(known.route.grid), 1
+    def maximised(
+        self, x: np.ndarray, near: MarginalRoute | None, tolerance: float, advance: Advance
+    ) -> Top:
+        if isinstance(near, GridRoute):
+            better, first = self.on(near.grid), 1
         else:
             loosely = 1e-4 * self.design.data.n_persons
             better, first = self.on(Grid(reach=6.0)).refined([x], loosely)[0], 0

@@ -21,7 +21,7 @@ from lirt_bayes.routes.guided.guide import by_importance
 from lirt_bayes.routes.guided.integral import ByImportance
 from lirt_bayes.routes.guided.layout import Share
 from lirt_bayes.routes.guided.points import new_points
-from lirt_bayes.routes.marginal import SHARE_OF_GAIN, Known, MarginalRoute, Top
+from lirt_bayes.routes.marginal import MarginalRoute, Top
 from lirt_bayes.routes.optimise import (
     Objective,
     climb,
@@ -106,33 +106,34 @@ class ImportanceRoute(MarginalRoute):
 
         return replace(self, guides=tuple(in_threads(own, self.guides)))
 
-    def maximised(self, x: np.ndarray, known: Known, advance: Advance) -> Top:
+    def maximised(
+        self, x: np.ndarray, near: MarginalRoute | None, tolerance: float, advance: Advance
+    ) -> Top:
         """A few points find the region and its shape. Many are needed only for the last steps."""
         persons = self.design.data.n_persons
         route = replace(self, count=_power_of_2(2000 / persons, 4, 64)).anchored(x, steps=8)
-        if known.route is None:
+        if near is None:
             route, x = route._roughly(x)
         root = whitening(replace(route, count=route.count // 2).curvature(x), least=0.3)
         covariance = root @ root.T
         advance(0.3)
 
-        route = replace(route, count=max(route.count, 16))
-        for _ in range(5):
-            before, x = x, quasi_newton(route.objective(), x, covariance, self.limits, 0.05)
-            route = route.anchored(x, steps=2)
-            if np.sum(np.linalg.solve(root, x - before) ** 2) < persons / 4:
+        goal = _MARGIN * tolerance
+        for attempt in range(6):
+            before, x = x, quasi_newton(route.objective(), x, covariance, self.limits, goal / 2)
+            route = replace(route.anchored(x, steps=2), count=max(route.count, 16))
+            if attempt and np.sum(np.linalg.solve(root, x - before) ** 2) < persons / 4:
                 break
-        route, sets = route._enough(x, _FOR_CURVATURE * persons, _MOST_FOR_CURVATURE)
-        route, goal = replace(route, curvature_count=route.count), _MARGIN * self.tolerance
-        if known.to_beat is not None:
-            goal = max(goal, SHARE_OF_GAIN * (route._mean(sets) - known.to_beat))
+        # The log-likelihood will be the mean of two sets, which halves the variance.
+        route, sets = route._enough(
+            x, max(2 * goal**2, _FOR_CURVATURE * persons), _MOST_FOR_CURVATURE
+        )
+        route = replace(route, curvature_count=route.count)
         advance(0.5)
 
-        # The log-likelihood is the mean of two sets, which halves the variance.
         allowed = max(2 * goal**2, _FOR_ESTIMATES * persons)
         route = route._scaled(route._variance(sets) / allowed, _MOST_FOR_ESTIMATES)
-        negligible = self.negligible * goal / (_MARGIN * self.tolerance)
-        x = quasi_newton(route.objective(), x, covariance, self.limits, negligible)
+        x = quasi_newton(route.objective(), x, covariance, self.limits, goal**2)
         advance(0.8)
         return Top(route, x, *route._closely(x, goal))
 

@@ -104,18 +104,23 @@ class PlainRoute(SamplingRoute):
             self, self.pymc, self.extension, settings, rng, keep_deviations, progress
         )
 
-    def _by_person(self, model: Array) -> Array:
+    def owners(self, model: Array) -> dict[str, np.ndarray]:
+        """For the responses and each latent variable, the person of each row."""
         data = self.design.data
-        owners = {
+        by_dimension = {
             "person": np.arange(data.n_persons),
             "rating": data.person[data.rating_start],
             "response": data.person,
             "personal_level": data.person[self.design.terms.personal_example],
         }
+        names = "responses", *(variable.name for variable in self.latent_variables)
+        return {name: by_dimension[model.named_vars_to_dims[name][0]] for name in names}
+
+    def _by_person(self, model: Array) -> Array:
+        data = self.design.data
         total = pt.zeros(data.n_persons)
-        for name in ("responses", *(variable.name for variable in self.latent_variables)):
+        for name, owner in self.owners(model).items():
             value = data.score if name == "responses" else model[name]
-            owner = owners[model.named_vars_to_dims[name][0]]
             total = total[owner].inc(pm.logp(model[name], value).reshape((len(owner), -1)).sum(1))
         return total
 
