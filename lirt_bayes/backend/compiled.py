@@ -205,7 +205,7 @@ def _for_numba(graph: Graph) -> Any:
     density, *priors = rewrite_graph([density, *priors], include=rewrites)
 
     inputs = [pytensor.In(variable) for variable in (*free, *arrays, prior, likelihood)]
-    results = [density, *pt.grad(density, free), *priors]
+    results = [density, *pt.grad(density, free, disconnected_inputs="ignore"), *priors]
     # Only the rewritten graph is wanted: a whole PyTensor function would wait for the kernel.
     made = FunctionMaker(inputs, results, mode="NUMBA", on_unused_input="ignore")
     return numba_funcify(made.fgraph, load=False).py_func

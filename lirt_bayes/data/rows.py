@@ -207,7 +207,7 @@ def _weights(
             f"Column '{values.name}' is {'empty' if np.isnan(value) else f'{value:g}'} for person "
             f"{who}, and must be a survey weight from 0 up. Correct it, or use 'where'."
         )
-    if (weights[answered] > 0).sum() < min(2, answered.sum()):
+    if np.count_nonzero(weights[answered]) < min(2, int(answered.sum())):
         raise InputError(f"Column '{values.name}' is 0 for nearly everyone. Name the weights.")
     return np.where(answered, weights, np.nan_to_num(weights, posinf=0).clip(0))
 

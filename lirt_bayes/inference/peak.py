@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from scipy.linalg import orth
 
 from lirt_bayes.inference.search import Maximum
 from lirt_bayes.model.traits.correlations import lagged_pairs
@@ -37,7 +38,7 @@ class Peak:
 
 def at_the_peak(found: Maximum) -> Peak:
     route, x, (lower, upper) = found.route, found.x, found.route.limits
-    rough, info = route.for_curvature(), {}
+    rough, info = route.for_curvature(), dict[str, Any]()
     precision, loose = rough.curvature(x), _loose_correlations(route, x)
     inside = (x > lower + 1e-6) & (x < upper - 1e-6) | loose
     if loose.any():
@@ -56,13 +57,11 @@ def at_the_peak(found: Maximum) -> Peak:
         is_flat = values[0] < _FLAT or not inside.all()
         if values[0] < FIRM and not loose.any():
             is_flat = is_flat or _curvature_along(rough.objective(), x, factor[:, 0]) < _FLAT
-    error = np.linalg.norm(factor, axis=1)
+    is_signed = route.layout.each(lambda free: free.is_signed) > 0
+    zero = is_signed & (np.abs(x) < _AS_GOOD_AS_ZERO * np.linalg.norm(factor, axis=1))
     if route.design.data.weights is not None:
-        factor, info["effective_parameters"] = _sandwich(rough, x, factor)
-    sign = _signs(route, x)
-    zero = (route.layout.each(lambda free: free.is_signed) > 0) & (
-        sign * x < _AS_GOOD_AS_ZERO * error
-    )
+        factor, info["effective_parameters"] = _sandwich(rough, x, factor, zero)
+    sign = _signs(route, is_signed & (x < 0))
     x, factor = np.where(zero, 0, sign * x), sign[:, None] * factor
     return Peak(x, found.log_likelihood + gain, factor, bool(is_flat), shortfall, info)
 
@@ -90,11 +89,17 @@ def _curvature_along(objective: Objective, x: np.ndarray, direction: np.ndarray)
     return float((objective(x - step)[1] - objective(x + step)[1]) @ step / 2e-8)
 
 
-def _sandwich(route: MarginalRoute, x: np.ndarray, factor: np.ndarray) -> tuple[np.ndarray, float]:
+def _sandwich(
+    route: MarginalRoute, x: np.ndarray, factor: np.ndarray, zero: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The factor of H^-1 J H^-1 for the weighted scores' covariance J, and the trace of H^-1 J."""
     data = route.design.data
     scores = (data.shares[:, None] * route.scores(x))[data.seen.any(1) & (data.shares > 0)] @ factor
-    sizes, axes = np.linalg.eigh(len(scores) * np.atleast_2d(np.cov(scores.T)))
+    meat = len(scores) * np.atleast_2d(np.cov(scores.T))
+    # Every score by an SD that is `zero` vanishes, so it takes the others' design effect.
+    held = orth(factor[zero].T)
+    meat += np.trace(meat) / max(len(meat) - zero.sum(), 1) * held @ held.T
+    sizes, axes = np.linalg.eigh(meat)
     return factor @ (axes * np.sqrt(sizes.clip(0))) @ axes.T, float(sizes.sum())
 
 
@@ -108,9 +113,9 @@ def _loose_correlations(route: MarginalRoute, x: np.ndarray) -> np.ndarray:
     return loose
 
 
-def _signs(route: MarginalRoute, x: np.ndarray) -> np.ndarray:
+def _signs(route: MarginalRoute, negative: np.ndarray) -> np.ndarray:
     """What makes every SD positive and leaves the model as it is."""
-    sign = np.where((route.layout.each(lambda free: free.is_signed) > 0) & (x < 0), -1, 1)
+    sign = np.where(negative, -1, 1)
     if (terms := route.design.covariance.terms) > 1:
         sd, partial = (route.layout[free] for free in route.model.trait.random)
         by_term = sign[sd].reshape(-1, terms)

@@ -147,7 +147,7 @@ def _terms(fit: Fit) -> list[Block]:
             2,
         ),
         table(
-            decision_study(fit, **dict(list(numbers.items())[-3:])).drop(columns="se"),
+            decision_study(fit, cut=None, **dict(list(numbers.items())[-3:])).drop(columns="se"),
             "What other designs would give at one occasion. Unadjusted reliability is that of a "
             "plain average, which allows for neither severity nor facets.",
             2,

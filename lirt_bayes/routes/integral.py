@@ -85,7 +85,7 @@ class Integral(ABC):
 
     def runs(self) -> list[np.ndarray]:
         """The draws, in runs that Python can turn into states all at once."""
-        size = np.clip(CHUNK // 20 // np.prod(self.design.means.basis.shape[:2]), 1, 100)
+        size = min(CHUNK // 20 // self.design.means.basis[..., 0].size + 1, 100)
         return np.split(np.arange(self.count), range(size, self.count, size))
 
     def spread_out(self, count: int) -> list[Values]:

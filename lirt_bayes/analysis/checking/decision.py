@@ -109,7 +109,7 @@ def usual_numbers(data: Responses) -> dict[str, int]:
 
 
 def _designs(data: Responses, numbers: dict[str, Any]) -> list[dict[str, float]]:
-    options = {name: (count,) for name, count in usual_numbers(data).items()}
+    options: dict[str, tuple] = {name: (count,) for name, count in usual_numbers(data).items()}
     spellings = {squeeze(name + end): name for end in ("es", "s", "") for name in options}
     for key, counts in numbers.items():
         if squeeze(key) not in spellings:

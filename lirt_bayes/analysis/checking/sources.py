@@ -94,7 +94,8 @@ class Variation:
         share = np.exp(-(z**2) / 2)
         distance = np.abs(self.mean + self.sd * z - cut) / np.sqrt(np.interp(z, _Z, error))
         right = ndtr(distance)
-        return np.average(right**2 + (1 - right) ** 2, 0, share), np.average(right, 0, share)
+        share /= share.sum()
+        return float(share @ (right**2 + (1 - right) ** 2)), float(share @ right)
 
     def _trait(self) -> tuple[float, float]:
         """Its mean, and its SD within an occasion, with groups, covariates and clusters in it."""

@@ -60,7 +60,7 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
     for name in given:
         if name not in (*labels, *names_of(Part.PRIOR)) and not isinstance(given[name], pd.Series):
             raise InputError(f"The model has no parameter '{name}'. {suggestion(name, labels)}")
-    values = {}
+    values: Values = {}
     for name, rows in labels.items():
         drawn = _from_population(name, design, given | values, rng)
         if name in given or drawn is not None:

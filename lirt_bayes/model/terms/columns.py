@@ -111,7 +111,8 @@ def level_names(columns: list[Column], codes: list[np.ndarray]) -> pd.Index:
 def _testlets(name: str, spec: Spec, data: Responses) -> Column:
     if not spec.testlets:
         raise InputError("'random_effects' has 'testlet'. List each one's items in 'testlets'.")
-    names, of_item = list(spec.testlets) if name == "testlet" else [name], {}
+    names = list(spec.testlets) if name == "testlet" else [name]
+    of_item: dict[int, int] = {}
     for number, testlet in enumerate(names):
         for item in spec.testlets[testlet]:
             if of_item.setdefault(item_position(item, data.items, "testlets"), number) != number:

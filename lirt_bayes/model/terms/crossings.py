@@ -77,14 +77,14 @@ class Crossing:
 
 def crossings(spec: Spec, data: Responses, fitted: Responses) -> list[Crossing]:
     """The specification's terms on `data`. Which items have an SD is decided by the `fitted`."""
-    terms, found = list(spec.terms), {}
+    terms, found = list(spec.terms), dict[frozenset[str], Crossing]()
     if not any("testlet" in term.columns for term in terms):
         terms += [Term(("person", name)) for name in spec.testlets]
     for term in terms:
         crossing = Crossing(data, [column(name, spec, data) for name in term.columns])
         key = frozenset(own.name for own in crossing.columns)
         if key == {"person", "item"}:
-            earlier = found[key].items if key in found else ()
+            earlier = (found[key].items or ()) if key in found else ()
             items = tuple(sorted({*earlier, *_repeated_items(term, fitted)}))
             crossing = Crossing(data, crossing.columns, items)
         found[key] = crossing

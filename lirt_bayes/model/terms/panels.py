@@ -33,7 +33,7 @@ def panel_constraint(panel: np.ndarray, items: Items, trait: TraitModel, raters:
     others = np.column_stack(
         [np.ones(len(lead)), trait.mean_columns[trait.mean_row[lead]], *facets]
     )
-    members = indicator(own[panel[lead]], own.max() + 1)
+    members = indicator(own[panel[lead]], int(own.max()) + 1)
     root = np.sqrt(members.sum(0))
     overlap = members.T @ orth(others) / root[:, None]
     directions, cosines, _ = np.linalg.svd(overlap, full_matrices=False)

@@ -236,7 +236,8 @@ class Terms(Component):
 
 def term_design(spec: Spec, data: Responses) -> Terms:
     found = crossings(spec, data, data)
-    first_sd, sds, names, sd_of_effect = [], [], [], []
+    first_sd, names, sd_of_effect = [], [], []
+    sds: list[tuple[str | None, str]] = []
     for own in found:
         first_sd.append(len(sds))
         items = [None] if own.items is None else [data.items[i] for i in own.items]

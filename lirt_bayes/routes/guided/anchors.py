@@ -45,8 +45,8 @@ def anchored(design: Design, guide: Guide, state: State, steps: int) -> Guide:
         # Far from its anchor a guide means little, and an unlimited step can oscillate.
         anchor = anchor + np.clip(centre - anchor, -3 * width, 3 * width)
         # Three-point Gauss-Hermite nodes, whose differences average A'' over the posterior.
-        width = float(np.sqrt(3 * variance.mean()))
-        site, probes = _probes(design, guide.laid, slope * anchor, slope * width, by_version)
+        apart = float(np.sqrt(3 * variance.mean()))
+        site, probes = _probes(design, guide.laid, slope * anchor, slope * apart, by_version)
         guide = replace(guide, places=guide.places._replace(site=site), probes=probes)
     return guide
 

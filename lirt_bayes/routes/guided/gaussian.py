@@ -141,7 +141,7 @@ def person_tape(shape: Shape, nodes: tuple[Node, ...]) -> PersonTape:
         for (t, *_), terms in zip(nodes, term_rows, strict=True)
     ]
     location_slots = [location.slot for location in locations]
-    square = sum(q * (z[i] * z[j]) * (1.0 if i == j else 2.0) for (i, j), q in prior.items())
+    square: Any = sum(q * (z[i] * z[j]) * (1.0 if i == j else 2.0) for (i, j), q in prior.items())
     square += sum(z[k] * z[k] for k in term_sd)
     for k in (k for k in term_sd if shape.terms[k[0]].in_trait):
         for t in range(shape.times) if k[1] < 0 else [k[1]]:

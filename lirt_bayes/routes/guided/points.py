@@ -19,7 +19,7 @@ def new_points(guide: Guide, count: int, rng: np.random.Generator) -> Points:
     dimensions = min(int(rank.max()) + 1, _DIMENSIONS)
     return Points(
         sobol=_sobol(count, dimensions),
-        count=indices(count),
+        size=indices(count),
         dimension=indices(rank % dimensions),
         scramble=indices(rng.integers(2**BITS, size=len(rank))),
         skew=np.zeros(len(rank)) + np.nan_to_num(guide.skew).clip(-_MOST_SKEW, _MOST_SKEW),

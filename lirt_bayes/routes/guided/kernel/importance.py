@@ -53,7 +53,7 @@ def importance_log_likelihood(
     parts = factorise(sites, offset, spread, len(raw) > len(data.raw_at), data, program, memory)
     log_step = np.zeros(len(raw))
     persons, pointwise = len(data.weight), np.zeros(len(answers.response_part))
-    weights, by_person = np.zeros((np.int64(points.count[0]), persons)), np.zeros(persons)
+    weights, by_person = np.zeros((np.int64(points.size[0]), persons)), np.zeros(persons)
     for i in range(len(weights)):
         point(points, i, raw, log_step)
         place(raw, data, program, memory, parts, weights[i])

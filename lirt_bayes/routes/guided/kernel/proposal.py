@@ -19,11 +19,11 @@ _A, _B, _C = np.pi / 2, 0.86, 0.14
 class Points(NamedTuple):
     """A raw variable's uniform is `sobol[point, dimension] ^ scramble`, in so many `BITS`.
 
-    `count` holds the number of points, and the other arrays are by raw variable.
+    `size` holds the number of points, and the other arrays are by raw variable.
     """
 
     sobol: Indices
-    count: Indices
+    size: Indices
     dimension: Indices
     scramble: Indices
     skew: Floats
@@ -33,7 +33,7 @@ class Points(NamedTuple):
 @loop
 def point(points: Points, i: int, raw: np.ndarray, log_step: np.ndarray) -> None:
     """Fill in the raw variables, and minus the log of their densities."""
-    row = points.sobol[i * (len(points.sobol) // np.int64(points.count[0])) :]
+    row = points.sobol[i * (len(points.sobol) // np.int64(points.size[0])) :]
     for j in range(len(raw)):
         raw[j] = np.int32(row[points.dimension[j]] ^ points.scramble[j])
     for j in range(len(raw)):
@@ -56,7 +56,7 @@ def add_by_owner(points: Points, log_step: np.ndarray, by_person: np.ndarray) ->
 @kernel
 def spelled_out(points: Points, persons: int) -> tuple[np.ndarray, np.ndarray]:
     """By point: the raw variables, and minus each person's log density of them."""
-    count, log_step = np.int64(points.count[0]), np.zeros(len(points.owner))
+    count, log_step = np.int64(points.size[0]), np.zeros(len(points.owner))
     raw, by_person = np.zeros((count, len(log_step))), np.zeros((count, persons))
     for i in range(count):
         point(points, i, raw[i], log_step)
