@@ -42,6 +42,7 @@ bench: setup
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/routes.py
 	$(BIN)/python benchmarks/release.py
+	$(BIN)/python benchmarks/random_effects.py paper_2 epi screen
 
 studies: setup
 	$(BIN)/python benchmarks/convergence.py
@@ -49,9 +50,11 @@ studies: setup
 	$(BIN)/python benchmarks/defaults.py
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/paper2.py
+	$(BIN)/python benchmarks/random_effects.py clusters tasks
 
 peers: setup
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/random_effects.py mixed
 
 install-check: setup
 	$(BIN)/python benchmarks/install_check.py $(PYTHONS)

@@ -1,6 +1,6 @@
-"""Simulation-based calibration (Talts et al. 2018) of a small model from each family.
+"""Simulation-based calibration (Talts et al. 2018) of small models of both families.
 
-    python benchmarks/calibration.py [REPLICATIONS]
+    python benchmarks/calibration.py [REPLICATIONS] [MODEL ...]
 
 Values are drawn from the priors here, apart from the package's graphs. If the posteriors are
 right, each true value's rank among its posterior draws is uniform.
@@ -16,7 +16,7 @@ import lirt_bayes as lb
 from lirt_bayes.analysis.comparing.screen import adjusted
 from lirt_bayes.analysis.studies.simulate import simulation_setup
 from lirt_bayes.model.drawing import draw_responses
-from lirt_bayes.spec.priors import NARROW, WIDE
+from lirt_bayes.model.effects import NARROW, WIDE
 
 KEPT, BINS = 99, 10
 SHARED = {"threshold": "normal(0, 1)", "sd": "lognormal(0, 0.3)"}
@@ -69,6 +69,39 @@ def gmfml(rng):
     return lb.GMFML(priors=SHARED | priors), design, values
 
 
+def lasting(rng):
+    spec, design, values = longitudinal(rng)
+    priors = spec.priors | {"random_sd": "half_normal(0.7)"}
+    values |= {"random_sd": abs(rng.normal(0, 0.7, 4))}
+    values |= {"discrimination": values["discrimination"][:4], "threshold": values["threshold"][:8]}
+    return spec.replace(drift=[], random_effects=["person:item"], priors=priors), design, values
+
+
+def tasks_and_sites(rng):
+    priors = {"discrimination": "lognormal(0, 0.3)", "random_sd": "half_normal(0.7)"}
+    log_slopes, task = rng.normal(0, 0.3, 3), rng.normal(0, 0.5, 2)
+    values = {
+        "discrimination": np.exp(log_slopes - log_slopes.mean()),
+        "threshold": rng.normal(0, 1, 6),
+        "growth": 0,
+        "sd": rng.lognormal(0, 0.3),
+        "facet": task - task.mean(),
+        "random_sd": abs(rng.normal(0, 0.7, 2)),
+    }
+    table = lb.new_design(60, 3, 3, times=2).to_frame().rename(columns={"time": "task"})
+    design = lb.read_responses(
+        table.assign(site=table.person % 10),
+        person="person",
+        item="item",
+        score="score",
+        facets="task",
+        covariates="site",
+        categories=range(3),
+    )
+    priors |= SHARED | {"facet": "normal(0, 0.5)"}
+    return lb.GMFML(random_effects=["person:task", "site"], priors=priors), design, values
+
+
 def ranks(family, seed):
     rng = np.random.default_rng(seed)
     spec, design, given = family(rng)
@@ -79,15 +112,17 @@ def ranks(family, seed):
     for name, draws in fit.draws(KEPT).items():
         below = (draws < (truth | {k: v for k, v in given.items() if k not in truth})[name]).sum(0)
         found |= {f"{name}[{i}]": rank for i, rank in enumerate(below)}
+    trait = trait.ravel() + layout.terms.in_trait(truth)
     # Traits too, which tests the scoring.
     values = lb.plausible_values(fit, count=KEPT, seed=seed).filter(like="pv").to_numpy()
-    found |= {f"trait[{i}]": (values[i] < trait.ravel()[i]).sum() for i in range(2)}
+    found |= {f"trait[{i}]": (values[i] < trait[i]).sum() for i in range(2)}
     return found
 
 
-def main(replications=200):
-    for family in (longitudinal, gmfml):
-        table = pd.DataFrame([ranks(family, seed) for seed in range(replications)])
+def main(replications=200, *names):
+    models = longitudinal, gmfml, lasting, tasks_and_sites
+    for family in (one for one in models if one.__name__ in names or not names):
+        table = pd.DataFrame([ranks(family, seed) for seed in range(int(replications))])
         p = table.apply(
             lambda column: (
                 stats.chisquare(np.bincount(column * BINS // (KEPT + 1), minlength=BINS)).pvalue
@@ -107,4 +142,4 @@ if __name__ == "__main__":
 
     # Every fit counts, converged or not: leaving some out would itself distort the ranks.
     warnings.simplefilter("ignore", lb.ConvergenceWarning)
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

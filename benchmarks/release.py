@@ -37,6 +37,8 @@ def command(program, file, model, verb, *options, cold=False):
             path.write_bytes(
                 subprocess.check_output(["git", "show", f"{RELEASE}:models/{model}.toml"], cwd=ROOT)
             )
+        elif verb == "screen":
+            options = *options, "--tests", "drift,dependence,dif"
         caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
         line = *program, verb, DATA / f"{file}.csv", "--model", path, "--out", f"{folder}/out"
         return run(*line, *options, environment=caches if cold else {})[0]

@@ -167,5 +167,5 @@ def _require_seen_together(covariance: Covariance, data: Responses) -> None:
                 f"No person answered at both time {data.times[earlier]} and time "
                 f"{data.times[later]}, so their correlation is unknown. Check that 'person' is the "
                 "same at every occasion, or leave an occasion out with 'times'"
-                + ('. Or use correlation = "markov".' if later - earlier > 1 else ".")
+                + ('. Or use the family "gmfml".' if later - earlier > 1 else ".")
             )
