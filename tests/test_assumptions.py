@@ -73,7 +73,7 @@ def test_clusters_by_a_kept_column():
     assert set(checks.clusters.column) == {"site"}
     assert checks.clusters.icc.mean() == pytest.approx(0.1, abs=0.05)
     assert re.search(r"same 'site'.*times too small", str(checks))
-    assert "Add C(site) to 'regression'" in str(lb.checks(lb.mml(L(), data)))
+    assert 'Add "site" and "site:time"' in str(lb.checks(lb.mml(L(), data)))
     assert "site" not in set(lb.checks(lb.mml(L(group="site"), data)).clusters.column)
 
 

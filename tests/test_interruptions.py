@@ -169,7 +169,7 @@ def test_a_stopped_stepwise_screen_keeps_its_rounds_and_can_go_on(tmp_path, monk
     values = item_values(design, threshold=moved, mean=0, sd=1, correlation=0.6)
     data = lb.simulate(true, design, values, seed=1)
     with monkeypatch.context() as patch:
-        interrupt(patch, screen, "_table", 3)
+        interrupt(patch, screen, "_round", 3)
         with pytest.raises(KeyboardInterrupt) as stopped:
             lb.screen(L(), data, stepwise=True)
         assert (
@@ -218,15 +218,15 @@ def test_an_unhelpful_machine(tmp_path):
 
 def test_cache_files_that_were_cut_short_are_made_again(tmp_path):
     script = (
-        "import numpy as np; from lirt_bayes.model.traits.factors_compiled import *; "
-        "structure = Structure(np.uint32([2, 1, 0]), np.zeros(0), np.uint32([0])); "
-        "values = np.ones(2), np.full(2, 0.6), np.zeros(0), np.zeros(0); "
-        "print(trait_factors(*values, structure)[0][0, 1, 1])"
+        "import numpy as np; from lirt_bayes.routes.guided.kernel.proposal import *; "
+        "zero, one = np.uint32([0]), np.uint32([1]); "
+        "points = Points(one << BITS - 1, one, zero, zero, np.full(1, -0.6), zero); "
+        "print(spelled_out(points, 1)[0].item())"
     )
     for ending in ("none", "nbi", "nbc"):
         for path in tmp_path.rglob(f"*.{ending}"):
             path.write_bytes(b"")
-        assert float(python(script, NUMBA_CACHE_DIR=str(tmp_path)).stdout) == pytest.approx(0.8)
+        assert float(python(script, NUMBA_CACHE_DIR=str(tmp_path)).stdout) == pytest.approx(0.1)
     drop_damaged(tmp_path)
     assert len(list(tmp_path.rglob("*.nb?"))) == 2
 

@@ -133,7 +133,10 @@ INTEGRATED = {
         L(known={"threshold": {"b": [-1, 0, 1]}, "discrimination": {"b": 1.3}}),
         small(),
     ),
-    "facets": (G(severity="fixed", group="group"), with_tasks(small(1, raters=3))),
+    "facets": (
+        G(severity="fixed", group="group", random_effects=[]),
+        with_tasks(small(1, raters=3)),
+    ),
 }
 
 

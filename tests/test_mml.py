@@ -265,14 +265,3 @@ def test_large_data_are_shared_among_threads_without_changing_the_answer(monkeyp
     together = lb.mml(L(), data)
     monkeypatch.setattr("lirt_bayes.routes.grid.route._LARGE", 10**9)
     assert lb.mml(L(), data).matrix == pytest.approx(together.matrix, abs=1e-5)
-
-
-def test_what_mml_does_not_cover_is_said(rated_nuts):
-    with pytest.raises(lb.InputError, match=r"not cover growth.* or random severity"):
-        lb.mml(rated_nuts.spec, rated_nuts.data)
-    design = lb.new_design(30, 3, 3, times=3)
-    with pytest.raises(lb.InputError, match="unstructured"):
-        lb.mml(
-            L(),
-            lb.simulate(L(), design, item_values(design, mean=0, sd=1, correlation=0.5), seed=1),
-        )

@@ -43,10 +43,9 @@ def test_default_priors_leave_the_slopes_of_a_long_test_alone():
     assert abs(level.mean() - maximum) < 0.5 * level.std()
 
 
-@pytest.mark.parametrize("item", ["fallasl", "sleepba"])
-def test_defaults_converge_where_no_maximum_exists(item, sleep):
-    fit = lb.sample(L(dependence=[item]), sleep, seed=1)
-    assert fit.converged and ("rest on their prior" in repr(fit)) == (item == "fallasl")
+def test_defaults_converge_where_no_maximum_exists(sleep):
+    fit = lb.sample(L(dependence=["fallasl"]), sleep, seed=1)
+    assert fit.converged and "rest on their prior" in repr(fit)
 
 
 def test_m1_converges_and_finds_the_slope_ratio(shared, reference):

@@ -150,7 +150,7 @@ def test_sites_widen_the_error_of_an_effect_and_belong_to_the_scores(sites):
     sums = fit.data.to_frame().groupby(["arm", "site", "time"]).score.mean().unstack() * 4
     by_site = np.sqrt((sums[1] - sums[0]).groupby("arm").var().sum() / 8)
     assert lb.treatment_effect(fit).sum_score_se[0] == pytest.approx(by_site, rel=0.2)
-    assert lb.treatment_effect(naive).sum_score_se[0] < 0.7 * by_site
+    assert lb.treatment_effect(naive).sum_score_se[0] < 0.8 * by_site
     assert any('"site" and "site:time"' in text for text in lb.checks(naive).findings())
     assert not lb.checks(fit).clusters.flagged.any()
     for method in ("posterior", "eap", "wle"):

@@ -36,8 +36,9 @@ from lirt_bayes.threads import cores
 from lirt_bayes.workers import results
 
 TESTS = ("drift", "dependence", LASTING, "dif")
-# A lasting effect shows as dependence, and either as drift. The first also keeps the anchor.
-_CAUSES = {"drift": (LASTING, "dependence"), "dependence": (LASTING,)}
+# A lasting effect and dependence show as each other, and either as drift.
+_CAUSES = dict.fromkeys(("drift", "dependence", LASTING), (LASTING, "dependence"))
+_CLEARLY = 10
 _PASSED_OVER = "Not tested in this round, where other items ranked higher."
 _NUMBERS = [
     "statistic",
@@ -269,11 +270,12 @@ def adjusted(p: pd.Series, method: str) -> pd.Series:
 def _worst(table: pd.DataFrame) -> pd.Series:
     flagged = table[table.flagged].sort_values(["p", "statistic"], ascending=[True, False])
     worst = flagged.iloc[0]
-    for cause in _CAUSES.get(worst.test, ()):
-        own = flagged[(flagged["item"] == worst["item"]) & (flagged.test == cause)]
-        if len(own):
-            return own.iloc[0]
-    return worst
+    causes = flagged[
+        (flagged["item"] == worst["item"]) & flagged.test.isin(_CAUSES.get(worst.test, ()))
+    ]
+    # The lasting effect keeps the anchor, so dependence must beat it clearly by AIC.
+    merit = causes.statistic - 2 * causes.df + _CLEARLY * (causes.test == LASTING)
+    return flagged.loc[merit.idxmax()] if len(causes) else worst
 
 
 def _remedied(spec: Spec, data: Responses, worst: pd.Series) -> Spec:

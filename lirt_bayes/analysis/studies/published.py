@@ -23,7 +23,7 @@ SLEEP_VALUES: dict[str, Any] = {
     "correlation": 0.8279,
 }
 
-_M2 = GMFML(group="group", growth=1, ar=2, severity="random", heavy_tails=False)
+_M2 = GMFML(group="group", growth=1, ar=2, severity="random", heavy_tails=False, random_effects=())
 _M7 = _M2.replace(growth=2, ar=0, severity_by_time=True)
 _M10 = _M7.replace(ar=2, random_effects=["intercept", "linear"])
 # Hung and Wang (2012): M1 to M5 are its simulation, and M6 to M11 its application.

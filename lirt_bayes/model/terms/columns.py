@@ -64,8 +64,10 @@ def column(name: str, spec: Spec, data: Responses) -> Column:
     if name == PANEL:
         code, labels = panels(data)
     elif squeeze(name) in ids:
-        code, labels = levels(data.persons.iloc[:, ids.index(squeeze(name))])
+        name = str(data.persons.columns[ids.index(squeeze(name))])
+        code, labels = levels(data.persons[name])
     elif squeeze(name) in map(squeeze, data.covariates):
+        name = str(data.covariate(name).name)
         code, labels = levels(data.covariate(name))
     else:
         valid = [*ROLES[:4], *data.facets, *data.covariates, *spec.testlets, *GROWTH_TERMS[:3]]
