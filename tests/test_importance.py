@@ -10,7 +10,11 @@ from scipy import stats
 
 import lirt_bayes as lb
 from lirt_bayes.inference import mml
+from lirt_bayes.model.component import repeated
+from lirt_bayes.routes.grid.integral import OnGrid
+from lirt_bayes.routes.guided.integral import ByImportance
 from lirt_bayes.routes.guided.marginal import ImportanceRoute
+from lirt_bayes.routes.integral import trait_array
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 
@@ -119,3 +123,56 @@ def test_whole_weights_give_the_estimates_of_repeated_persons(terms, tmp_path):
         wrong = table.assign(weight=table.weight.mask(table.person == table.person[0], value))
         with pytest.raises(lb.InputError, match=message):
             lb.read_responses(wrong, **keys, weight="weight")
+
+
+def test_draws_and_intervals_of_autocorrelations_stay_in_range():
+    spec, design = (
+        G(growth=1, ar=1, random_effects=["intercept"]),
+        lb.new_design(120, 3, 3, times=3),
+    )
+    ages = np.random.default_rng(0).uniform(0.5, 1.5, (120, 3)).cumsum(1)
+    cases = (
+        (spec, replace(design, ages=ages), {"ar": 0.5, "random_sd": 0.7}),
+        (G(growth=1, ar=2), design, {"ar": [0.6, 0.3]}),
+    )
+    for own, layout, values in cases:
+        given = item_values(design, 1.0, growth=[0, 0.2], sd=1, **values)
+        fit = lb.mml(own, lb.simulate(own, layout, given, seed=4))
+        row = fit.table("ar").iloc[-1]
+        assert row.se > 0.15 and (0 if own.ar == 1 else -1) < row.lower < row.upper < 1
+        for table in (lb.scores(fit).estimate, lb.plausible_values(fit, count=50).pv50):
+            assert np.isfinite(table).all()
+
+
+@pytest.mark.parametrize("method", ["eap", "posterior"])
+def test_scores_by_importance_sampling_are_as_good_as_the_grids(method, waves_mml, monkeypatch):
+    exact = lb.scores(waves_mml, method=method)
+    monkeypatch.setattr("lirt_bayes.routes.choice.beyond_the_grid", lambda design: ["a test"])
+    found = lb.scores(waves_mml, method=method)
+    for name, se in (("estimate", exact.se), ("se", exact.se), ("change", exact.change_se)):
+        assert np.sqrt(np.mean(((found[name] - exact[name]) / se) ** 2)) < 0.04
+
+
+def test_a_draw_far_from_the_others_gets_the_traits_of_its_own(waves_mml):
+    draws = repeated(waves_mml.estimates(), 8)
+    draws["discrimination"] = draws["discrimination"] * np.array([0.1] * 7 + [6])[:, None]
+    found, exact = (
+        trait_array(way(waves_mml.design, draws), 256, np.random.default_rng(0))[-256:].mean(0)
+        for way in (ByImportance, OnGrid)
+    )
+    assert np.abs(found - exact).max() < 0.4
+
+
+def test_persons_of_weight_zero_count_for_nothing():
+    data = surveyed(2)
+    kept = np.arange(data.n_persons) % 4 > 0
+    with_them, without = (
+        lb.mml(L(), own)
+        for own in (replace(data, weights=data.weights * kept), data.select_persons(kept))
+    )
+    assert with_them.bic == pytest.approx(without.bic, abs=0.05)
+    top = np.bincount(data.person, (data.item == 1) & (data.score == 2)) > 0
+    with pytest.raises(lb.InputError, match="'weight' is 0 have the answer to 'item2' of '2'"):
+        lb.mml(L(), replace(data, weights=data.weights * ~top))
+    with pytest.raises(lb.InputError, match="sandwich"):
+        lb.recover(with_them, replications=1)

@@ -1,5 +1,7 @@
 """Random effects: their defaults, their scores, and what is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from typer.testing import CliRunner
 import lirt_bayes as lb
 from lirt_bayes.cli.common import app
 from lirt_bayes.guess.first_file import propose
+from lirt_bayes.model.design import make_design
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 ITEMS = list("abcd")
@@ -130,17 +133,42 @@ def test_a_facet_whose_levels_are_each_one_persons_has_no_fixed_effect():
 
 
 def test_teachers_are_not_blamed_for_their_classes():
-    missed = {None: [], (): []}
+    missed, errors = {None: [], (): []}, []
     for seed in range(8):
         data, trait = in_classes(seed)
         for terms, found in missed.items():
             fit = lb.mml(G(severity="fixed", random_effects=terms), data)
             found += list(fit.table("severity").eval("lower > 0 or upper < 0"))
+            errors += list(fit.table("growth").se) * (terms is None)
+    # The mean of twelve classes, whose effects have an SD of 0.6 on this scale.
+    assert np.mean(errors) == pytest.approx(0.6 / 12**0.5, rel=0.35)
     assert np.mean(missed[None]) < 0.13 and np.mean(missed[()]) > 0.3
     assert any("rater_panel" in text for text in lb.checks(fit).findings())
     safe = lb.mml(G(severity="fixed"), data)
     assert safe.spec.random_effects == ("rater_panel",)
     assert coverage(lb.scores(safe), 1.2 * trait) > 0.9
+
+
+def test_three_raters_in_random_pairs_have_no_classes():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        person, rater = np.arange(400) // 2, np.argsort(rng.random((200, 3)))[:, :2].ravel()
+        table = answers(rng.standard_normal(200)[person], rng).assign(id=person, rater=rater)
+        data = lb.read_responses(table, person="id", rater="rater")
+        assert not make_design(G(), data).terms
+
+
+def test_two_testlets_that_make_up_the_test_share_an_sd():
+    rng = np.random.default_rng(0)
+    location = rng.normal(0, 1, (600, 1)) + rng.normal(0, 0.8, (600, 2)).repeat(2, 1)
+    data, spec = (
+        lb.read_responses(answers(location, rng)),
+        L(testlets={"p": ["a", "b"], "q": ["c", "d"]}),
+    )
+    assert lb.mml(spec, data).table("random_sd").estimate.item() == pytest.approx(0.8, abs=0.2)
+    assert len(lb.mml(spec.replace(discrimination="common"), data).table("random_sd")) == 2
+    with pytest.raises(lb.InputError, match="each of two"):
+        lb.mml(spec.replace(random_effects=["person:p", "person:q"]), data)
 
 
 def test_sites_widen_the_error_of_an_effect_and_belong_to_the_scores(sites):
@@ -158,8 +186,14 @@ def test_sites_widen_the_error_of_an_effect_and_belong_to_the_scores(sites):
     # Nothing is known of a new site, so its persons' own responses must carry their scores.
     new, trait = in_sites(seed=1, first=100)
     assert coverage(lb.scores(fit, new), trait) > 0.91
+    with pytest.raises(lb.InputError, match="uses the column 'site'"):
+        lb.scores(fit, replace(new, covariates=new.covariates[["arm"]]))
     with pytest.raises(lb.InputError, match="NUTS"):
         lb.mml(fit.spec, fit.data)
+    parts = lb.variance_components(fit).set_index("source").variance
+    assert parts["site:time"] == pytest.approx(
+        np.mean(fit.draws()["random_sd"][:, 1] ** 2), rel=0.1
+    )
 
 
 def test_a_fit_with_terms_is_saved_compared_simulated_and_reported(sites, tmp_path):

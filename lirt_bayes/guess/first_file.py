@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.files import read_table
 from lirt_bayes.data.header import body_of
 from lirt_bayes.data.value_labels import described, doubtful_codes, labels_of
@@ -53,6 +54,8 @@ def propose(path: str | Path) -> Proposal:
         c.name for c in columns if c not in used and c.name != proposal.data.get("count")
     ]:
         proposal.remarks.append(f"Columns not used: {listing(unused, 30)}")
+    if weights := [name for name in unused if squeeze(name).endswith(("weight", "wgt"))]:
+        proposal.remarks.append(f"If '{weights[0]}' holds survey weights, name it as 'weight'.")
     proposal.remarks += described(labelled, list(named))
     return proposal
 

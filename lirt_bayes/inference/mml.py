@@ -1,5 +1,7 @@
 """Marginal maximum likelihood: the mode of the integrated graph, without priors."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -11,10 +13,12 @@ from lirt_bayes.inference.boundaries import Causes, set_aside_names
 from lirt_bayes.inference.packing import Stopwatch, announced, common_info
 from lirt_bayes.inference.peak import at_the_peak
 from lirt_bayes.inference.search import Maximum, maximise
+from lirt_bayes.inference.weights import require_weight_everywhere
 from lirt_bayes.machine import progress_bar, single_blas_thread
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design, make_design
 from lirt_bayes.model.labels import full_names
+from lirt_bayes.model.terms.panels import panel_errors
 from lirt_bayes.model.values import labels_for
 from lirt_bayes.results.derived import along
 from lirt_bayes.results.fit import Fit
@@ -43,6 +47,7 @@ def mml(spec: Spec, data: Responses, *, progress: bool = True) -> Fit:
 def mml_design(spec: Spec, data: Responses) -> Design:
     design = make_design(spec, data, set_aside=True)
     require_mml(design)
+    require_weight_everywhere(design)
     return make_design(spec.replace(priors={}), data, set_aside=True) if spec.priors else design
 
 
@@ -62,6 +67,7 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
         errors = along(lambda points: _side_by_side(route.reported(points)), peak.x, peak.factor)
 
     values, free = route.reported_and_free(peak.x[None, None])
+    errors = np.hstack([errors, *_from_sampling_panels(design, route.reported(peak.x))])
     labels, unbounded = labels_for(design, values), _unbounded(design, found.causes)
     loosest = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]] if peak.is_flat else None
     groups = {
@@ -94,6 +100,15 @@ def _judge(found: Maximum, loosest: pd.DataFrame | None, shortfall: float) -> Ve
         problems = found.inexact
     evidence = f"The log-likelihood is at its maximum, and {found.route.accuracy(found.error)}."
     return Verdict(evidence, tuple(problems))
+
+
+def _from_sampling_panels(design: Design, values: Values) -> Iterator[np.ndarray]:
+    """More columns of errors. Panels are all the shared effects that MML takes."""
+    for _, panel in design.terms.shared:
+        sd = design.terms.own(values).sd[design.terms.sd_of_effect[0]]
+        moves = panel_errors(panel, design.trait, sd)
+        still = np.zeros((len(moves["random_effect"]), 1))
+        yield _side_by_side({name: moves.get(name, still * x) for name, x in values.items()}).T
 
 
 def _side_by_side(values: Values) -> np.ndarray:

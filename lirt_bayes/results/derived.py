@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from lirt_bayes.backend.arrays import Array
 from lirt_bayes.items import gpcm
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
@@ -70,26 +71,35 @@ def along(
     return np.vstack([(function(point + h) - function(point - h)) / 2e-4 for h in steps]).T
 
 
-def normal_draws(
-    labels: pd.DataFrame, estimate: np.ndarray, factor: np.ndarray, count: int, seed: int
-) -> np.ndarray:
-    """Draws around MML estimates, normal on scales that keep SDs and correlations valid."""
+def normal_errors(factor: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Draws with the covariance factor @ factor.T, in opposite pairs."""
     noise = np.random.default_rng(seed).standard_normal(((count + 1) // 2, factor.shape[1]))
-    return moved(labels, estimate, np.vstack([noise, -noise])[:count] @ factor.T)
+    return np.vstack([noise, -noise])[:count] @ factor.T
 
 
-def moved(labels: pd.DataFrame, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+def moved(
+    design: Design, labels: pd.DataFrame, estimate: np.ndarray, error: np.ndarray
+) -> np.ndarray:
     """estimate + error, on the log scale for slopes and SDs, and Fisher's for correlations.
 
     An SD that may be 0 stops there.
     """
     names, found = labels.get("parameter", pd.Series("", labels.index)), estimate + error
-    positive, bounded = (
-        names.isin(names_of(own)).to_numpy() for own in (Support.POSITIVE, Support.CORRELATION)
+    positive, bounded, lagged = (
+        names.isin(names_of(own)).to_numpy()
+        for own in (Support.POSITIVE, Support.CORRELATION, Support.STATIONARY)
     )
-    size, rho = estimate[positive], estimate[bounded]
+    size = estimate[positive]
     found[:, positive] = size * np.exp(np.minimum(error[:, positive] / size, 700))
-    found[:, bounded] = np.tanh(np.arctanh(rho) + error[:, bounded] / (1 - rho**2)) * (1 - 1e-9)
+    found[:, bounded] = _within(-1, 1, estimate[bounded], error[:, bounded])
+    if lagged.any():
+        found[:, lagged] = _within(*design.trait.partial_range, estimate[lagged], error[:, lagged])
     vanishing = names.isin(names_of(Support.MAY_VANISH)).to_numpy()
     found[:, vanishing] = found[:, vanishing].clip(0)
     return found
+
+
+def _within(low: Array, high: Array, estimate: np.ndarray, error: np.ndarray) -> np.ndarray:
+    centre, half = (high + low) / 2, (high - low) / 2
+    rho = (estimate - centre) / half
+    return centre + half * np.tanh(np.arctanh(rho) + error / half / (1 - rho**2)) * (1 - 1e-9)

@@ -88,7 +88,7 @@ class Fit:
     @property
     def bic(self) -> float:
         """BIC with the number of persons who gave any response as the sample size."""
-        persons = self.data.seen.any(1).sum()
+        persons = np.sum(self.data.seen.any(1) & (self.data.shares > 0))
         return float(np.log(persons) * self.effective_parameters - 2 * self.log_likelihood)
 
     def design_for(self, data: Responses | None) -> Design:
@@ -123,8 +123,8 @@ class Fit:
         if not self.converged:
             # Without a proper maximum there is no normal approximation, only the estimates.
             return self.split(np.tile(estimate, (count, 1)))
-        draws = derived.normal_draws(self.labels, estimate, self.error_factor, count, seed)
-        return self.split(draws)
+        errors = derived.normal_errors(self.error_factor, count, seed)
+        return self.split(derived.moved(self.design, self.labels, estimate, errors))
 
     def estimates(self) -> Values:
         """Posterior means, or the MML estimates."""
@@ -172,7 +172,7 @@ class Fit:
             unbounded = self.idata["errors"]["unbounded"].to_numpy()
             lost = np.isnan(function(self.split(np.where(unbounded, np.nan, self.matrix)))[0])
             estimate, se = np.where(lost, np.nan, estimate), np.where(lost, np.nan, se)
-            lower, upper = derived.moved(labels, estimate, Z_95 * np.array([-se, se]))
+            lower, upper = derived.moved(self.design, labels, estimate, Z_95 * np.array([-se, se]))
         return labels.assign(estimate=estimate, se=se, lower=lower, upper=upper)
 
     def summary(self) -> dict[str, Any]:

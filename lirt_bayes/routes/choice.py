@@ -33,7 +33,7 @@ def beyond_the_grid(design: Design) -> list[str]:
 def for_sampling(
     design: Design, integrate: bool | None, backend: str = "numba", model: Array = None
 ) -> SamplingRoute:
-    _require_unweighted(design)
+    require_unweighted(design)
     if model is not None:
         if integrate is not None:
             raise InputError("A 'model' is sampled as it was built. Leave 'integrate' unset.")
@@ -63,7 +63,7 @@ def for_maximising(design: Design) -> MarginalRoute:
 
 def for_pymc(design: Design, integrate: bool | None) -> Array:
     """The `pm.Model` with priors."""
-    _require_unweighted(design)
+    require_unweighted(design)
     if _integrates(design, integrate):
         return marginal_model(GridRoute.of(design).tuned(), priors=True)
     return PlainRoute.of(design).own
@@ -113,7 +113,7 @@ def _integrates(design: Design, integrate: bool | None) -> bool:
     return not reasons and design.trait.is_summed_unasked if integrate is None else integrate
 
 
-def _require_unweighted(design: Design) -> None:
+def require_unweighted(design: Design) -> None:
     if design.data.weights is not None:
         raise InputError(
             "A posterior cannot allow for survey weights: its intervals would be wrong. Fit by "

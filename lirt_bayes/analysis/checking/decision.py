@@ -26,17 +26,12 @@ def variance_components(fit: Fit) -> pd.DataFrame:
     Returns
     -------
     DataFrame
-        A row for each `source`: the person's trait, the raters' severities, each facet, a rating's
-        own deviation, each random effect, and the residual. `variance`, with `se`, `lower` and
-        `upper` (95%), and its `share` are in trait units, where the residual is one over an
-        item's information. The same follow for `score_variance`, in an item's points.
+        A row for each `source`: the person's trait within any clusters, the raters' severities,
+        each facet, a rating's own deviation, each term, and the residual. `variance`, with `se`,
+        `lower` and `upper` (95%), and its `share` are in trait units, where the residual is one
+        over an item's information. The same follow for `score_variance`, in an item's points.
     """
-    design = cautioned(fit).design
-    names = [
-        "person",
-        *(own.name for own in Variation(design, fit.estimates()).sources),
-        "residual",
-    ]
+    names = Variation(cautioned(fit).design, fit.estimates()).names
     both = _summarised(
         fit, 2 * len(names), lambda own: np.append(own.on_the_trait(), own.on_the_score())
     )

@@ -88,8 +88,8 @@ def _by_importance(design: Design, draws: Values) -> Iterator[tuple[np.ndarray, 
         apart = state.covariance._replace(sd=sd, random_sd=0 * state.covariance.random_sd)
         offset = np.zeros(len(state.offset))
         offset[alone.parts.condition] = alone.below_trait(values)
-        traits, weights = source.weighed(
-            state._replace(mean=mean, covariance=apart, offset=offset), source.points(64, rng)
+        *_, traits, weights = source.weighed(
+            state._replace(mean=mean, covariance=apart, offset=offset), 64, rng
         )
         own = traits[:, np.arange(len(time)), time]
         estimate = np.average(own, 0, weights)

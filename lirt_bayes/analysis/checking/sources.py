@@ -39,6 +39,7 @@ class Variation:
         items = design.items
         self.version = np.flatnonzero(items.versions.baseline & ~items.idle)
         self.item = items.versions.item[self.version]
+        self.clusters = design.terms.cluster_variances(values)
         self.mean, self.sd = self._trait()
         self.sources = [*self._of_raters(), *self._of_terms()]
         sharp = items.curves(values)
@@ -50,10 +51,20 @@ class Variation:
         # Node x item.
         self.information = self.curves.derivatives(self.version, self.location).information
 
+    @property
+    def names(self) -> list[str]:
+        return ["person", *self.clusters, *(own.name for own in self.sources), "residual"]
+
     def on_the_trait(self) -> np.ndarray:
-        """The variances of the trait, of each source, and of one response's own noise."""
+        """The variance that goes with each of the `names`."""
         noise = 1 / (_SHARE @ self.information.mean(1))
-        return np.array([self.sd**2, *(own.variance.mean() for own in self.sources), noise])
+        return np.array(
+            [
+                *self.sd**2 * self._trait_shares,
+                *(own.variance.mean() for own in self.sources),
+                noise,
+            ]
+        )
 
     def on_the_score(self) -> np.ndarray:
         """The same in an item's points. Each source is taken at the slope of the expected score."""
@@ -64,7 +75,8 @@ class Variation:
         sources = [np.mean(rise * own.variance) for own in self.sources]
         within = _SHARE @ (chance * (points - expected) ** 2).sum(0).mean(1)
         mean = expected.mean(1)
-        return np.array([_SHARE @ (mean - _SHARE @ mean) ** 2, *sources, within - sum(sources)])
+        between = _SHARE @ (mean - _SHARE @ mean) ** 2
+        return np.array([*between * self._trait_shares, *sources, within - sum(sources)])
 
     def error(self, counts: dict[str, float], adjusted: bool) -> np.ndarray:
         """A score's error variance at each node. `counts` has the levels of each column."""
@@ -97,6 +109,12 @@ class Variation:
         share /= share.sum()
         return float(share @ (right**2 + (1 - right) ** 2)), float(share @ right)
 
+    @property
+    def _trait_shares(self) -> np.ndarray:
+        """Of the trait's variance: that within clusters, and each cluster term's."""
+        shares = np.array([*self.clusters.values()]) / self.sd**2
+        return np.append(1 - shares.sum(), shares)
+
     def _trait(self) -> tuple[float, float]:
         """Its mean, and its SD within an occasion, with groups, covariates and clusters in it."""
         design, values = self.design, self.values
@@ -104,9 +122,7 @@ class Variation:
         mean = design.trait.mean(values)[design.means.population]
         apart = mean - (weight * mean).sum(0) / weight.sum(0).clip(1e-300)
         within = (design.trait.factor(values) ** 2).sum(-1)[design.covariance.group]
-        variance = np.average(within + apart**2, weights=weight) + design.terms.cluster_variance(
-            values
-        )
+        variance = np.average(within + apart**2, weights=weight) + sum(self.clusters.values())
         return float(np.average(mean, weights=weight)), float(np.sqrt(variance))
 
     def _of_raters(self) -> list[Source]:

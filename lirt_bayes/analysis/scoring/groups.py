@@ -140,7 +140,8 @@ def _group_moments(
         b = design.trait.coefficients(values)
         apart = np.array([((root @ b[varying]) ** 2).sum(-1) for varying, root in scatters])
         within = by_covariance @ (design.trait.factor(values) ** 2).sum(-1)
-        return basis @ b, np.sqrt(within + apart + design.terms.cluster_variance(values))
+        clusters = sum(design.terms.cluster_variances(values).values())
+        return basis @ b, np.sqrt(within + apart + clusters)
 
     return moments
 

@@ -25,6 +25,7 @@ from lirt_bayes.model.drawing import draw_responses
 from lirt_bayes.model.labels import position
 from lirt_bayes.results.files import as_json, check_destination, write_json
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.routes.choice import require_unweighted
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.workers import completed
 
@@ -92,7 +93,10 @@ def recover(
             )
     example = draw_responses(layout, truth, np.random.default_rng(seed))[0]
     for spec in specs.values():
-        (mml_design if method == "mml" else make_design)(spec, example)
+        if method == "mml":
+            mml_design(spec, example)
+        else:
+            require_unweighted(make_design(spec, example))
 
     folder = None if out is None else Path(out).expanduser()
     numbers = {name: value.tolist() for name, value in truth.items()}

@@ -1,5 +1,6 @@
 """One term laid out on the responses, and whether they identify it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -78,8 +79,11 @@ class Crossing:
 def crossings(spec: Spec, data: Responses, fitted: Responses) -> list[Crossing]:
     """The specification's terms on `data`. Which items have an SD is decided by the `fitted`."""
     terms, found = list(spec.terms), dict[frozenset[str], Crossing]()
-    if not any("testlet" in term.columns for term in terms):
-        terms += [Term(("person", name)) for name in spec.testlets]
+    named = {name for term in terms for name in term.columns}
+    if "testlet" not in named:
+        own = [column(name, spec, fitted).code >= 0 for name in spec.testlets]
+        share = are_two_halves(own, spec, fitted) and not named & {*spec.testlets}
+        terms += [Term(("person", name)) for name in (["testlet"] if share else spec.testlets)]
     for term in terms:
         crossing = Crossing(data, [column(name, spec, data) for name in term.columns])
         key = frozenset(own.name for own in crossing.columns)
@@ -89,6 +93,17 @@ def crossings(spec: Spec, data: Responses, fitted: Responses) -> list[Crossing]:
             crossing = Crossing(data, crossing.columns, items)
         found[key] = crossing
     return list(found.values())
+
+
+def are_two_halves(parts: Sequence[np.ndarray], spec: Spec, data: Responses) -> bool:
+    """Whether just two SDs divide the test between them, and so have one correlation to go on.
+
+    Each of the `parts` marks what an SD applies to. Slopes that the halves share, or another
+    occasion, would tell the two apart.
+    """
+    if data.n_times > 1 or spec.discrimination != "free" or spec.scale_is_known:
+        return False
+    return len(parts) == 2 and bool((parts[0] ^ parts[1]).all())
 
 
 def repeated_items(data: Responses) -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.model.terms.columns import column, panels
@@ -49,10 +50,12 @@ def _marks_own_pupils(data: Responses) -> bool:
     lead, panel = data.rating_start, panels(data)[0]
     rater, panel_of_rating = data.rater[lead], panel[data.person[lead]]
     pair, example = distinct_rows(rater, panel_of_rating)
-    ratings = np.bincount(rater)[rater[example]]
-    own = (2 * np.bincount(pair) > ratings) & (
-        np.bincount(panel)[panel_of_rating[example]] >= LEAST_IN_CLASS
-    )
+    count, ratings = np.bincount(pair), np.bincount(rater)[rater[example]]
+    most = 2 * count > ratings
+    # With three raters in random pairs, a rater has two panels of about half each.
+    runner_up = pd.Series(count * ~most).groupby(rater[example]).transform("max").to_numpy()
+    size = np.bincount(panel)[panel_of_rating[example]]
+    own = most & (count >= 2 * runner_up) & (size >= LEAST_IN_CLASS)
     classes = np.unique(panel_of_rating[example[own]])
     return len(classes) > 1 and 2 * ratings[own].sum() > len(lead)
 

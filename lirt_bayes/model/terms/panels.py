@@ -5,6 +5,7 @@ from scipy import sparse
 from scipy.linalg import orth
 
 from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.model.component import Values
 from lirt_bayes.model.linear import Matrix, indicator, null_basis
 from lirt_bayes.model.measurement.extremes import one_sided
 from lirt_bayes.model.measurement.items import Items
@@ -33,9 +34,29 @@ def panel_constraint(panel: np.ndarray, items: Items, trait: TraitModel, raters:
     others = np.column_stack(
         [np.ones(len(lead)), trait.mean_columns[trait.mean_row[lead]], *facets]
     )
-    members = indicator(own[panel[lead]], int(own.max()) + 1)
-    root = np.sqrt(members.sum(0))
-    overlap = members.T @ orth(others) / root[:, None]
+    explained = _explained(own[panel[lead]], others) * np.bincount(own[panel[lead]])
+    return sparse.csr_array(indicator(own, explained.shape[1]) @ null_basis(explained))
+
+
+def panel_errors(panel: np.ndarray, trait: TraitModel, sd: float) -> Values:
+    """Rows of independent errors that come from having sampled these panels and no others.
+
+    What the panels' effects have in common with a term of the mean is taken for that term.
+    """
+    lead = trait.data.rating_start
+    panel, columns = panel[lead], trait.mean_columns[trait.mean_row[lead]]
+    patterns, ratings = _explained(panel, columns), np.bincount(panel)
+    left = max(np.count_nonzero(ratings) - len(patterns), 1)
+    unbiased = sd * np.sqrt(np.count_nonzero(ratings) / left)
+    effects = unbiased * np.linalg.qr((patterns * ratings).T, "r") @ patterns
+    free = np.linalg.lstsq(columns, effects.T[panel])[0].T
+    return trait.named_means(trait.from_free(free)) | {"random_effect": -effects}
+
+
+def _explained(panel: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """Rows of effects by panel that the columns can imitate, orthonormal over their rows."""
+    members = indicator(panel, int(panel.max()) + 1)
+    root = np.sqrt(members.sum(0)).clip(1)
+    overlap = members.T @ orth(columns) / root[:, None]
     directions, cosines, _ = np.linalg.svd(overlap, full_matrices=False)
-    explained = directions[:, cosines > 1 - 1e-9].T * root
-    return sparse.csr_array(indicator(own, len(root)) @ null_basis(explained))
+    return directions[:, cosines > 1 - 1e-9].T / root

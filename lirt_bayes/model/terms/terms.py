@@ -16,7 +16,7 @@ from lirt_bayes.model.free import Free, Role
 from lirt_bayes.model.labels import describe, label_table
 from lirt_bayes.model.linear import Matrix, indicator
 from lirt_bayes.model.terms.columns import Kind, column, crossed
-from lirt_bayes.model.terms.crossings import Crossing, crossings, why_unidentified
+from lirt_bayes.model.terms.crossings import Crossing, are_two_halves, crossings, why_unidentified
 from lirt_bayes.model.terms.graph import FixedTerms, PartMaps, PooledTerms, TermGraph, TermValues
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import PANEL
@@ -57,6 +57,9 @@ class Terms(Component):
         return len(self.crossings)
 
     def on(self, data: Responses) -> Self:
+        for own in (one for term in self.crossings for one in term.columns):
+            if own.name in self.fitted.covariates:
+                data.covariate(own.name)
         return replace(self, data=data, crossings=crossings(self.spec, data, self.fitted))
 
     @cached_property
@@ -120,10 +123,19 @@ class Terms(Component):
         for own in self.crossings:
             if reason := why_unidentified(own, others):
                 key = "testlets" if Kind.TESTLET in own.kinds else "random_effects"
+                other = ' In the family "gmfml", a person\'s lasting level is "intercept".'
                 raise InputError(
                     f"The data cannot identify '{own.name}': {reason}. Remove it from '{key}'."
+                    + other * (own.name == "person" and data.n_times > 1)
                 )
             others[f"'{own.name}'"] = own.level
+        partial = [row > 0 for row in self.reach if 0 < row.sum() < len(row)]
+        if are_two_halves(partial, self.spec, data):
+            raise InputError(
+                "With free slopes, the data cannot identify an SD for each of two items or "
+                'testlets. Set discrimination = "common", or give testlets one SD by the term '
+                "'person:testlet'."
+            )
 
     def labels(self) -> dict[str, pd.DataFrame]:
         return {"random_sd": self.sd_labels, "random_effect": label_table(term=self.effect_names)}
@@ -154,11 +166,9 @@ class Terms(Component):
         """The clusters' effects, flat by person and occasion."""
         return self.to_trait(self.own(values).effect)
 
-    def cluster_variance(self, values: Values) -> float:
-        rows = [
-            row for own, row in zip(self.crossings, self.first_sd, strict=True) if own.is_cluster
-        ]
-        return float(np.sum(self.own(values).sd[rows] ** 2))
+    def cluster_variances(self, values: Values) -> dict[str, float]:
+        rows = zip(self.crossings, self.first_sd, strict=True)
+        return {own.name: self.own(values).sd[row] ** 2 for own, row in rows if own.is_cluster}
 
     def to_trait(self, effect: Array) -> Array:
         return self._to_visits(effect) if self.has_clusters else 0.0

@@ -162,6 +162,13 @@ class Growth(TraitModel[GMFML]):
         return self.data.n_times == 1
 
     @property
+    def partial_range(self) -> tuple[Array, Array]:
+        if self.covariance.lags == 2:
+            return np.array([-2.0, -1.0]), np.array([2.0, 1.0])
+        # Over own ages it is raised to powers that are not whole.
+        return (-1.0 if self.data.ages is None else 0.0), 1.0
+
+    @property
     def sd_by_time(self) -> bool:
         return bool(self.spec.sd_by_time)
 
@@ -184,7 +191,11 @@ class Growth(TraitModel[GMFML]):
         return values
 
     def covariance_values(self, values: Values) -> CovarianceValues:
-        own = CovarianceValues(values["sd"], self._partials(values.get("ar", NOTHING)))
+        partial = self._partials(values.get("ar", NOTHING))
+        if self.covariance.lags == 2:
+            # Draws around MML estimates can fall just outside the stationary triangle.
+            partial = partial.clip(-1 + 1e-9, 1 - 1e-9)
+        own = CovarianceValues(values["sd"], partial)
         if self.covariance.terms:
             own = own._replace(random_sd=self._random_sd(values))
         if self.covariance.terms > 1:

@@ -101,6 +101,11 @@ class TraitModel[S: Spec](Component):
         return True
 
     @property
+    def partial_range(self) -> tuple[Array, Array]:
+        """The least and the greatest values of the `partial_parameter`."""
+        return -1.0, 1.0
+
+    @property
     def shared_baseline(self) -> bool:
         return False
 

@@ -2,21 +2,47 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values, one_draw, repeated
 from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.model.graph import State, each_draw
 from lirt_bayes.routes.guided.anchors import anchored, first_guide, matched
+from lirt_bayes.routes.guided.graph import Guide
 from lirt_bayes.routes.guided.guide import place
 from lirt_bayes.routes.guided.kernel.proposal import spelled_out
 from lirt_bayes.routes.guided.points import new_points
 from lirt_bayes.routes.integral import Chunks, Drawn, Integral, trait_array
 from lirt_bayes.threads import in_threads
+
+_LEAST_POINTS, _EFFICIENT = 32, 0.15
+
+
+class Weighed(NamedTuple):
+    """Proposals from a guide, with a row for each point. A person's `weights` sum to 1."""
+
+    guide: Guide
+    raw: np.ndarray
+    traits: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def efficiency(self) -> float:
+        """The share of the points that count, for the worst served twentieth of the persons."""
+        return float(1 / np.quantile((self.weights**2).sum(0), 0.95) / len(self.weights))
+
+    def chosen(self, each: int, rng: np.random.Generator) -> np.ndarray:
+        """Person x `each`: points at evenly spaced quantiles of the person's mean trait."""
+        size, persons = self.weights.shape
+        order, person = np.argsort(self.traits.sum(-1).T), np.arange(persons)[:, None]
+        below = np.take_along_axis(self.weights.T, order, 1).cumsum(1) + person
+        targets = (np.arange(each) + rng.random((persons, 1))) / each + person
+        rank = np.searchsorted(below.ravel(), targets) - size * person
+        return np.take_along_axis(order, rank.clip(0, size - 1), 1)
 
 
 class ByImportance(Integral):
@@ -46,7 +72,8 @@ class ByImportance(Integral):
         rng: np.random.Generator,
     ) -> tuple[Values, Chunks]:
         values = draws(32) if estimates is None else repeated(estimates, 32)
-        everyone, each = np.arange(design.data.n_persons), 512 // len(values["discrimination"])
+        total = 2048 if len(design.data) < 20_000 else 512
+        everyone, each = np.arange(design.data.n_persons), total // len(values["discrimination"])
 
         def chunks() -> Chunks:
             for persons in np.array_split(everyone, len(design.data) // 30_000 + 1):
@@ -57,8 +84,7 @@ class ByImportance(Integral):
         return values if estimates is None else repeated(estimates, 1), chunks()
 
     def points(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Raw variables, and minus their log density by person."""
-        return spelled_out(new_points(self.guide, size, rng), self.design.data.n_persons)
+        return _points(self.guide, size, rng)
 
     def estimate(self, state: State, points: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
         weights = place(self.guide, state, points[0]).log_density + points[1]
@@ -97,42 +123,43 @@ class ByImportance(Integral):
         in_threads(fill, self.runs())
         return found
 
-    def weighed(
-        self, state: State, points: tuple[np.ndarray, np.ndarray]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The traits at some points, and each person's weights of them, up to a factor."""
-        placed = place(self.guide, state, points[0])
-        weights = placed.log_density + points[1]
-        return placed.trait.reshape(-1, *self.design.data.seen.shape), np.exp(
-            weights - weights.max(0)
-        )
-
-    def resample(
-        self, values: Values, each: int, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Proposals, raw and as traits, and `each` choices among them for every person."""
-        points = self.points(2 ** int(np.ceil(np.log2(8 * max(each, 4)))), rng)
-        traits, weights = self.weighed(self.design.state(values), points)
-        below = weights.cumsum(0)
-        targets = (np.arange(each)[:, None] + rng.random(below.shape[1])) / each * below[-1]
-        chosen = np.array([(below < target).sum(0) for target in targets])
-        return points[0], traits, chosen
+    def weighed(self, state: State, size: int, rng: np.random.Generator) -> Weighed:
+        """Under a guide of this state's own, if it is too far from the others for theirs."""
+        found = _weighed(self.guide, state, size, rng)
+        if found.efficiency < _EFFICIENT:
+            guide = matched(anchored(self.design, self.guide, state, 4), state)
+            return _weighed(guide, state, size, rng)
+        return found
 
     def _own_traits(self, each: int, rng: np.random.Generator, unlinked: bool) -> Chunks:
         persons = np.arange(self.design.data.n_persons)
+        size = max(2 ** int(np.ceil(np.log2(2 * each))), _LEAST_POINTS)
 
         def draw(task: tuple[Values, np.random.Generator]) -> np.ndarray:
-            _, proposed, chosen = self.resample(task[0], each, task[1])
-            return proposed[chosen.T, persons[:, None]]
+            found = self.weighed(self.design.state(task[0]), size, task[1])
+            return found.traits[found.chosen(each, task[1]), persons[:, None]]
 
         tasks = zip(self.spread_out(self.count), rng.spawn(self.count), strict=True)
         yield persons, persons, np.hstack(in_threads(draw, tasks))
 
     def states(self, rng: np.random.Generator) -> Iterator[Drawn]:
-        design = self.design
+        design, owner = self.design, self.guide.laid.owner
         for values in self.spread_out(self.count):
-            raw, _, chosen = self.resample(values, 1, rng)
-            raw = raw[chosen[0, self.guide.laid.owner], np.arange(raw.shape[1])]
-            placed = place(self.guide, design.state(values), raw, responses=False)
+            state = design.state(values)
+            found = self.weighed(state, _LEAST_POINTS, rng)
+            raw = found.raw[found.chosen(1, rng)[owner, 0], np.arange(len(owner))]
+            placed = place(found.guide, state, raw, responses=False)
             trait = placed.trait[0] + design.terms.in_trait(values)
             yield Drawn(values, trait, placed.location, placed.deviation[design.parts.leading])
+
+
+def _points(guide: Guide, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Raw variables, and minus their log density by person."""
+    return spelled_out(new_points(guide, size, rng), len(guide.places.weight))
+
+
+def _weighed(guide: Guide, state: State, size: int, rng: np.random.Generator) -> Weighed:
+    raw, log_steps = _points(guide, size, rng)
+    placed = place(guide, state, raw)
+    weights = softmax(placed.log_density + log_steps, 0)
+    return Weighed(guide, raw, placed.trait.reshape(*weights.shape, -1), weights)
