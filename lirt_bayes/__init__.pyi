@@ -9,6 +9,7 @@ from .analysis.comparing.criteria import kfold as kfold
 from .analysis.comparing.criteria import log_likelihood as log_likelihood
 from .analysis.comparing.criteria import loo as loo
 from .analysis.comparing.criteria import waic as waic
+from .analysis.comparing.invariance import invariance as invariance
 from .analysis.comparing.nesting import likelihood_ratio_test as likelihood_ratio_test
 from .analysis.comparing.screen import screen as screen
 from .analysis.raters.report import rater_report as rater_report

@@ -1,9 +1,30 @@
 """Every plot. Each returns a matplotlib figure and shows nothing."""
 
-from lirt_bayes.report.item_plots import category_curves, information, item_means, wright_map
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from lirt_bayes.analysis.each_trait import require_one_trait
+from lirt_bayes.report import item_plots, person_plots
 from lirt_bayes.report.model_plots import comparison, recovery, traces
-from lirt_bayes.report.person_plots import growth, individual_change
 from lirt_bayes.report.rater_plots import rater_network, severity
+
+
+def _of_one_trait[F: Callable[..., Any]](plot: F) -> F:
+    @wraps(plot)
+    def checked(fit: Any, *arguments: Any, **keywords: Any) -> Any:
+        require_one_trait(getattr(fit, "fit", fit))
+        return plot(fit, *arguments, **keywords)
+
+    return checked  # type: ignore[return-value]
+
+
+category_curves = _of_one_trait(item_plots.category_curves)
+information = _of_one_trait(item_plots.information)
+item_means = _of_one_trait(item_plots.item_means)
+wright_map = _of_one_trait(item_plots.wright_map)
+growth = _of_one_trait(person_plots.growth)
+individual_change = _of_one_trait(person_plots.individual_change)
 
 __all__ = [
     "category_curves",

@@ -11,6 +11,18 @@ from scipy import linalg, stats
 from scipy.special import log_softmax, logsumexp
 
 TERMS = ["intercept", "linear", "quadratic"]
+LABELS = (
+    "item",
+    "trait",
+    "time",
+    "given_trait",
+    "given",
+    "group",
+    "dif_group",
+    "rater",
+    "step",
+    "term",
+)
 
 
 class Model:
@@ -23,12 +35,7 @@ class Model:
         self.terms += [f"person:{name}" for name in spec.testlets]
         self.values = {}
         for row in parameters.to_dict("records"):
-            labels = {
-                k: v
-                for k, v in row.items()
-                if v is not None
-                and k in ("item", "time", "given", "group", "dif_group", "rater", "step", "term")
-            }
+            labels = {k: v for k, v in row.items() if v is not None and k in LABELS}
             self.values[row["parameter"], frozenset(labels.items())] = row["estimate"]
         self.answers = {
             self.place(row, row["item"], row["time"]): row["score"] for row in self.rows
@@ -102,11 +109,14 @@ class Model:
         """
         rows = [row for rating in self.ratings(n) for row in rating]
         mean, covariance = self.normal(n)
-        time = [*range(len(self.times)), *(self.times.index(row["time"]) for row in rows)]
-        offsets = [0] * len(self.times) + [self.offset(row) for row in rows]
-        effects = [{}] * len(self.times) + [self.personal(row) for row in rows]
+        time = [*range(len(mean)), *map(self.cell, rows)]
+        offsets = [0] * len(mean) + [self.offset(row) for row in rows]
+        effects = [{}] * len(mean) + [self.personal(row) for row in rows]
         shared = [[sum(sd**2 for k, sd in a.items() if k in b) for b in effects] for a in effects]
         return rows, mean[time] - offsets, covariance[np.ix_(time, time)] + shared
+
+    def cell(self, row):
+        return self.times.index(row["time"])
 
     def by_brute_force(self, n, points=2**16):
         """Person n's log-likelihood, from plain draws of the locations."""

@@ -190,7 +190,8 @@ def test_stepwise_screen_finds_what_was_planted_and_nothing_else():
         item_values(design, threshold=planted, mean=[1, 0.2, 1.2], sd=1, correlation=0.6),
         seed=1,
     )
-    found = lb.screen(L(group="group"), data, stepwise=True)
+    # For a binary item at two waves, a lasting effect with drift would fit as well as dependence.
+    found = lb.screen(L(group="group"), data, tests=["drift", "dependence", "dif"], stepwise=True)
     assert found.spec == truth.replace(group="group") and not found.final.flagged.any()
     assert not estimate(found.table, column="flagged", item="item1", test="dependence")
     assert -0.3 < estimate(found.steps, column="signed_effect", item="item1") < -0.1

@@ -95,7 +95,7 @@ def _bitcast(source: Any, target: Any) -> Any:
 _bits, _from_bits = _bitcast(types.float64, types.int64), _bitcast(types.int64, types.float64)
 
 
-def _series(
+def series(
     function: Callable[[np.ndarray], np.ndarray], degree: int, *domain: float
 ) -> tuple[float, ...]:
     """Coefficients, highest power first, of a polynomial within 2e-14 of the function."""
@@ -104,8 +104,8 @@ def _series(
 
 
 _LOG_2 = math.log(2)
-_EXP_SERIES = _series(np.exp, 9, -_LOG_2 / 2, _LOG_2 / 2)
-_LOG_SERIES = _series(lambda square: 2 * np.arctanh(square**0.5) / square**0.5, 5, 0, 0.0295)
+_EXP_SERIES = series(np.exp, 9, -_LOG_2 / 2, _LOG_2 / 2)
+_LOG_SERIES = series(lambda square: 2 * np.arctanh(square**0.5) / square**0.5, 5, 0, 0.0295)
 # Whole numbers near this value keep their integer part in the lowest bits.
 _INTEGER = 2.0**52
 _ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
@@ -116,10 +116,10 @@ def exp(x: float) -> float:
     """exp of x clipped to +-700. Unlike the C library's, it lets a loop vectorise."""
     x = min(max(x, -700.0), 700.0)
     twos = np.floor(x * (1 / _LOG_2) + 0.5)
-    rest, series = x - twos * _LOG_2, 0.0
+    rest, total = x - twos * _LOG_2, 0.0
     for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    return series * _from_bits(_bits(twos + (_INTEGER + 1023)) << 52)
+        total = total * rest + coefficient
+    return total * _from_bits(_bits(twos + (_INTEGER + 1023)) << 52)
 
 
 @inline
@@ -127,7 +127,7 @@ def log(x: float) -> float:
     """log of a positive, finite x, likewise."""
     twos = np.int64(np.uint64(_bits(x) - _ROOT_HALF_BITS + (1023 << 52)) >> np.uint64(52))
     rest = _from_bits(_bits(x) - ((twos - 1023) << 52))
-    ratio, series = (rest - 1) / (rest + 1), 0.0
+    ratio, total = (rest - 1) / (rest + 1), 0.0
     for coefficient in _LOG_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return series * ratio + np.int32(twos - 1023) * _LOG_2
+        total = total * (ratio * ratio) + coefficient
+    return total * ratio + np.int32(twos - 1023) * _LOG_2

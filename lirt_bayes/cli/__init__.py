@@ -6,7 +6,7 @@ import sys
 import warnings
 
 # These add their commands.
-from lirt_bayes.cli import demo, fitting, preparing, studies  # noqa: F401
+from lirt_bayes.cli import comparing, demo, fitting, preparing, studies  # noqa: F401
 from lirt_bayes.cli.common import BAD_INPUT, app
 from lirt_bayes.errors import ConvergenceWarning, InputError
 from lirt_bayes.stopping import tidy_on_terminate

@@ -7,6 +7,7 @@ import typer
 
 import lirt_bayes as lb
 from lirt_bayes.cli.common import (
+    NOT_CONVERGED,
     Cluster,
     File,
     Folder,
@@ -137,3 +138,4 @@ def recover(
             with atomic(out / "rmse.png") as scratch:
                 lb.plots.recovery(table[table.model == table.model[0]]).savefig(scratch, dpi=200)
     print(f"{study}\n\nWrote {out / 'recovery.csv'}")
+    raise typer.Exit(0 if (study.fits.status == "converged").any() else NOT_CONVERGED)

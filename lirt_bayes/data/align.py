@@ -24,7 +24,9 @@ def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) 
             "The new data must have the fit's 'rater' and 'facets'. Read them the same way."
         )
     if (new.ages is None) != (fitted.ages is None):
-        raise InputError("The new data need an 'age' if, and only if, the fit has one.")
+        raise InputError(
+            "The new data need an 'own_time' or 'age' if, and only if, the fit has one."
+        )
     own_names, names = ([squeeze(name) for name in data.items] for data in (new, fitted))
     item, score = _positions(new.item, own_names, names, "item"), np.empty_like(new.score)
     for i in np.unique(item):
@@ -43,8 +45,16 @@ def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) 
     if new.ages is not None:
         ages = np.full((new.n_persons, fitted.n_times), np.nan)
         ages[new.person, time] = new.ages[new.person, new.time]
+    varying = new.varying
+    if len(varying):
+        visit = new.person.astype(np.int64) * fitted.n_times + time
+        source = np.full(new.n_persons * fitted.n_times, -1)
+        source[visit] = new.visit
+        varying = varying.reindex(source).reset_index(drop=True)
     moved = replace(new, item=item, score=score, time=time, rater=rater, facet=facet, ages=ages)
-    moved = replace(moved, facets=facets, **{key: getattr(fitted, key) for key in _LABELS})
+    moved = replace(
+        moved, facets=facets, varying=varying, **{key: getattr(fitted, key) for key in _LABELS}
+    )
     return moved.select(sort_order(*moved.keys)[0])
 
 

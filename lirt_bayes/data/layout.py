@@ -22,6 +22,7 @@ class Layout(Keywords):
     time: str | None = None
     times: Annotated[Labels | dict[str, float] | None, BeforeValidator(as_tuple)] = None
     time_bins: Labels = ()
+    own_time: str | None = None
     age: str | None = None
     rater: str | Names | None = None
     facets: Names = ()
@@ -44,16 +45,18 @@ class Layout(Keywords):
     @model_validator(mode="after")
     def _describes_one_shape(self) -> Self:
         stacked = self.stacked_roles()
+        if self.age and self.own_time:
+            raise ValueError("'age' is another name for 'own_time'. Keep one.")
         if (self.item is None) != (self.score is None) and not stacked:
             raise ValueError("A long table needs both 'item' and 'score'. Name the other column.")
         if isinstance(self.columns, str):
             self._check_pattern(self.columns, stacked)
-        if self.columns and not stacked and (self.time or self.item or self.age):
+        if self.columns and not stacked and (self.time or self.item or self.clock):
             raise ValueError(
-                "'columns' is for wide tables, and 'time', 'age' and "
+                "'columns' is for wide tables, and 'time', 'own_time' and "
                 "'item' for longer ones. Keep one kind."
             )
-        several_rows = self.time or self.item or self.rater or self.facets or self.age
+        several_rows = self.time or self.item or self.rater or self.facets or self.clock
         if several_rows and not self.person and "person" not in stacked:
             raise ValueError("A person spans several rows here. Name the id column in 'person'.")
         if self.times is not None and not (self.time or self.columns):
@@ -61,6 +64,11 @@ class Layout(Keywords):
         if self.time_bins and (not self.time or self.times is not None):
             raise ValueError("'time_bins' cuts the 'time' column. Give 'time' and no 'times'.")
         return self
+
+    @property
+    def clock(self) -> str | None:
+        """The column with each person's own times."""
+        return self.own_time or self.age
 
     def _check_pattern(self, pattern: str, stacked: list[str]) -> None:
         roles = _PLACE.findall(pattern)
@@ -111,7 +119,7 @@ class Layout(Keywords):
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
         single = [
-            name for name in (self.time, self.age, self.item, self.count, self.weight) if name
+            name for name in (self.time, self.clock, self.item, self.count, self.weight) if name
         ]
         return [
             *self.person,
@@ -145,6 +153,6 @@ def long_layout(data: Responses) -> Layout:
         score=name["score"],
         items=data.items,
         categories=data.categories[0] if len(set(data.categories)) == 1 else scales,
-        covariates=list(data.covariates),
+        covariates=[*data.covariates, *data.varying],
         weight=None if data.weights is None else name["weight"],
     )

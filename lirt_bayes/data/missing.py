@@ -21,7 +21,7 @@ def without_missing_codes(table: pd.DataFrame, layout: Layout) -> pd.DataFrame:
         None,
         (
             time,
-            layout.age,
+            layout.clock,
             *as_tuple(layout.rater or ()),
             *layout.facets,
             *layout.covariates,

@@ -59,8 +59,8 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         the same time are one occasion.
     time_bins : list
         Cuts that group the values of `time` into occasions.
-    age : column
-        Each person's own time at each visit.
+    own_time, age : column
+        Two names for each person's own time at each visit, such as months since entry.
     facets : columns
         Further conditions of a rating, such as the task.
     items : list
@@ -79,7 +79,7 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
     reverse : list
         Items whose codes run against the trait.
     covariates : columns
-        Person-level columns to keep.
+        Columns to keep, with a value for each person or for each visit.
     count : column
         How many persons each row stands for.
     weight : column
@@ -135,6 +135,7 @@ def read_layout(
         ages=rows.ages,
         spaced=occasions.spaced,
         weights=rows.weights,
+        varying=rows.varying,
     )
     if not settled:
         row = rows.numbers[order][filled[order].nonzero()[0]]

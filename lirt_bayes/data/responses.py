@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.data.cells import meaning, squeeze
+from lirt_bayes.data.cells import meaning, squeeze, tidy_number
 from lirt_bayes.errors import InputError, listing
 
 # So many responses, and what is computed from them, fit in the processor's cache.
@@ -42,6 +42,8 @@ class Responses:
         False if the occasions have only an order, so that `time_values` just counts them.
     weights : array, or None
         Each person's survey weight.
+    varying : DataFrame
+        Columns that differ between a person's visits, with a row for each person and occasion.
     """
 
     person: np.ndarray
@@ -62,6 +64,7 @@ class Responses:
     notes: tuple[str, ...] = field(default=())
     spaced: bool = True
     weights: np.ndarray | None = None
+    varying: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __len__(self) -> int:
         return len(self.score)
@@ -186,6 +189,14 @@ class Responses:
     def covariate(self, name: str) -> pd.Series:
         """A person-level column that a model uses, which must be complete."""
         found = [kept for kept in self.covariates if squeeze(kept) == squeeze(name)]
+        if not found and (values := self._varying(name)) is not None:
+            by_person = values.groupby(np.arange(len(values)) // self.n_times)
+            who = int(np.argmax(by_person.nunique() > 1))
+            shown = listing(map(tidy_number, by_person.get_group(who).dropna().unique()))
+            raise InputError(
+                f"Column '{name}' varies within person {self.person_name(who)} ({shown}), but must "
+                "have one value per person here. Correct it, or make a column with the first value."
+            )
         if not found:
             raise InputError(
                 f"The model uses the column '{name}', which was not kept when the data were read "
@@ -201,6 +212,24 @@ class Responses:
             )
         return values
 
+    def by_visit(self, name: str) -> pd.Series:
+        """Any covariate, for each person at each occasion. At a missed one it is as it last was."""
+        values = self._varying(name)
+        if values is None:
+            return self.covariate(name).repeat(self.n_times).reset_index(drop=True)
+        person = np.arange(len(values)) // self.n_times
+        if len(absent := np.flatnonzero(values.isna() & self.seen.ravel())):
+            raise InputError(
+                f"Column '{name}' varies between visits, and is missing at {len(absent):,}, "
+                f"such as time {self.times[absent[0] % self.n_times]} of person "
+                f"{self.person_name(person[absent[0]])}. Fill it in, or leave those rows out."
+            )
+        filled = values.groupby(person).ffill().groupby(person).bfill()
+        return filled.fillna(values.mode()[0])
+
+    def _varying(self, name: str) -> pd.Series | None:
+        return next((v for kept, v in self.varying.items() if squeeze(kept) == squeeze(name)), None)
+
     def select(self, keep: np.ndarray) -> Self:
         """Only some of the responses. Persons, occasions, items and raters stay as they are."""
         keys = ("person", "time", "item", "rater", "facet", "score")
@@ -212,16 +241,36 @@ class Responses:
         return replace(
             part,
             person=(np.cumsum(keep) - 1)[part.person].astype(np.int32),
-            persons=self.persons[keep].reset_index(drop=True),
-            covariates=self.covariates[keep].reset_index(drop=True),
-            ages=None if self.ages is None else self.ages[keep],
-            weights=None if self.weights is None else self.weights[keep],
+            **self.about(np.flatnonzero(keep)),
+        )
+
+    def about(self, persons: np.ndarray) -> dict[str, Any]:
+        """The fields that are by person, for these persons."""
+        visits = (persons[:, None] * self.n_times + np.arange(self.n_times)).ravel()
+        return {
+            "persons": self.persons.iloc[persons].reset_index(drop=True),
+            "covariates": self.covariates.iloc[persons].reset_index(drop=True),
+            "ages": None if self.ages is None else self.ages[persons],
+            "weights": None if self.weights is None else self.weights[persons],
+            "varying": self.varying.reindex(visits).reset_index(drop=True)
+            if len(self.varying)
+            else self.varying,
+        }
+
+    def select_items(self, keep: np.ndarray) -> Self:
+        """Only the items where `keep` is true."""
+        part, kept = self.select(keep[self.item]), np.flatnonzero(keep)
+        return replace(
+            part,
+            item=(np.cumsum(keep) - 1)[part.item].astype(np.int32),
+            items=[self.items[i] for i in kept],
+            categories=[self.categories[i] for i in kept],
         )
 
     @property
     def frame_names(self) -> dict[str, str]:
         """The names of `to_frame`'s own columns, which give way to the user's."""
-        taken = set(map(squeeze, (*self.persons, *self.covariates, *self.facets)))
+        taken = set(map(squeeze, (*self.persons, *self.covariates, *self.varying, *self.facets)))
         roles = ("time", "age", "rater", "item", "score", "weight")
         return {role: f"response_{role}" if role in taken else role for role in roles}
 
@@ -229,6 +278,7 @@ class Responses:
         """The responses as a long table, with the user's own labels and codes."""
         columns = {name: ids.array.take(self.person) for name, ids in self.persons.items()}
         columns |= {name: v.array.take(self.person) for name, v in self.covariates.items()}
+        columns |= {name: v.array.take(self.visit) for name, v in self.varying.items()}
         own = self.frame_names
         if self.weights is not None:
             columns[own["weight"]] = self.weights[self.person]

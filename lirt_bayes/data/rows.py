@@ -20,6 +20,10 @@ from lirt_bayes.errors import InputError, listing, suggestion
 type Ids = dict[str, tuple[np.ndarray, pd.Index]]
 
 
+class VariesError(InputError):
+    """A column has several values where it may have one."""
+
+
 @dataclass(frozen=True)
 class Rows:
     """Codes for each row, which mean something where `usable`, and the labels they point to."""
@@ -36,6 +40,7 @@ class Rows:
     covariates: pd.DataFrame
     ages: np.ndarray | None
     weights: np.ndarray | None
+    varying: pd.DataFrame
 
 
 def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.DataFrame:
@@ -143,17 +148,17 @@ def read_rows(
 ) -> Rows:
     nothing = np.zeros(len(table), np.int32)
     keys, occasions = {}, Occasions(nothing, [1], np.zeros(1))
-    if layout.age:
-        age = moments(column(table, layout.age), notes)
-        keys[layout.age] = np.where(np.isnan(age), -1, 0)
+    if layout.clock:
+        age = moments(column(table, layout.clock), notes)
+        keys[layout.clock] = np.where(np.isnan(age), -1, 0)
     if layout.time:
         occasions = read_occasions(column(table, layout.time), layout, notes)
         keys[layout.time] = occasions.codes
-    when = [occasions.codes, age] if layout.age else [occasions.codes]
-    if layout.time or layout.age:
+    when = [occasions.codes, age] if layout.clock else [occasions.codes]
+    if layout.time or layout.clock:
         ids = {name: cells.without_padding(found, when, name, notes) for name, found in ids.items()}
     person, persons = _persons(ids)
-    if layout.age and not layout.time:
+    if layout.clock and not layout.time:
         occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan))
     conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
     if layout.rater:
@@ -170,13 +175,26 @@ def read_rows(
     rater, raters = conditions[str(layout.rater)] if layout.rater else (nothing, [])
     facet = np.array([conditions[name][0] for name in layout.facets], np.int32)
     ages = None
-    if layout.age:
+    if layout.clock:
         times = len(occasions.labels)
         visit = np.where(usable, person * times + occasions.codes, -1)
-        ages = _constant(layout.age, age, None, visit, persons, times).reshape(-1, times)
-    covariates = {
-        name: _covariate(column(table, name), person, persons) for name in layout.covariates
-    }
+        ages = _constant(layout.clock, age, None, visit, persons, times).reshape(-1, times)
+    covariates, varying = {}, {}
+    for name in layout.covariates:
+        values, times = column(table, name), len(occasions.labels)
+        try:
+            covariates[name] = _covariate(values, person, persons)
+        except VariesError:
+            if times == 1:
+                raise
+            visit = np.where(
+                (person >= 0) & (occasions.codes >= 0), person * times + occasions.codes, -1
+            )
+            varying[name] = _covariate(values, visit, persons, times)
+            count = (
+                varying[name].groupby(np.arange(len(persons)).repeat(times)).nunique() > 1
+            ).sum()
+            notes.append(f"'{name}' varies between the visits of {count:,} persons.")
     return Rows(
         numbers=table.index,
         usable=usable,
@@ -192,6 +210,7 @@ def read_rows(
         weights=_weights(column(table, layout.weight), person, persons, usable)
         if layout.weight
         else None,
+        varying=pd.DataFrame(varying),
     )
 
 
@@ -256,14 +275,16 @@ def _in_use(
     return cells.recode(codes, np.cumsum(used) - 1), [labels[i] for i in np.flatnonzero(used)]
 
 
-def _covariate(values: pd.Series, person: np.ndarray, persons: pd.DataFrame) -> pd.Series:
-    """One value per person: numbers as floats, anything else as ordered labels."""
+def _covariate(
+    values: pd.Series, unit: np.ndarray, persons: pd.DataFrame, times: int = 1
+) -> pd.Series:
+    """One value per person or visit: numbers as floats, anything else as ordered labels."""
     codes, labels = cells.levels(values)
     declared = isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered
     if cells.is_numeric(labels) and not declared and not any(_is_code(label) for label in labels):
-        return pd.Series(_constant(values.name, cells.numbers(values), None, person, persons))
+        return pd.Series(_constant(values.name, cells.numbers(values), None, unit, persons, times))
     by_row = np.where(codes >= 0, codes, np.nan)
-    by_person = np.nan_to_num(_constant(values.name, by_row, labels, person, persons), nan=-1)
+    by_person = np.nan_to_num(_constant(values.name, by_row, labels, unit, persons, times), nan=-1)
     found = pd.Categorical.from_codes(by_person.astype(int), pd.Index(labels), ordered=True)
     return pd.Series(found.remove_unused_categories())
 
@@ -292,7 +313,7 @@ def _constant(
         shown = [labels[int(value)] if labels else cells.tidy_number(value) for value in pair]
         who = " ".join(map(str, persons.iloc[unit[differs[0]] // times]))
         scope = "person" if times == 1 else "person and occasion"
-        raise InputError(
+        raise VariesError(
             f"Column '{name}' varies within person {who} ({shown[0]} and {shown[1]}), but must "
             f"have one value per {scope}. Correct it, or make a column with the first value."
         )

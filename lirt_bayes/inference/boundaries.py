@@ -1,6 +1,7 @@
 """Where the likelihood has no finite maximum, and why."""
 
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -30,13 +31,22 @@ def empty_cells(design: Design) -> Causes:
     """Categories that nobody used, where a free parameter depends on them alone."""
     items, data, causes, cells = design.items, design.data, Causes(), []
     names = describe(items.versions.labels)
-    shared, (low, high) = design.spec.steps == "shared", items.score_range
-    for v in np.flatnonzero(~items.known).tolist():
-        counts, scale = items.category_counts(v), data.categories[items.versions.item[v]]
+    (low, high), owners = items.score_range, items.owners
+
+    @cache
+    def pooled(by_shape: int, owner: int) -> np.ndarray:
+        members = np.flatnonzero((owners.shape if by_shape else owners.level) == owner)
+        return np.sum([items.category_counts(v) for v in members.tolist()], 0)
+
+    for v in np.flatnonzero(~items.known & (not design.spec.invariance)).tolist():
+        scale = data.categories[items.versions.item[v]]
+        counts, of_shape = pooled(0, owners.level[v]), pooled(1, owners.shape[v])
         empty = counts == 0
-        if shared and counts.sum() not in (counts[low[v]], counts[high[v]]):
-            # Shared steps need a category in some item only, and none if they are known.
-            empty &= (items.counts.reshape(len(names), -1).sum(0) == 0) & ~items.known.any()
+        if counts.sum() not in (counts[low[v]], counts[high[v]]):
+            # Shared steps need a category in some version only, and none if they are known.
+            empty = (of_shape == 0) & ~items.known[owners.shape == owners.shape[v]].any()
+            # An inner graded category merely has no width.
+            empty[low[v] + 1 : high[v]] &= ~items.is_ordered[v]
         empty[: low[v]] = empty[high[v] + 1 :] = False
         if empty.any():
             cells.append(f"{listing(scale[k] for k in np.flatnonzero(empty))} for ({names[v]})")
@@ -81,7 +91,7 @@ def set_aside_names(design: Design) -> dict[str, list[str]]:
 def runaways(design: Design, working: Working, causes: Causes) -> None:
     """Add the slopes, SDs and correlations that the search drove to the edge of their range."""
     items, alpha, own = design.items, working.items.alpha, working.trait.covariance
-    every_sd = design.covariance.maps.sd(own.sd)
+    every_sd = design.covariance.maps.sd(own.sd) if design.covariance.chains else np.ones(1)
     names, per_sd = np.array(describe(items.versions.labels)), alpha * every_sd.min()
     steep = np.flatnonzero(np.maximum(alpha, per_sd) > 0.9 * STEEPEST)
     flat = np.flatnonzero(np.minimum(alpha, alpha * every_sd.max()) < 1.1 * FLATTEST)

@@ -20,6 +20,7 @@ from lirt_bayes.inference.run import run_once, run_to_fit
 from lirt_bayes.machine import progress_bar, single_blas_thread
 from lirt_bayes.model.counting import require_enough_items
 from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.free import Layout, Role
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import for_sampling, integrate_as
 from lirt_bayes.routes.route import SamplingRoute
@@ -162,7 +163,7 @@ def _require_feasible(route: SamplingRoute) -> None:
     items = route.model.items
     require_within(
         "item parameters by NUTS",
-        len(items.slope) + len(items.threshold) + len(items.step),
+        Layout(items).count(Role.PARAMETER),
         "The model",
         'So many mix too slowly. Use MML, or steps = "shared" and discrimination = "common".',
     )

@@ -19,6 +19,7 @@ _SINGULAR = (
     "The random coefficients' covariance is singular, or nearly so. That is a valid maximum, but "
     "their correlations say little."
 )
+_NO_CLASS = "A floor class is empty. That is a valid maximum, but its interval says nothing."
 
 
 @dataclass(frozen=True)
@@ -39,12 +40,13 @@ class Peak:
 def at_the_peak(found: Maximum) -> Peak:
     route, x, (lower, upper) = found.route, found.x, found.route.limits
     rough, info = route.for_curvature(), dict[str, Any]()
-    precision, loose = rough.curvature(x), _loose_correlations(route, x)
+    precision, edges = rough.curvature(x), _at_an_edge(route, x)
+    loose = np.any([np.zeros(len(x), bool), *edges.values()], axis=0)
     inside = (x > lower + 1e-6) & (x < upper - 1e-6) | loose
     if loose.any():
         # On their unconstrained scale the likelihood is level there, and would look unidentified.
         precision[np.diag_indices(len(x))] += 2 * FIRM * loose
-        info["remarks"] = [_SINGULAR]
+        info["remarks"] = list(edges)
     factor, values = covariance_factor(precision[np.ix_(inside, inside)], least=_FLAT)
     factor = factor if inside.all() else np.eye(len(x))[:, inside] @ factor
 
@@ -103,14 +105,23 @@ def _sandwich(
     return factor @ (axes * np.sqrt(sizes.clip(0))) @ axes.T, float(sizes.sum())
 
 
-def _loose_correlations(route: MarginalRoute, x: np.ndarray) -> np.ndarray:
-    """Marks the random coefficients' correlations if one is about 1, or an SD about 0."""
-    loose, own = np.zeros(len(x), bool), route.working(x).trait.covariance
+def _at_an_edge(route: MarginalRoute, x: np.ndarray) -> dict[str, np.ndarray]:
+    """Marks for the values whose maximum is at the end of their range, by what to say of them.
+
+    Random coefficients' correlations count as such if one is about 1, or an SD about 0.
+    """
+    found, working, index = {}, route.working(x), np.arange(len(x))
+    own = working.trait.covariance
     if len(own.random_partial):
-        vanishes = np.abs(own.random_sd).min() < 0.02 * route.design.rough_sd
+        vanishes = np.abs(own.random_sd).min(initial=np.inf) < 0.02 * route.design.rough_sd
         if vanishes or np.abs(own.random_partial).max() > 0.95:
-            loose[route.layout[route.model.trait.random[1]]] = True
-    return loose
+            found[_SINGULAR] = np.isin(index, index[route.layout[route.model.trait.random[1]]])
+    empty = working.floor_share * route.design.data.n_persons < 0.1
+    if route.model.further and empty.any():
+        found[_NO_CLASS] = np.isin(
+            index, index[route.layout[route.model.further.floor_share]][empty]
+        )
+    return found
 
 
 def _signs(route: MarginalRoute, negative: np.ndarray) -> np.ndarray:
@@ -119,5 +130,6 @@ def _signs(route: MarginalRoute, negative: np.ndarray) -> np.ndarray:
     if (terms := route.design.covariance.terms) > 1:
         sd, partial = (route.layout[free] for free in route.model.trait.random)
         by_term = sign[sd].reshape(-1, terms)
-        sign[partial] = by_term[:, lagged_pairs(terms, terms)].prod(-1).ravel()
+        products = by_term[:, lagged_pairs(terms, terms)].prod(-1).ravel()
+        sign[partial][: len(products)] = products
     return sign

@@ -12,7 +12,7 @@ from lirt_bayes.inference.boundaries import empty_cells
 from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
 from lirt_bayes.model.component import WorkingScale
 from lirt_bayes.model.effects import NARROW, WIDE
-from lirt_bayes.model.free import Role
+from lirt_bayes.model.measurement.graph import SLAB
 from lirt_bayes.model.measurement.priors import prior_remarks
 from lirt_bayes.model.values import labels_for
 from lirt_bayes.results.extension import added_values
@@ -80,7 +80,9 @@ def _priors(route: SamplingRoute) -> dict[str, str]:
         if free.distribution:
             name = free.parameter
             priors[name] = f"{route.design.spec.prior(name)}{remarks.get(name, '')}"
-        elif free.role is Role.OUTLIER:
+        elif free.name == "shift":
+            priors["shift"] = f"regularised horseshoe, with a slab of normal(0, {SLAB:g})"
+        elif free.name.endswith("_outlier"):
             name, tails = (
                 free.name.removesuffix("_outlier"),
                 f"cauchy(0, {NARROW:g}) damped by normal(0, {WIDE:g})",

@@ -63,8 +63,14 @@ def _carried_over(near: Maximum, route: MarginalRoute) -> np.ndarray:
     before, items, graph = old.design.items, route.design.items, route.model.items
     source = items.versions.counterparts(before.versions)
     log_slopes = before.slope_map @ earlier[graph.slope.name]
-    thresholds = before.threshold_map @ earlier[graph.threshold.name]
+    thresholds = before.threshold_maps.own @ earlier[graph.threshold.name]
     same = items.same_steps(before.threshold_start[source])
     start[route.layout[graph.slope]] = nearest(items.slope_map, log_slopes[source])
-    start[route.layout[graph.threshold]] = nearest(items.threshold_map, thresholds[same])
+    start[route.layout[graph.threshold]] = nearest(items.threshold_maps.own, thresholds[same])
+    if graph.gaps and len(graph.gaps.free):
+        new, old_gap = items.threshold_maps.gap_below, before.threshold_maps.gap_below[same]
+        both = (new >= 0) & (old_gap >= 0)
+        start[route.layout[graph.gaps.free]][new[both]] = earlier[graph.gaps.free.name][
+            old_gap[both]
+        ]
     return start

@@ -18,7 +18,11 @@ def require_weight_everywhere(design: Design) -> None:
         (own.name, own.code, own.labels) for own in (column(n, design.spec, data) for n in names)
     ]
     cells += [
-        (f"the answer to '{item}' of", np.where(data.item == i, data.score, -1), data.categories[i])
+        (
+            f"the answer to '{item}' of",
+            np.where(data.item == i, data.score, -1),
+            [*data.categories[i]],
+        )
         for i, item in enumerate(data.items)
     ]
     for name, code, labels in cells:

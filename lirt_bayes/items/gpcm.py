@@ -7,10 +7,13 @@ import numpy as np
 
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pt
+from lirt_bayes.items import inputs_compiled
 from lirt_bayes.items.item_type import Derivatives, ItemType, moments
 
 
 class GPCM(ItemType):
+    name, code, is_ordered = "gpcm", inputs_compiled.GPCM, False
+    thresholds_are = "the trait at which two neighbouring categories are equally likely"
     equation = (
         "log P(k) / P(k &minus; 1) = &alpha;<sub>v</sub> ({location} &minus; &beta;<sub>vk</sub>)"
     )
@@ -33,7 +36,12 @@ class GPCM(ItemType):
         return weights
 
     def derivatives(
-        self, alpha: np.ndarray, chance: np.ndarray, score: np.ndarray | int
+        self,
+        alpha: np.ndarray,
+        beta: np.ndarray,
+        location: np.ndarray,
+        chance: np.ndarray,
+        score: np.ndarray | int,
     ) -> Derivatives:
         expected, variance, skew = moments(chance, 3)
         return Derivatives(alpha * (score - expected), alpha**2 * variance, alpha**3 * skew)

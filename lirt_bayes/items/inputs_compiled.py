@@ -6,18 +6,28 @@ from lirt_bayes.backend.arrays import Floats, Indices
 
 # A part's likelihood is close to exp(PULL * L - INFO * L^2 / 2) near its anchor.
 PULL, INFO = range(2)
+# The item types, as kernels know them.
+GPCM, LOGIT, PROBIT = range(3)
+# Locations that are worked on at a time.
+LANES = 256
 
 
 class Answers(NamedTuple):
-    """The responses, sorted by version and score. `answer_start` has where each such run starts."""
+    """The responses, sorted by version and score. `answer_start` has where each such run starts.
 
+    `kind` is by version, and `answer_version` and `answer_score` are by curve.
+    """
+
+    kind: Indices
     threshold_start: Indices
+    answer_version: Indices
+    answer_score: Indices
     answer_start: Indices
     response_part: Indices
 
 
 class Probes(NamedTuple):
-    """Places where each version's likelihood is fitted: an anchor between two others, in threes.
+    """Places where each curve's likelihood is fitted: an anchor between two others, in threes.
 
     A *site* is a part's answers with their anchor, which many parts share. Places are in logits of
     a typical slope, whose log is `unit_weight` @ log slopes, and so stretch with the scale.

@@ -25,6 +25,12 @@ class Derivatives(NamedTuple):
 class ItemType(ABC):
     """How a score follows from a location, a slope `alpha` and thresholds `beta`."""
 
+    # What specifications call it, and what kernels do.
+    name: ClassVar[str]
+    code: ClassVar[int]
+    # Whether its thresholds must rise.
+    is_ordered: ClassVar[bool]
+    thresholds_are: ClassVar[str]
     # In HTML, with a place for the location.
     equation: ClassVar[str]
 
@@ -40,7 +46,12 @@ class ItemType(ABC):
 
     @abstractmethod
     def derivatives(
-        self, alpha: np.ndarray, chance: np.ndarray, score: np.ndarray | int
+        self,
+        alpha: np.ndarray,
+        beta: np.ndarray,
+        location: np.ndarray,
+        chance: np.ndarray,
+        score: np.ndarray | int,
     ) -> Derivatives:
         """Given the `probabilities` at the location."""
 
@@ -51,14 +62,18 @@ class ItemType(ABC):
 
 @dataclass(frozen=True)
 class Curves:
-    """Item versions. `beta` is step x version, padded with inf. Scores come on a first axis."""
+    """Item versions. `beta` is step x version, padded with inf. Scores come on a first axis.
 
-    item_type: ItemType
+    `types` has each item type in use, with a mark on its versions.
+    """
+
+    types: dict[ItemType, np.ndarray]
     alpha: np.ndarray
     beta: np.ndarray
 
     def probabilities(self, version: np.ndarray | int, location: np.ndarray) -> np.ndarray:
-        return self.item_type.probabilities(self.alpha[version], self.beta[:, version], location)
+        own = self.alpha[version], self.beta[:, version], location
+        return self._by_type(version, lambda item_type: item_type.probabilities(*own))
 
     def moments(
         self, version: np.ndarray | int, location: np.ndarray, order: int = 2
@@ -68,8 +83,18 @@ class Curves:
     def derivatives(
         self, version: np.ndarray, location: np.ndarray, score: np.ndarray | int = 0
     ) -> Derivatives:
-        chance = self.probabilities(version, location)
-        return self.item_type.derivatives(self.alpha[version], chance, score)
+        return self.derivatives_from(
+            self.probabilities(version, location), version, location, score
+        )
+
+    def derivatives_from(
+        self, chance: np.ndarray, version: np.ndarray, location: np.ndarray, score: np.ndarray | int
+    ) -> Derivatives:
+        own = self.alpha[version], self.beta[:, version], location, chance, score
+        return Derivatives(*self._by_type(version, lambda item_type: item_type.derivatives(*own)))
+
+    def blurred(self, sd: np.ndarray) -> "Averaged":
+        return Averaged(self.types, self.alpha, self.beta, sd)
 
     def draw(
         self, version: np.ndarray, location: np.ndarray, rng: np.random.Generator
@@ -79,6 +104,13 @@ class Curves:
             left -= chance
             score += left < 0
         return score
+
+    def _by_type(self, version: np.ndarray | int, function: Callable[[ItemType], Array]) -> Array:
+        first, *others = self.types
+        found = function(first)
+        for other in others:
+            found = np.where(self.types[other][version], function(other), found)
+        return found
 
 
 @dataclass(frozen=True)
@@ -100,7 +132,7 @@ class Averaged(Curves):
         return Derivatives(*self._mean(at, version, location))
 
     def _mean(self, function: Callable, version: np.ndarray | int, location: np.ndarray) -> Array:
-        sharp = Curves(self.item_type, self.alpha, self.beta)
+        sharp = Curves(self.types, self.alpha, self.beta)
         nodes, weights = _hermite(self.nodes)
         return sum(
             weight * function(sharp, version, location + self.sd[version] * node)

@@ -18,6 +18,7 @@ _CELLS_EACH, _MORE_CELLS = 10, 1000
 _DIMENSIONS = {
     "item": "item",
     "rater": "rater",
+    "trait": "trait",
     "time": "time",
     "given": "given",
     "dif_group": "dif_group",
@@ -80,6 +81,12 @@ def parameter_axes(design: Design, name: str) -> Axes:
     return Axes({f"{name}_dim": describe(rows)}, np.arange(len(rows)), np.zeros(0), len(rows))
 
 
+def theta_axes(design: Design) -> dict[str, list[Any]]:
+    data, traits = design.data, list(design.spec.traits)
+    own = {"person": person_labels(data), "time": plain_labels(data.times)}
+    return own | ({"trait": traits} if traits else {})
+
+
 def plain_labels(labels: list[Any]) -> list[Any]:
     """Labels of several types as text, because an array can hold only one."""
     types = set(map(type, labels))
@@ -99,8 +106,8 @@ def _dimensions(
     design: Design, name: str, columns: dict[str, list[Any]]
 ) -> dict[str, tuple[list[Any], list[int]]]:
     """Each dimension's levels and each row's place among them, which is -1 for all of them."""
-    if "given" in columns and "item" not in columns:
-        # A correlation belongs to two occasions.
+    if "given_trait" in columns or ("given" in columns and "item" not in columns):
+        # A correlation belongs to two occasions or traits.
         return {}
     if "term" in columns and None in columns.get("group", []) + columns["term"]:
         both = pd.DataFrame(
@@ -111,6 +118,7 @@ def _dimensions(
     levels = {
         "item": data.items,
         "rater": data.raters,
+        "trait": list(design.spec.traits),
         "time": data.times,
         "given": [_NOT_GIVEN, *_distinct(versions.given)],
         "dif_group": _distinct(versions.dif_group),

@@ -10,9 +10,10 @@ import pandas as pd
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
-from lirt_bayes.items.item_type import Averaged, Curves
-from lirt_bayes.model.component import Component, Values, WorkingScale
-from lirt_bayes.model.graph import Model, State
+from lirt_bayes.items.item_type import Curves
+from lirt_bayes.model.component import NOTHING, Component, Values, WorkingScale
+from lirt_bayes.model.floor import FloorClass
+from lirt_bayes.model.graph import Further, Model, State
 from lirt_bayes.model.linear import indicator
 from lirt_bayes.model.measurement.items import Items, item_defaults, item_design
 from lirt_bayes.model.measurement.priors import item_graph
@@ -24,16 +25,23 @@ from lirt_bayes.model.terms.graph import TermGraph
 from lirt_bayes.model.terms.panels import panel_constraint
 from lirt_bayes.model.terms.terms import Terms, random_facets, term_design
 from lirt_bayes.model.traits.covariance import Covariance
+from lirt_bayes.model.traits.covariates import with_reference_first
 from lirt_bayes.model.traits.growth import Growth
 from lirt_bayes.model.traits.means import Means
+from lirt_bayes.model.traits.several import SeveralCurves, SeveralWaves
 from lirt_bayes.model.traits.trait_model import TraitModel
 from lirt_bayes.model.traits.waves import Waves
+from lirt_bayes.model.trends import Trends
 from lirt_bayes.model.working_scale import known_slope, working_scale
 from lirt_bayes.spec.formula import require_no_idle_power
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.parameters import PARAMETERS
 
-TRAIT_MODELS: dict[str, type[TraitModel[Any]]] = {"waves": Waves, "growth": Growth}
+# For one trait, and for several.
+_TRAIT_MODELS: dict[str, tuple[type[TraitModel[Any]], ...]] = {
+    "waves": (Waves, SeveralWaves),
+    "growth": (Growth, SeveralCurves),
+}
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,20 @@ class Design:
 
     @property
     def components(self) -> tuple[Component, ...]:
-        return self.items, self.raters, self.trait, self.terms
+        return self.items, self.raters, self.trait, self.terms, self.trends, self.floor
+
+    @cached_property
+    def trends(self) -> Trends:
+        return Trends(self.items, self.trait)
+
+    @cached_property
+    def floor(self) -> FloorClass:
+        return FloorClass(self.items, self.means.group, self.means.groups * self.spec.floor_class)
+
+    @property
+    def has_effects(self) -> bool:
+        """Whether anything beside the trait, raters and facets moves a response's location."""
+        return bool(self.terms or self.trends)
 
     @property
     def means(self) -> Means:
@@ -73,7 +94,7 @@ class Design:
 
     @cached_property
     def parts(self) -> Parts:
-        return find_parts(self.raters, self.terms)
+        return find_parts(self.raters, self.terms, self.trends)
 
     @cached_property
     def informative(self) -> np.ndarray:
@@ -98,14 +119,21 @@ class Design:
         """The graph of the parameters. Only one that is `pooled` has effects drawn from a prior.
 
         A graph has places for what this model lacks, so that it need be compiled only once. A
-        `lean` one has none for latent variables beyond the trait.
+        `lean` one has none for latent variables beyond the trait. NUTS of the two papers' models
+        keeps graphs of its own, which lack all that is wider and so are quickest.
         """
-        rough, slope = self.rough, self._rough_slope
+        rough, slope, items = self.rough, self._rough_slope, self.items
+        is_wider = self.has_effects or self.floor or self.spec.invariance or items.is_ordered.any()
+        wide = bool(is_wider or not (pooled or lean))
+        further = None
+        if wide:
+            further = Further(self.trends.graph(), self.parts.from_trends, self.floor.graph())
         return Model(
-            item_graph(self.items, self.scale, rough.centres, slope, rough.thresholds / slope),
+            item_graph(items, self.scale, rough.centres, slope, rough.thresholds / slope, wide),
             self.trait.graph(rough.coefficients / slope, self.rough_sd, pooled, random=not lean),
             self.raters.graph(self.scale, self.rough_sd, pooled, lean),
-            self._term_graph(pooled) if self.terms or not (pooled or lean) else None,
+            self._term_graph(pooled) if wide else None,
+            further,
         )
 
     def state(self, values: Values) -> State:
@@ -118,21 +146,22 @@ class Design:
             offset=self.offset(values),
             spread=self.raters.spread(values),
             term_sd=self.terms.own(values).sd,
+            floor_share=values.get("floor_share", NOTHING),
         )
 
     def offset(self, values: Values) -> Array:
-        """By the parts' condition: severity and facets, less the effects that persons share."""
-        if not self.terms:
-            return self.raters.offset(values)
-        effect = self.terms.own(values).effect
-        return self.parts.to_conditions.offset(self.raters.offset(values), effect)
+        """By the parts' condition: severity, facets and trends, less any shared effects."""
+        offset = self.raters.offset(values)
+        if self.has_effects:
+            offset = self.parts.to_conditions.offset(offset, self.terms.own(values).effect)
+        return offset + self.parts.from_trends(values["trend"]) if self.trends else offset
 
     def below_trait(self, values: Values) -> np.ndarray:
         """By part, the same without the clusters' effects, which are in the reported trait."""
         offset = self.offset(values)[self.parts.condition]
         if not self.terms.has_clusters:
             return offset
-        return offset + self.terms.in_trait(values)[self.parts.visit]
+        return offset + self.terms.in_trait(values)[self.parts.place]
 
     def usual_curves(self, values: Values) -> Curves:
         """The items as a function of the trait alone: averaged over the persons' own terms."""
@@ -140,8 +169,7 @@ class Design:
         if not any(own.is_personal for own in self.terms.crossings):
             return curves
         variance = self.terms.own(values).sd ** 2 @ self.terms.reach
-        sd = np.sqrt(variance)[self.items.versions.item]
-        return Averaged(curves.item_type, curves.alpha, curves.beta, sd)
+        return curves.blurred(np.sqrt(variance)[self.items.versions.item])
 
     def _term_graph(self, pooled: bool) -> TermGraph:
         terms, maps = self.terms, self.parts.to_conditions
@@ -159,6 +187,10 @@ class Design:
         return 1.0 if self.spec.balances("discrimination") else self.rough.sd
 
 
+def trait_type(spec: Spec) -> type[TraitModel[Any]]:
+    return _TRAIT_MODELS[spec.trait_model][bool(spec.traits)]
+
+
 def make_design(spec: Spec, data: Responses, set_aside: bool = False) -> Design:
     """Raises `InputError` unless the data identify the model.
 
@@ -169,6 +201,7 @@ def make_design(spec: Spec, data: Responses, set_aside: bool = False) -> Design:
     design.trait.check()
     design.raters.check(design.items, design.means)
     design.terms.check(design.raters.random)
+    design.trends.check()
     return design
 
 
@@ -183,16 +216,17 @@ def design_as_written(
     spec: Spec, data: Responses, every_answer: bool = False, set_aside: bool = False
 ) -> Design:
     """The design of a specification whose keys are all decided, as those of a fit are."""
+    data = with_reference_first(spec, data)
     items = item_design(spec, data, every_answer, set_aside)
     raters = rater_design(spec, data, random_facets(spec, data), set_aside)
-    trait = TRAIT_MODELS[spec.trait_model].on(spec, data, data, bool(items.known.any()))
+    trait = trait_type(spec).on(spec, data, data, bool(items.known.any()))
     return Design(spec, data, items, trait, raters, term_design(spec, data))
 
 
 def for_persons(design: Design, data: Responses) -> Design:
     """The design's parameters applied to other persons, on its items, times and raters."""
     items, trait = design.items.on(data), design.trait
-    trait = trait.on(design.spec, data, trait.means.coding.fitted, trait.location_is_known)
+    trait = trait.on(trait.spec, data, trait.means.coding.fitted, trait.location_is_known)
     return Design(design.spec, data, items, trait, design.raters.on(data), design.terms.on(data))
 
 
@@ -201,7 +235,7 @@ def resolved(spec: Spec, data: Responses) -> Spec:
     choices = item_defaults(spec, data) | rater_defaults(data) | term_defaults(spec, data)
     if spec.has_covariates:
         choices["centre_covariates"] = True
-    return TRAIT_MODELS[spec.trait_model].with_defaults(spec, data).decided(choices)
+    return trait_type(spec).with_defaults(spec, data).decided(choices)
 
 
 def require_suited(spec: Spec, data: Responses) -> None:
@@ -211,6 +245,6 @@ def require_suited(spec: Spec, data: Responses) -> None:
             "Pass a LongitudinalGPCM or GMFML first, and then the result of read_responses, "
             f"not {type(spec).__name__} and {type(data).__name__}."
         )
-    if spec.regression:
-        require_no_idle_power(spec.regression)
-    TRAIT_MODELS[spec.trait_model].require_suited(spec, data)
+    for formula in spec.formulas:
+        require_no_idle_power(formula)
+    trait_type(spec).require_suited(spec, data)

@@ -12,7 +12,7 @@ import numpy as np
 from lirt_bayes.backend.arrays import Array, Map, log1p, sqrt, total
 from lirt_bayes.backend.deferred import pm, pt
 from lirt_bayes.backend.trees import unseen
-from lirt_bayes.model.free import Free, Law, Role, Scope
+from lirt_bayes.model.free import Free, Law, Role, Scope, normal
 from lirt_bayes.model.linear import Matrix
 from lirt_bayes.model.transforms import SOFT_UNIT, ByPosteriorSD, LogUntil
 from lirt_bayes.spec.models import Spec
@@ -99,7 +99,7 @@ class PooledEffect:
         # An effect without levels has no spread, and the log of 0 would spoil the density.
         spread = total(scope.draw(self.spread)) + 1e-100
         centre = self.outliers.build(scope, spread) if self.outliers else 0.0
-        law = Law(_normal, (centre, spread), ByPosteriorSD(self.information))
+        law = Law(normal, (centre, spread), ByPosteriorSD(self.information))
         return self.to_levels(scope.draw(self.free, law))
 
     def informed(self, information: np.ndarray) -> Self:
@@ -112,10 +112,6 @@ class PooledEffect:
 
 
 type Effect = FixedEffect | PooledEffect
-
-
-def _normal(centre: Array, spread: Array, shape: Any) -> Array:
-    return pm.Normal.dist(centre, spread, shape=shape)
 
 
 def _damped_cauchy(error: Array, shape: Any) -> Array:

@@ -46,6 +46,10 @@ class Law(NamedTuple):
         return density + self.transform.log_jacobian(raw, *self.arguments)
 
 
+def normal(centre: Array, sd: Array, shape: Any) -> Array:
+    return pm.Normal.dist(centre, sd, shape=shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Free:
     """Free values that share a prior, or that a builder gives a `Law`.
@@ -61,6 +65,7 @@ class Free:
     distribution: str | None = None
     arguments: tuple[np.ndarray, ...] = ()
     may_vanish: bool = False
+    is_share: bool = False
     parameter: str = unseen(default="")
     labels: Sequence[str] | None = unseen(default=None)
     counts: np.ndarray | float = unseen(default=1.0)
@@ -75,8 +80,8 @@ class Free:
             others["distribution"] = prior.distribution
             others["arguments"] = tuple(map(np.array, prior.arguments))
         others.setdefault("limits", record.limits)
-        may_vanish = record.support is Support.MAY_VANISH
-        return cls(name, start, may_vanish=may_vanish, parameter=name, **others)
+        others["may_vanish"] = record.support is Support.MAY_VANISH
+        return cls(name, start, is_share=record.support is Support.SHARE, parameter=name, **others)
 
     @classmethod
     def sd(cls, spec: Spec, name: str, sd: np.ndarray, priors: bool, **others: Any) -> Self:
@@ -163,8 +168,8 @@ class Scope(ABC):
 
     def draw(self, free: Free, law: Law | None = None) -> Array:
         value = self.drawn[free.name] = self._value(free, law or free.law)
-        # A beta prior is stretched over -1 to 1.
-        return 2 * value - 1 if free.distribution == "beta" else value
+        # A correlation's beta prior is stretched over -1 to 1.
+        return 2 * value - 1 if free.distribution == "beta" and not free.is_share else value
 
     @abstractmethod
     def _value(self, free: Free, law: Law) -> Array: ...

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from lirt_bayes.backend import trees
-from lirt_bayes.backend.arrays import Array
-from lirt_bayes.model.free import Scope
+from lirt_bayes.backend.arrays import Array, Map
+from lirt_bayes.model.component import NOTHING
+from lirt_bayes.model.effects import FixedEffect
+from lirt_bayes.model.free import Free, Scope
 from lirt_bayes.model.measurement.graph import ItemGraph, ItemValues
 from lirt_bayes.model.raters.graph import RaterGraph, RaterValues
 from lirt_bayes.model.terms.graph import TermGraph, TermValues
@@ -22,6 +24,8 @@ class Working(NamedTuple):
     trait: TraitValues
     raters: RaterValues
     terms: TermValues
+    trend: Array
+    floor_share: Array
     drawn: dict[str, Array]
 
 
@@ -39,6 +43,16 @@ class State(NamedTuple):
     offset: Array
     spread: Array
     term_sd: Array
+    floor_share: Array
+
+
+@dataclass(frozen=True)
+class Further:
+    """The items' trends, and the floor class."""
+
+    trend: FixedEffect
+    from_trends: Map
+    floor_share: Free
 
 
 @dataclass(frozen=True)
@@ -47,18 +61,27 @@ class Model:
     trait: TraitGraph
     raters: RaterGraph
     terms: TermGraph | None
+    further: Further | None
 
     def build(self, scope: Scope) -> Working:
         trait = self.trait.build(scope)
         items = self.items.build(scope, trait.coefficients)
         raters = self.raters.build(scope)
         terms = self.terms.build(scope) if self.terms else TermValues()
-        return Working(items, trait, raters, terms, scope.drawn)
+        trend = floor_share = NOTHING
+        if self.further:
+            trend, floor_share = (
+                self.further.trend.build(scope),
+                scope.draw(self.further.floor_share),
+            )
+        return Working(items, trait, raters, terms, trend, floor_share, scope.drawn)
 
     def state(self, working: Working) -> State:
         offset = self.raters.to_conditions.offset(working.raters)
         if self.terms:
             offset = self.terms.to_conditions.offset(offset, working.terms.effect)
+        if self.further:
+            offset = offset + self.further.from_trends(working.trend)
         return State(
             alpha=working.items.alpha,
             beta=working.items.beta,
@@ -67,6 +90,7 @@ class Model:
             offset=offset,
             spread=self.raters.to_conditions.spread(working.raters),
             term_sd=working.terms.sd,
+            floor_share=working.floor_share,
         )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from lirt_bayes.data.responses import CHUNK, Responses
 from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design, make_design
+from lirt_bayes.model.measurement.kinds import item_traits
 from lirt_bayes.model.raters.backwards import backwards_raters
 from lirt_bayes.model.raters.links import rater_subsets
 from lirt_bayes.spec.models import Spec
@@ -47,9 +48,12 @@ class Inspection:
 
 def check_data(data: Responses, spec: Spec | None = None) -> Inspection:
     """Summarise the responses. With `spec`, also raise `InputError` unless they identify it."""
-    design = None if spec is None else make_design(spec, data)
+    return inspected(data, spec, None if spec is None else make_design(spec, data))
+
+
+def inspected(data: Responses, spec: Spec | None, design: Design | None = None) -> Inspection:
     counts, (ratings, *persons), (rest, opposed) = together(
-        lambda: _tally(data), lambda: _attendance(data), lambda: _correlations(data)
+        lambda: _tally(data), lambda: _attendance(data), lambda: _within_traits(data, spec)
     )
     return Inspection(
         data,
@@ -139,6 +143,16 @@ def _by_category(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.Data
     )
 
 
+def _within_traits(data: Responses, spec: Spec | None) -> tuple[np.ndarray, np.ndarray]:
+    if spec is None or not spec.traits:
+        return _correlations(data)
+    trait = item_traits(spec, data)
+    rest, opposed = np.empty((len(trait), data.n_times)), np.empty(len(trait), bool)
+    for own in trait == np.unique(trait)[:, None]:
+        rest[own], opposed[own] = _correlations(data.select_items(own))
+    return rest, opposed
+
+
 def _correlations(data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Item-rest correlations by occasion, and the items that oppose the first component."""
     cells, ratings = len(data.items) * data.n_times, len(data.rating_start)
@@ -176,9 +190,10 @@ def _links(data: Responses, counts: np.ndarray, design: Design | None) -> list[s
     for t in range(1, data.n_times):
         shared = given[:, t - 1] & given[:, t]
         if design is not None:
-            splits = design.items.versions.splits
-            drifted = [item for item, first in splits.drift_from.items() if first <= t]
-            shared[[*splits.depends_on, *drifted]] = False
+            splits, level = design.items.versions.splits, design.items.owners.level
+            freed = design.items.versions.item[~design.items.versions.baseline[level]]
+            drifted = [i for i, first in splits.drift_from.items() if first <= t and i in freed]
+            shared[[*splits.lagged, *drifted]] = False
         anchors = listing(np.array(data.items)[shared]) or "none"
         lines.append(f"Anchors between times {data.times[t - 1]} and {data.times[t]}: {anchors}.")
     if data.raters:

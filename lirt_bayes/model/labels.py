@@ -9,7 +9,19 @@ import pandas as pd
 from lirt_bayes.data.cells import meaning
 from lirt_bayes.errors import InputError, suggestion
 
-LABELS = ("item", "time", "given", "group", "dif_group", "rater", "step", "between", "term")
+LABELS = (
+    "item",
+    "trait",
+    "time",
+    "given_trait",
+    "given",
+    "group",
+    "dif_group",
+    "rater",
+    "step",
+    "between",
+    "term",
+)
 
 
 def label_table(rows: int = 1, /, **columns: Any) -> pd.DataFrame:

@@ -1,12 +1,13 @@
 """Parts: the responses of a rating that share one location.
 
-A rating is one part, unless a random effect tells its items apart.
+A rating is one part, unless a random effect, a trend or several traits tell its items apart.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from lirt_bayes.backend.arrays import Map
@@ -15,13 +16,14 @@ from lirt_bayes.model.linear import indicator
 from lirt_bayes.model.raters.raters import Raters
 from lirt_bayes.model.terms.graph import PartMaps
 from lirt_bayes.model.terms.terms import Terms
+from lirt_bayes.model.trends import Trends
 
 
 @dataclass(frozen=True)
 class Parts:
     """In the order of their ratings. `first` has a response of each.
 
-    Parts with the same rater's condition and the same shared effects have one `condition`.
+    Parts with the same rater's condition, shared effects and trend have one `condition`.
     """
 
     data: Responses
@@ -29,6 +31,9 @@ class Parts:
     first: np.ndarray
     condition: np.ndarray
     to_conditions: PartMaps
+    from_trends: Map
+    # Where each part's trait lies among those of all persons, occasions and traits.
+    place: np.ndarray
 
     def __len__(self) -> int:
         return len(self.first)
@@ -51,18 +56,24 @@ class Parts:
         return self.data.rating_visit if self.are_ratings else self.data.visit[self.first]
 
 
-def find_parts(raters: Raters, terms: Terms) -> Parts:
-    data, shared = terms.data, [effect for _, effect in terms.shared]
+def find_parts(raters: Raters, terms: Terms, trends: Trends) -> Parts:
+    data, shared, trait = terms.data, [effect for _, effect in terms.shared], trends.trait
+    moving = [trends.item, pd.factorize(trends.elapsed)[0]] if trends else []
     of_response, first = data.rating, data.rating_start
-    if terms:
-        levels = (level + 1 for level in (*shared, *(own.level for own in terms.personal)))
-        of_response, first = distinct_rows(data.rating, *levels)
+    levels = [*shared, *moving, *(own.level for own in terms.personal)]
+    if levels or trait.count > 1:
+        of_response, first = distinct_rows(data.rating, trait.position, *(x + 1 for x in levels))
     condition, of_raters = raters.condition[data.rating[first]], np.arange(len(raters.of_condition))
     effects = sparse.csr_array((len(of_raters), len(terms.effect_names)))
-    if shared:
-        condition, example = distinct_rows(condition, *(effect[first] + 1 for effect in shared))
-        of_raters = raters.condition[data.rating[first[example]]]
-        each = [indicator(effect[first[example]], effects.shape[1]) for effect in shared]
-        effects = sum(each[1:], each[0])
+    example = np.zeros(len(of_raters), int)
+    if shared or moving:
+        condition, example = distinct_rows(condition, *(x[first] + 1 for x in (*shared, *moving)))
+        example = first[example]
+        of_raters, width = raters.condition[data.rating[example]], effects.shape[1]
+        effects = sum(
+            (indicator(effect[example], width) for effect in shared),
+            sparse.csr_array((len(example), width)),
+        )
     maps = PartMaps(Map.choosing(of_raters), Map.of(effects))
-    return Parts(data, of_response, first, condition, maps)
+    place = data.person[first].astype(np.int64) * trait.positions + trait.position[first]
+    return Parts(data, of_response, first, condition, maps, Map.of(trends.matrix(example)), place)

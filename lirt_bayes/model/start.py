@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.model.measurement.items import Items
 from lirt_bayes.model.traits.trait_model import TraitModel
 
@@ -30,10 +31,11 @@ def rough_values(items: Items, trait: TraitModel[Any]) -> Start:
     version = items.versions.of_response
     average = np.bincount(version, data.score) / np.maximum(np.bincount(version), 1)
     residual = data.score - average[version]
-    total, size = max(float(residual @ residual) / len(data), 0.01), np.bincount(data.rating)
+    rating = data.rating if trait.count == 1 else distinct_rows(data.rating, trait.position)[0]
+    total, size = max(float(residual @ residual) / len(data), 0.01), np.bincount(rating)
     noise = total / 2
     if len(data) > len(size):
-        between = (np.bincount(data.rating, residual) ** 2 / size).sum()
+        between = (np.bincount(rating, residual) ** 2 / size).sum()
         within = (total * len(data) - between) / (len(data) - len(size))
         noise = np.clip(within, total / 100, total * 0.95)
     below = []
@@ -41,7 +43,7 @@ def rough_values(items: Items, trait: TraitModel[Any]) -> Start:
         counts = items.category_counts(v) + 0.5
         below += list(np.cumsum(counts)[:-1] / counts.sum())
     quantiles = np.array([NormalDist().inv_cdf(share) for share in below])
-    rise, centres = items.item_type.points_per_logit(noise), _centres(items, trait)
+    rise, centres = next(iter(items.types)).points_per_logit(noise), _centres(items, trait)
     return Start(
         sd=float(np.sqrt(total - noise) / rise),
         thresholds=np.sqrt(total) / rise * quantiles,

@@ -1,5 +1,6 @@
 """Named parameters on the reported scale, from those that a graph works with."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from lirt_bayes.spec.parameters import PARAMETERS, Part, Scaling, names_of
 
 
 class Reporting(NamedTuple):
-    """reported trait = (working trait - origin) * unit"""
+    """reported trait = (working trait - origin) * unit. Each of several has its own origin."""
 
     origin: Array
     unit: Array
@@ -34,9 +35,12 @@ def reporting(design: Design, working: Working) -> Reporting:
 def reported(design: Design, model: Model, working: Working, hyperparameters: list[str]) -> Values:
     """Every parameter, with those of the priors last."""
     trait, (origin, unit) = design.trait, reporting(design, working)
-    coefficients = trait.from_free(working.trait.coefficients) - origin * trait.means.level
+    coefficients, beta = from_origin(
+        design, trait.from_free(working.trait.coefficients), working.items.beta, origin
+    )
     found = (
-        design.items.reported(working.items.alpha, working.items.beta - origin)
+        design.items.reported(working.items.alpha, beta)
+        | {"trend": working.trend, "floor_share": working.floor_share}
         | trait.named_means(coefficients)
         | trait.reported_covariance(working.trait.covariance)
         | working.raters._asdict()
@@ -47,6 +51,17 @@ def reported(design: Design, model: Model, working: Working, hyperparameters: li
         found["random_effect"] = working.terms.effect
     values = {name: found[name] for name in design.labels}
     return rescaled(values | {name: working.drawn[name] for name in hyperparameters}, unit)
+
+
+def from_origin(
+    design: Design, coefficients: Array, beta: Array, origin: Array
+) -> tuple[Array, Array]:
+    """The mean's coefficients and the thresholds, measured from there."""
+    items, trait = design.items, design.trait
+    return (
+        coefficients - trait.each(origin, trait.of_coefficient) * trait.means.level,
+        beta - trait.each(origin, items.trait[items.threshold_version]),
+    )
 
 
 def rescaled(values: Values, factor: Array) -> Values:
@@ -70,9 +85,9 @@ def set_aside(design: Design) -> Values:
     }
 
 
-def labels_for(design: Design, values: Values) -> pd.DataFrame:
+def labels_for(design: Design, names: Iterable[str]) -> pd.DataFrame:
     scalars = dict.fromkeys(names_of(Part.PRIOR), label_table())
-    return stack_labels({name: (design.labels | scalars)[name] for name in values})
+    return stack_labels({name: (design.labels | scalars)[name] for name in names})
 
 
 def stack_labels(labels: dict[str, pd.DataFrame]) -> pd.DataFrame:

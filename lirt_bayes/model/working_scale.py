@@ -18,7 +18,7 @@ def working_scale(items: Items, rough: Callable[[], Start]) -> WorkingScale:
     """About the scale that the model would have without its known values, if theirs is unusual."""
     held = items.known[items.threshold_version]
     unit = float(f"{_unit(items, rough(), held):.2g}") if items.spec.scale_is_known else 1.0
-    centre = float(items.known_threshold[held].mean()) if held.any() else 0.0
+    centre = float(items.threshold_maps.known[held].mean()) if held.any() else 0.0
     if 1 / _USUAL_UNIT <= unit <= _USUAL_UNIT and abs(centre) <= _USUAL_ORIGIN:
         return WorkingScale()
     scale = WorkingScale(round(centre, 1 - int(np.floor(np.log10(unit)))), unit)
@@ -46,6 +46,6 @@ def _unit(items: Items, rough: Start, held: np.ndarray) -> float:
         return logits / slope
     if held.sum() < 2:
         return 1.0
-    spread = items.known_threshold[held].std() / max(rough.thresholds[held].std(), 0.2)
+    spread = items.threshold_maps.known[held].std() / max(rough.thresholds[held].std(), 0.2)
     # A few close thresholds are no sign of a small unit.
     return max(logits * spread, 1.0 if held.sum() < 6 else 1e-6)

@@ -1,5 +1,7 @@
 """The report on a fit, one function to a section."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -7,7 +9,7 @@ from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.checking.decision import decision_study, usual_numbers, variance_components
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.analysis.scoring.groups import treatment_effect
-from lirt_bayes.model.inspection import UNUSED, Inspection, check_data
+from lirt_bayes.model.inspection import UNUSED, Inspection, inspected
 from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
 from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
 from lirt_bayes.results import text
@@ -24,32 +26,56 @@ _PER_FIGURE, _MOST_DRAWN = 20, 60
 _MOST_EFFECTS = 20
 
 
-def fit_page(checks: Checks, persons: pd.DataFrame, raters: RaterReport | None) -> str:
-    fit, data = checks.fit, checks.fit.data
-    compared = data.n_times > 1 and len(fit.design.means.groups) > 1
-    effects = treatment_effect(fit) if compared else None
-    inspection = check_data(data)
-    flagged = [warning for warning in inspection.warnings if not warning.startswith(UNUSED)]
-    flagged += checks.findings() + (raters.findings() if raters else [])
+def fit_page(fit: Fit, persons: pd.DataFrame, raters: Any) -> str:
+    """`raters` is the result of `rater_report`, if there are any."""
+    inspection, found, flagged = inspected(fit.data, fit.spec), [], []
+    sections: dict[str, list[Block]] = {}
+    for name in fit.spec.traits or [""]:
+        rows = persons[persons.trait == name].reset_index(drop=True) if name else persons
+        own = raters[name] if name and raters else raters
+        part, prefix = (fit.trait(name), f"{name}: ") if name else (fit, "")
+        checks = own.checks if own else Checks(part)
+        compared = fit.data.n_times > 1 and len(fit.design.means.groups) > 1
+        effects = treatment_effect(part) if compared else None
+        found += [prefix + line for line in prose.findings(checks, rows, own, effects)]
+        flagged += [prefix + line for line in checks.findings() + (own.findings() if own else [])]
+        sections |= {
+            f"{prefix}Population": _population(part, rows, effects),
+            f"{prefix}Random effects": _terms(part),
+            f"{prefix}Items": _items(checks),
+            f"{prefix}Raters": _raters(own) if own else [],
+            f"{prefix}Checks": _checks(checks),
+        }
+    flagged = [line for line in inspection.warnings if not line.startswith(UNUSED)] + flagged
     lead = "The checks flag the following." if flagged else "No check was flagged."
     sections = {
         "Findings": [
             verdict(str(fit.verdict), fit.converged),
-            bullets(prose.findings(checks, persons, raters, effects)),
+            bullets(found),
             bullets(flagged, lead),
         ],
         "Data": _data(inspection),
         "Model": _model(fit),
-        "Population": _population(fit, persons, effects),
-        "Random effects": _terms(fit),
+        "Traits": _traits(fit),
         "Extension": _extension(fit),
-        "Items": _items(checks),
-        "Raters": _raters(raters) if raters else [],
-        "Checks": _checks(checks),
+        **sections,
         "Computation": _computation(fit),
     }
     title = f"{fit.spec.title}, by {_METHODS[fit.method]}"
-    return page(title, repr(data).splitlines()[0], sections)
+    return page(title, repr(fit.data).splitlines()[0], sections)
+
+
+def _traits(fit: Fit) -> list[Block]:
+    if not fit.spec.traits:
+        return []
+    caption = (
+        "The traits' correlations within groups: of level, and of change since the first occasion."
+    )
+    blocks = [table(fit.table("trait_correlation").drop(columns="parameter"), caption, 2)]
+    if fit.data.n_times > 1 and fit.design.covariance.chains:
+        caption = "Standardised effects on each trait of all the traits at the occasion before."
+        blocks.append(table(fit.table("cross_lag"), caption, 2))
+    return blocks
 
 
 def _data(inspection: Inspection) -> list[Block]:
@@ -181,12 +207,14 @@ def _drawn_items(checks: Checks) -> list[list[str]]:
 
 def _items(checks: Checks) -> list[Block]:
     fit = checks.fit
+    meanings = [own.thresholds_are for own in fit.design.items.types]
     return [
         table(_estimates(fit, "discrimination"), "Slopes."),
         table(
             _estimates(fit, "threshold").drop(columns="step"),
-            "Thresholds: the trait at which two neighbouring categories are equally likely.",
+            f"Thresholds: {'; for other items, '.join(dict.fromkeys(meanings))}.",
         ),
+        *_changes(fit),
         *(
             picture(item_plots.category_curves(fit, names), "Category probabilities.")
             for names in _drawn_items(checks)
@@ -203,6 +231,18 @@ def _items(checks: Checks) -> list[Block]:
             2,
         ),
     ]
+
+
+def _changes(fit: Fit) -> list[Block]:
+    blocks = []
+    if not fit.design.items.versions.baseline.all():
+        rows = fit.table("shift").query("se > 1e-9")
+        clearest = (rows.estimate / rows.se).abs().nlargest(_MOST_EFFECTS).index
+        caption = "The clearest differences between an item's versions and its first one."
+        blocks.append(table(rows.loc[clearest], caption, 2))
+    if fit.design.trends:
+        blocks.append(table(_estimates(fit, "trend"), "How much harder items become in real time."))
+    return blocks
 
 
 def _raters(raters: RaterReport) -> list[Block]:

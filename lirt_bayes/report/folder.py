@@ -41,15 +41,14 @@ def write_interim(fit: Fit, folder: Path) -> None:
 
 
 def write_analysis(fit: Fit, folder: Path) -> Path:
-    from lirt_bayes.analysis.checking.checks import Checks
-    from lirt_bayes.analysis.raters.report import RaterReport
+    from lirt_bayes.analysis.raters.report import rater_report
     from lirt_bayes.analysis.scoring.scores import scores
     from lirt_bayes.report.fit_page import fit_page
 
-    persons, checks = scores(fit), Checks(fit)
+    persons = scores(fit)
     write_csv(folder / "persons.csv", persons, outdates=REPORT_FILES[1:])
-    raters = RaterReport(checks) if fit.data.raters else None
+    raters = rater_report(fit) if fit.data.raters else None
     if raters:
         write_csv(folder / "raters.csv", raters.table)
-    write_text(folder / "report.html", fit_page(checks, persons, raters))
+    write_text(folder / "report.html", fit_page(fit, persons, raters))
     return folder / "report.html"

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from lirt_bayes.analysis.checking.checks import Checks
-from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.analysis.raters.report import rater_report
 from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.report.comparison_page import comparison_page
 from lirt_bayes.report.fit_page import fit_page
@@ -18,9 +17,8 @@ def write_report(result: Fit | pd.DataFrame, path: str | Path, overwrite: bool =
     path = Path(path).expanduser()
     check_destination(path.parent, [path.name], overwrite)
     if isinstance(result, Fit):
-        checks = Checks(result)
-        raters = RaterReport(checks) if result.data.raters else None
-        write_text(path, fit_page(checks, scores(result, progress=False), raters))
+        raters = rater_report(result) if result.data.raters else None
+        write_text(path, fit_page(result, scores(result, progress=False), raters))
     else:
         write_text(path, comparison_page(result))
     return path

@@ -1,4 +1,4 @@
-"""Functions of the parameters that have tables of their own."""
+"""The errors of functions of MML estimates, and draws around those."""
 
 from collections.abc import Callable
 
@@ -6,60 +6,13 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.backend.arrays import Array
-from lirt_bayes.items import gpcm
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.values import set_aside
 from lirt_bayes.spec.parameters import Part, Support, names_of
 
 type Function = Callable[[Values], np.ndarray]
 
-POPULATION = names_of(Part.MEAN, Part.COVARIANCE)
-
-
-def etas(design: Design, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
-    """The item parameters of the SAS macros."""
-    rows, items = labels[labels.parameter == "threshold"].reset_index(drop=True), design.items
-
-    def function(values: Values) -> np.ndarray:
-        finite = np.where(items.aside, np.nan, values["threshold"])
-        return gpcm.etas(finite, items.threshold_start[1:-1])
-
-    return rows.assign(parameter="eta"), function
-
-
-def standardised(design: Design, labels: pd.DataFrame) -> tuple[pd.DataFrame, Function]:
-    """Two separate rescalings: slopes over their geometric mean, and thresholds less their mean.
-
-    The means run over baseline versions. The rows `sd` and `mean` give the first occasion's SD on
-    the first scale, and its mean on the second.
-    """
-    slopes, thresholds = (
-        labels[labels.parameter == name] for name in ("discrimination", "threshold")
-    )
-    aside = set_aside(design)
-    baseline = ~slopes["item"].duplicated().to_numpy()
-    in_baseline = baseline[np.cumsum(thresholds.step == 1) - 1] & ~aside["threshold"]
-    baseline = baseline & ~aside["discrimination"]
-
-    def function(values: Values) -> np.ndarray:
-        unit = np.exp(np.log(values["discrimination"][:, baseline]).mean(1, keepdims=True))
-        origin = values["threshold"][:, in_baseline].mean(1, keepdims=True)
-        alpha, beta = (
-            np.where(aside[name], np.nan, values[name]) for name in ("discrimination", "threshold")
-        )
-        parts = [alpha / unit, beta - origin, unit, -origin]
-        return np.hstack(parts)[:, : len(rows)]
-
-    # These two rows presume that the first occasion is standard normal.
-    standard = len(design.covariance.unit_sd_labels) and not design.spec.known
-    population = ["sd", "mean"] if standard else []
-    others = pd.DataFrame({"parameter": population}, dtype=object)
-    rows = pd.concat([slopes, thresholds, others], ignore_index=True)
-    return rows.where(rows.notna(), None), function
-
-
-TABLES = {"eta": etas, "standardised": standardised}
+POPULATION = names_of(Part.MEAN, Part.COVARIANCE, Part.CLASSES)
 
 
 def along(
@@ -92,6 +45,8 @@ def moved(
     size = estimate[positive]
     found[:, positive] = size * np.exp(np.minimum(error[:, positive] / size, 700))
     found[:, bounded] = _within(-1, 1, estimate[bounded], error[:, bounded])
+    share = names.isin(names_of(Support.SHARE)).to_numpy()
+    found[:, share] = _within(0, 1, estimate[share], error[:, share])
     if lagged.any():
         found[:, lagged] = _within(*design.trait.partial_range, estimate[lagged], error[:, lagged])
     vanishing = names.isin(names_of(Support.MAY_VANISH)).to_numpy()

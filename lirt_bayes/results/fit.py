@@ -19,6 +19,7 @@ from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.model.values import set_aside
 from lirt_bayes.results import derived, text
 from lirt_bayes.results.extension import extension_table
+from lirt_bayes.results.tables import TABLES
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.spec.models import Spec
 
@@ -91,6 +92,18 @@ class Fit:
         persons = np.sum(self.data.seen.any(1) & (self.data.shares > 0))
         return float(np.log(persons) * self.effective_parameters - 2 * self.log_likelihood)
 
+    def trait(self, name: str) -> "Fit":
+        """One of several `traits`, with its items and their parameters, as plots need it."""
+        from lirt_bayes.results.one_trait import one_trait
+
+        if name not in self._traits:
+            self._traits[name] = one_trait(self, name)
+        return self._traits[name]
+
+    @cached_property
+    def _traits(self) -> dict[str, "Fit"]:
+        return {}
+
     def design_for(self, data: Responses | None) -> Design:
         """The design for other persons on the same items, or without any the fit's own."""
         if data is None:
@@ -145,16 +158,23 @@ class Fit:
         return self._parameters.copy()
 
     def table(self, name: str) -> pd.DataFrame:
-        """One parameter's rows, or "population", "eta", "standardised" or "extension"."""
+        """One parameter's rows, or one of these tables.
+
+        "population" has the traits' distribution, and "extension" what was added in PyMC. "eta" and
+        "standardised" are the SAS macros' item parameters. "shift" has how far each split version
+        lies from its item's first, in difficulty and in log slope. With several traits,
+        "trait_correlation" has those of level and of change, and "cross_lag" the standardised
+        regression of each trait on all those of the occasion before.
+        """
         if name == "extension" and "extension" in self.info:
             return extension_table(self.idata, self.info["extension"])
-        if name in derived.TABLES:
-            labels, function = derived.TABLES[name](self.design, self.labels)
+        if name in TABLES:
+            labels, function = TABLES[name](self.design, self.labels)
             return _without_empty(self.summarise(labels, function))
         table = self.parameters()
         wanted = table.parameter.isin(derived.POPULATION if name == "population" else [name])
         if not wanted.any() and name != "population":
-            valid = [*self._rows, "population", *derived.TABLES]
+            valid = [*self._rows, "population", *TABLES]
             raise InputError(f"This fit has no table '{name}'. {suggestion(name, valid)}")
         return _without_empty(table[wanted].reset_index(drop=True))
 

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.model.axes import parameter_axes, person_labels, plain_labels
+from lirt_bayes.model.axes import parameter_axes, person_labels, plain_labels, theta_axes
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.free import Free
@@ -25,9 +25,12 @@ def inference_data(design: Design, values: Values, groups: Groups) -> xr.DataTre
         name: ((*BY_DRAW, *own.coords), own.array(values[name])) for name, own in axes.items()
     }
     if "latent" in groups:
-        named["theta"] = groups["latent"]["trait"].variable
+        trait, axes_of_theta = groups["latent"]["trait"].to_numpy(), theta_axes(design)
+        shape = *trait.shape[:2], *map(len, axes_of_theta.values())
+        named["theta"] = (*BY_DRAW, *axes_of_theta), trait.reshape(shape)
     others = groups.get("posterior", xr.Dataset())
     coords = {dim: levels for own in axes.values() for dim, levels in own.coords.items()}
+    coords |= {"trait": list(design.spec.traits)} if design.spec.traits else {}
     groups["posterior"] = xr.Dataset(named | dict(others.data_vars), coords | dict(others.coords))
     observed = groups.get("observed_data", xr.Dataset())
     groups["observed_data"] = observed.assign(responses=("response", data.score))

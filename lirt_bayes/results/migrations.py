@@ -72,7 +72,7 @@ def _free(design: Design, model: Model, values: Values) -> Values:
 
     alpha = values["discrimination"]
     width = graph.breadth * np.sqrt(1 + graph.widening / alpha**2)
-    own, steps = _solved(beta, graph.to_thresholds, items.threshold_map, items.step_map)
+    own, steps = _solved(beta, graph.to_thresholds, *items.threshold_maps[:2])
     drawn = values | {
         "discrimination": np.exp(_solved(np.log(alpha), graph.to_log_slopes, items.slope_map)[0]),
         "threshold": (own - graph.centre(coefficients)) / graph.threshold_width(width),

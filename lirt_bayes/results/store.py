@@ -116,6 +116,7 @@ def _describe(data: Responses) -> dict[str, Any]:
     return {key: getattr(data, key) for key in (*_LISTS, "categories", "notes", "spaced")} | {
         "persons": data.persons.to_dict("list"),
         "covariates": {name: column(values) for name, values in data.covariates.items()},
+        "varying": {name: column(values) for name, values in data.varying.items()},
         "time_values": data.time_values.tolist(),
         "ages": None if data.ages is None else data.ages.tolist(),
         "weights": None if data.weights is None else data.weights.tolist(),
@@ -164,6 +165,7 @@ def _restore(tree: xr.DataTree, version: int, path: Path) -> Fit:
         notes=tuple(stored["notes"]),
         spaced=stored.get("spaced", True),
         weights=None if stored.get("weights") is None else np.array(stored["weights"]),
+        varying=pd.DataFrame({k: column(v) for k, v in stored.get("varying", {}).items()}),
     )
     verdict, spec, info = (
         description["verdict"],

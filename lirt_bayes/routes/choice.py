@@ -45,10 +45,12 @@ def for_sampling(
 
 
 def has_mml(design: Design) -> bool:
-    return not design.terms.beyond_mml
+    return not (design.terms.beyond_mml or design.spec.invariance)
 
 
 def require_mml(design: Design) -> None:
+    if design.spec.invariance:
+        raise InputError('invariance = "sparse" is a prior, and MML has none. Sample with NUTS.')
     if names := listing(design.terms.beyond_mml):
         raise InputError(
             f"MML integrates over one person at a time, and persons share the effects of {names}. "

@@ -61,7 +61,7 @@ class Integral(ABC):
         if not self.design.terms.has_clusters:
             yield from self._own_traits(each, rng, unlinked)
             return
-        shape = self.count, *self.design.data.seen.shape
+        shape = self.count, *self.design.trait.shape
         clusters = self.design.terms.in_trait(self.draws).reshape(shape).swapaxes(0, 1)
         for persons, rows, chunk in self._own_traits(each, rng, unlinked):
             for part in np.array_split(
@@ -80,7 +80,7 @@ class Integral(ABC):
         traits = trait_array(self, 1, rng, unlinked=True).reshape(self.count, -1)
         for values, row in zip(self.spread_out(self.count), traits, strict=True):
             trait = row.astype(float)
-            location = trait[design.parts.visit] - design.below_trait(values)
+            location = trait[design.parts.place] - design.below_trait(values)
             yield Drawn(values, trait, location, no_deviation)
 
     def runs(self) -> list[np.ndarray]:
@@ -96,8 +96,8 @@ class Integral(ABC):
 def trait_array(
     source: Integral, each: int, rng: np.random.Generator, unlinked: bool = False
 ) -> np.ndarray:
-    """All of `source.traits` at once, as draws x persons x occasions."""
-    found = np.empty((each * source.count, *source.design.data.seen.shape), np.float32)
+    """All of `source.traits` at once, as draws x persons x positions."""
+    found = np.empty((each * source.count, *source.design.trait.shape), np.float32)
     for persons, rows, chunk in source.traits(each, rng, unlinked):
         found[:, persons] = chunk[rows].swapaxes(0, 1)
     return found

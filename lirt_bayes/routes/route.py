@@ -161,9 +161,10 @@ def by_parameter(log_priors: Iterable[tuple[Free, np.ndarray]]) -> Values:
     return found
 
 
-def latent_group(trait: np.ndarray, deviation: np.ndarray) -> xr.Dataset:
+def latent_group(design: Design, trait: np.ndarray, deviation: np.ndarray) -> xr.Dataset:
     """`deviation` is empty unless it was asked for."""
-    group = xr.Dataset({"trait": (("chain", "draw", "person", "time"), trait)})
+    dims = "chain", "draw", "person", "time" if design.trait.count == 1 else "position"
+    group = xr.Dataset({"trait": (dims, trait.reshape(*trait.shape[:2], *design.trait.shape))})
     if deviation.size:
         group["deviation"] = ("chain", "draw", "rating"), deviation
     return group

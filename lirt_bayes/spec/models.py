@@ -5,16 +5,51 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, model_validator
 
+from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.keywords import Keywords, Label, Names, as_tuple
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.parameters import PARAMETERS
 from lirt_bayes.spec.priors import Prior, replacement
-from lirt_bayes.spec.terms import GROWTH_TERMS, ROLES, Term
+from lirt_bayes.spec.terms import COEFFICIENTS, GROWTH_TERMS, ROLES, SPLINE, Term
 
 KNOWABLE = ("discrimination", "threshold", "severity")
+MOST_KNOTS = 25
+# The keys that may list items.
+_BY_ITEM = (
+    "item_type",
+    "discrimination",
+    "drift",
+    "dependence",
+    "dependence_within",
+    "dif",
+    "varies",
+    "trend",
+)
 Items = Annotated[Sequence[str], AfterValidator(tuple)]
 Numbers = Annotated[tuple[FiniteFloat, ...], BeforeValidator(as_tuple)]
+ItemTypeName = Literal["gpcm", "graded", "graded_probit"]
+Varying = Literal["all", "thresholds", "difficulty", "slope", "steps"]
+
+
+class Spline(Keywords):
+    """A natural cubic spline through the `knots`, or with a `degree` of 1 straight lines."""
+
+    knots: Numbers
+    degree: Literal[1, 3] = 3
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not 2 <= len(self.knots) <= MOST_KNOTS or list(self.knots) != sorted({*self.knots}):
+            raise InputError(
+                f"'knots' cannot be {list(self.knots)}. Give 2 to {MOST_KNOTS} rising times, the "
+                "outer ones included."
+            )
+        return self
+
+
+def _as_spline(value: Any) -> Any:
+    return Spline(**value) if isinstance(value, dict) else value
 
 
 class RaterKeys(NamedTuple):
@@ -34,6 +69,10 @@ class Spec(Keywords):
 
     Attributes
     ----------
+    item_type : "gpcm", "graded" or "graded_probit", or dict of item to one of these
+        Items that a dict does not list are "gpcm".
+    traits : dict of name to items
+        Several correlated traits, each with its own origin and unit. Every item measures one.
     discrimination : "free", "common" or list of items
         A slope per item, one for all, or one per listed item and one for the rest.
     steps : "item" or "shared"
@@ -42,10 +81,22 @@ class Spec(Keywords):
         Items with parameters of their own at each occasion, or at each from the given one on.
     dependence : list of items, or dict of item to item
         Items whose parameters depend on the previous answer to themselves, or to the given item.
+    dependence_within : dict of item to item
+        The same for the answer to the given item at the same occasion.
     dif : dict of item to column
         Items with parameters of their own in each group of that column.
+    varies : "all", "thresholds", "difficulty", "slope" or "steps", or dict of item to one of these
+        Which of its parameters such an item frees.
+    trend : list of items
+        Items whose difficulty follows real time, as the growth curve does or else in a line.
+    invariance : "sparse"
+        Let every item shift by occasion and group, under a prior that most do not. For NUTS.
+    floor_class : bool
+        A share of each group gives the lowest answer to everything, and the trait is the rest's.
     group : column
         Groups with means of their own.
+    reference_group : group
+        The one that sets the scale, and that effects are measured against. By default the first.
     group_sd : bool, or list of columns
         Give each group its own SDs; with a list, each combination of those `group` and `dif`
         columns. On by default, unless a GMFM-L sets `ar`.
@@ -54,13 +105,15 @@ class Spec(Keywords):
         where `group_sd` is left unset.
     random_effects : list of terms
         Crossings of columns, such as "person:item", "person:task", "site" and "site:time", whose
-        levels each add a normal effect. In the GMFM-L also "intercept", "linear" and so on: the
-        growth coefficients that vary between persons. By default, a facet that varies within
-        persons brings "person:facet", and raters who mostly mark their own pupils "rater_panel".
+        levels each add a normal effect. In the GMFM-L also "intercept", "linear" and so on, or
+        "spline": the growth coefficients that vary between persons. By default, a facet that varies
+        within persons brings "person:facet", and raters who mark their own pupils "rater_panel".
     testlets : dict of name to items
         Sets of items that share a further effect for each person and occasion, each with its SD.
     regression : str
-        A formula on person covariates, such as "age + sex".
+        A formula on covariates, such as "age + sex", with effects on level and on change.
+    constant : str
+        A formula whose terms have one effect at all occasions. In both, columns may vary by visit.
     centre_covariates : bool
         Report means and growth at the sample's covariates, and not where they are 0. On by default.
     numeric_groups : bool
@@ -76,17 +129,26 @@ class Spec(Keywords):
     # The component of `model.traits` that the family is a preset of.
     trait_model: ClassVar[str]
 
+    item_type: ItemTypeName | dict[str, ItemTypeName] = "gpcm"
+    traits: dict[str, Names] = {}
     discrimination: Literal["free", "common"] | Items = "free"
     steps: Literal["item", "shared"] = "item"
     drift: Names | dict[str, Label] = ()
     dependence: Names | dict[str, str] = ()
+    dependence_within: dict[str, str] = {}
     dif: dict[str, str] = {}
+    varies: Varying | dict[str, Varying] = "all"
+    trend: Names = ()
+    invariance: Literal["sparse"] | None = None
+    floor_class: bool = False
     group: str | None = None
+    reference_group: Label | None = None
     group_sd: bool | Items | None = None
     least_for_sd: Annotated[int, Field(ge=0)] | None = None
     random_effects: Names | None = None
     testlets: dict[str, Names] = {}
     regression: str | None = None
+    constant: str | None = None
     centre_covariates: bool | None = None
     numeric_groups: bool = False
     priors: dict[str, str] = {}
@@ -108,8 +170,18 @@ class Spec(Keywords):
                 raise InputError(f"'known' cannot hold '{name}'. {suggestion(name, KNOWABLE)}")
         self.columns()
         self.term_columns()
-        if self.group_sd and not self.groupings:
-            raise InputError("'group_sd' concerns groups. Name a 'group'.")
+        if (self.group_sd or self.reference_group is not None) and not self.groupings:
+            key = "group_sd" if self.group_sd else "reference_group"
+            raise InputError(f"'{key}' concerns groups. Name a 'group'.")
+        if len(self.traits) == 1:
+            raise InputError("'traits' needs two or more. For one, list its items in 'items'.")
+        split = ("drift", "dependence", "dependence_within", "dif", "trend", "known")
+        if self.invariance and (named := [key for key in split if getattr(self, key)]):
+            raise InputError(
+                f"invariance = \"sparse\" lets every item shift already. Remove '{named[0]}'."
+            )
+        if self.invariance and self.varies not in ("all", "difficulty", "slope"):
+            raise InputError('With invariance = "sparse", \'varies\' is "difficulty" or "slope".')
         for name in self.sd_columns:
             if name not in self.groupings:
                 raise InputError(
@@ -126,29 +198,33 @@ class Spec(Keywords):
     @property
     def has_covariates(self) -> bool:
         """Whether anything but the first grouping column shifts the mean."""
-        return bool(self.regression) or len(self.groupings) > 1
+        return bool(self.formulas) or len(self.groupings) > 1
 
     @property
     def sd_columns(self) -> list[str]:
         """The columns whose groups have SDs of their own."""
         return self.groupings[:1] if self.group_sd is True else list(self.group_sd or ())
 
+    @property
+    def formulas(self) -> list[str]:
+        return list(filter(None, [self.regression, self.constant]))
+
     def columns(self) -> list[str]:
-        """The person-level columns that the model uses."""
-        regressors = formula_columns(self.regression) if self.regression else []
+        """The groups and covariates that the model uses."""
+        regressors = (name for formula in self.formulas for name in formula_columns(formula))
         return list(dict.fromkeys([*self.groupings, *regressors]))
 
     @property
     def random_coefficients(self) -> list[str]:
         """The growth coefficients among the random effects, by rising power."""
         named = [name.strip().casefold() for name in self.random_effects or ()]
-        return [term for term in GROWTH_TERMS if term in named]
+        return [term for term in COEFFICIENTS if term in named]
 
     @property
     def terms(self) -> list[Term]:
         """The other random effects."""
         named = dict.fromkeys(map(Term.parse, self.random_effects or ()))
-        return [term for term in named if str(term).casefold() not in GROWTH_TERMS]
+        return [term for term in named if str(term).casefold() not in COEFFICIENTS]
 
     def term_columns(self) -> list[str]:
         """The user's own columns in those terms, which may be facets or person-level columns."""
@@ -196,6 +272,38 @@ class Spec(Keywords):
         """With these choices for the keys that the family has and the user left unset."""
         unset = [key for key in choices if getattr(self, key, "absent") is None]
         return self.replace(**{key: choices[key] for key in unset})
+
+    def for_items(self, items: Sequence[str]) -> Self:
+        """With one trait, and without what it says of any other items."""
+        wanted = set(map(squeeze, items))
+
+        def kept(listed: Any) -> Any:
+            if isinstance(listed, dict):
+                return {item: v for item, v in listed.items() if squeeze(item) in wanted}
+            return (
+                listed if isinstance(listed, str) else [i for i in listed if squeeze(i) in wanted]
+            )
+
+        keys = {key: kept(getattr(self, key)) for key in _BY_ITEM}
+        keys["known"] = {k: v if k == "severity" else kept(v) for k, v in self.known.items()}
+        testlets = {name: kept(own) for name, own in self.testlets.items()}
+        keys["testlets"] = {name: own for name, own in testlets.items() if own}
+        gone = self.testlets.keys() - keys["testlets"].keys() | (
+            {"testlet"} if not keys["testlets"] else set()
+        )
+        if self.random_effects is not None:
+            terms = zip(self.random_effects, map(Term.parse, self.random_effects), strict=True)
+            keys["random_effects"] = [
+                name
+                for name, term in terms
+                if not gone & {*term.columns} and squeeze(term.only_item or items[0]) in wanted
+            ]
+        if self.groupings and not self.invariance:
+            keys["group"] = self.groupings[0]
+        groupings = {keys.get("group", self.group), *keys["dif"].values()}
+        if isinstance(self.group_sd, tuple):
+            keys["group_sd"] = [name for name in self.group_sd if name in groupings]
+        return self.replace(traits={}, **keys)
 
     def reported_like(self, other: "Spec") -> Self:
         """With the keys that only say how results are reported as they are in `other`."""
@@ -257,7 +365,10 @@ class GMFML(Spec):
     ----------
     growth, ar : int
         The degree of the growth curve, and the order (0 to 2) of its autoregressive residuals.
-        Both default to 1, or to 0 at a single occasion.
+        Both default to 1, or to 0 at a single occasion. `growth` may also be a spline, as in
+        {"knots": [0, 6, 12, 60]}: natural cubic, or with "degree": 1 piecewise linear.
+    residual : bool
+        Without it, each person's trait lies on their own curve.
     departures : bool
         Let the means depart from that curve at each occasion. On where `growth` is left unset.
     cohort : bool
@@ -293,7 +404,11 @@ class GMFML(Spec):
     title = "GMFM-L"
     trait_model = "growth"
 
-    growth: Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | None = None
+    growth: Annotated[
+        Annotated[int, Field(ge=0, lt=len(GROWTH_TERMS))] | Spline | None,
+        BeforeValidator(_as_spline),
+    ] = None
+    residual: bool = True
     ar: Literal[0, 1, 2] | None = None
     departures: bool | None = None
     cohort: bool | None = None
@@ -336,6 +451,25 @@ class GMFML(Spec):
             raise InputError(
                 "'heteroskedastic' needs a 'group', and growth terms in 'random_effects'. Add them."
             )
+        is_spline, random = isinstance(self.growth, Spline), self.random_coefficients
+        if odd := [
+            name for name in random if name != "intercept" and (name == SPLINE) != is_spline
+        ]:
+            raise InputError(
+                f"'random_effects' has '{odd[0]}', which is no term of this 'growth'. A spline's "
+                'are "intercept" and "spline".'
+            )
+        if is_spline and self.cohort:
+            raise InputError(
+                "'cohort' needs a polynomial 'growth'. Put age at entry in 'constant'."
+            )
+        if not self.residual and (self.ar or self.group_sd or self.sd_by_time or not random):
+            raise InputError(
+                "Without a residual, persons differ only by growth terms in 'random_effects', such "
+                "as \"intercept\". Add those, and remove any 'ar', 'group_sd' and 'sd_by_time'."
+            )
+        if self.traits and self.reference_item:
+            raise InputError("'reference_item' can set the unit of one trait only. Remove it.")
         return self
 
 

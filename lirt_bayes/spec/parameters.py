@@ -13,6 +13,7 @@ class Support(Enum):
     CORRELATION = auto()
     # Coefficients whose partial autocorrelations lie within -1 to 1.
     STATIONARY = auto()
+    SHARE = auto()
 
 
 class Scaling(Enum):
@@ -30,6 +31,8 @@ class Part(Enum):
     ITEMS = auto()
     MEAN = auto()
     COVARIANCE = auto()
+    # Classes of persons beside those whom the trait describes.
+    CLASSES = auto()
     RATERS = auto()
     # The levels of random effects that persons share.
     SHARED = auto()
@@ -60,6 +63,11 @@ FLATTEST, STEEPEST = 0.01, 40.0
 _PAPER_1, _PAPER_2 = "longitudinal_gpcm", "gmfml"
 _NEARLY_ONE = (-8.5, 8.5)
 
+
+def _both(prior: str) -> dict[str, str]:
+    return dict.fromkeys((_PAPER_1, _PAPER_2), prior)
+
+
 _RECORDS = (
     Parameter(
         "discrimination",
@@ -83,9 +91,20 @@ _RECORDS = (
         priors={_PAPER_1: "normal(0, 5)", _PAPER_2: "normal(0, 3)"},
         balanced_in=(_PAPER_1, _PAPER_2),
     ),
+    # Times the slope, the distance between two thresholds of a graded item.
+    Parameter(
+        "threshold_gap",
+        Part.ITEMS,
+        Support.POSITIVE,
+        Scaling.UNCHANGED,
+        _both("lognormal(0, 1.5)"),
+        limits=(-12, math.log(60)),
+    ),
+    Parameter("trend", Part.ITEMS, priors=_both("normal(0, 2)")),
     Parameter("mean", Part.MEAN, priors={_PAPER_1: "normal(0, 5)"}),
     Parameter("growth", Part.MEAN, priors={_PAPER_2: "normal(0, 5)"}),
     Parameter("regression", Part.MEAN),
+    Parameter("constant", Part.MEAN),
     Parameter("cohort", Part.MEAN),
     Parameter("departure", Part.MEAN),
     Parameter(
@@ -116,7 +135,7 @@ _RECORDS = (
         "random_sd",
         Part.COVARIANCE,
         Support.MAY_VANISH,
-        priors={_PAPER_1: "half_normal(2)", _PAPER_2: "half_normal(2)"},
+        priors=_both("half_normal(2)"),
         limits=(-30, 30),
     ),
     Parameter(
@@ -126,6 +145,14 @@ _RECORDS = (
         Scaling.UNCHANGED,
         {_PAPER_2: "beta(2, 2)"},
         limits=_NEARLY_ONE,
+    ),
+    Parameter(
+        "floor_share",
+        Part.CLASSES,
+        Support.SHARE,
+        Scaling.UNCHANGED,
+        _both("uniform(0, 1)"),
+        limits=(-14, 14),
     ),
     Parameter("severity", Part.RATERS),
     Parameter("severity_sd", Part.RATERS, Support.MAY_VANISH, limits=(-30, 30)),
@@ -146,6 +173,14 @@ _RECORDS = (
         Support.MAY_VANISH,
         Scaling.UNCHANGED,
         {_PAPER_2: "half_normal(0.5)"},
+    ),
+    Parameter("shift_scale", Part.PRIOR, Support.POSITIVE, priors=_both("half_normal(0.1)")),
+    Parameter(
+        "slope_shift_scale",
+        Part.PRIOR,
+        Support.POSITIVE,
+        Scaling.UNCHANGED,
+        _both("half_normal(0.1)"),
     ),
 )
 # In the order that tables list them.

@@ -27,7 +27,7 @@ DISTRIBUTIONS: dict[str, tuple[Range, tuple[str, ...]]] = {
 
 @dataclass(frozen=True)
 class Prior:
-    """A distribution with its arguments. `beta` is stretched to cover -1 to 1."""
+    """A distribution with its arguments. For a correlation, `beta` covers -1 to 1."""
 
     distribution: str
     arguments: tuple[float, ...]
@@ -83,4 +83,6 @@ def replacement(name: str, text: str, defaults: dict[str, str]) -> Prior:
             distribution for distribution, (kind, _) in DISTRIBUTIONS.items() if kind == wanted
         ]
         raise InputError(f"'{name}' cannot have the prior {prior}. Use {listing(fitting)}.")
+    if prior.keywords.get("lower", 0) < Prior.parse(defaults[name]).keywords.get("lower", -1):
+        raise InputError(f"'{name}' is not negative, so it cannot have the prior {prior}.")
     return prior

@@ -184,8 +184,12 @@ def require_macro_model(spec: Spec, occasions: int) -> None:
         or spec.known
         or spec.terms
         or spec.testlets
+        or spec.traits
+        or spec.trend
+        or spec.floor_class
+        or spec.item_type != "gpcm"
     ):
         raise InputError(
             "The SAS tables describe the longitudinal GPCM at one or "
-            "two occasions, without 'known' values or random effects."
+            "two occasions, without 'known' values, random effects or any wider model."
         )

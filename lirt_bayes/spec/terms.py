@@ -8,6 +8,9 @@ from lirt_bayes.data.cells import squeeze
 from lirt_bayes.errors import InputError
 
 GROWTH_TERMS = ("intercept", "linear", "quadratic", "cubic", "quartic")
+# All the coefficients of a spline but its intercept.
+SPLINE = "spline"
+COEFFICIENTS = (*GROWTH_TERMS, SPLINE)
 # The persons who have the same raters, such as a teacher's own class.
 PANEL = "rater_panel"
 # The names that mean a role, whatever the user's table calls that column.

@@ -19,6 +19,7 @@ from lirt_bayes.analysis.checking.reliability import reliability
 from lirt_bayes.analysis.checking.residuals import Residuals, mean_squares, misfit, q3, residuals
 from lirt_bayes.analysis.checking.sharing import sharing
 from lirt_bayes.analysis.checking.structure import structure
+from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.labels import describe, with_ids
@@ -89,6 +90,7 @@ class Checks:
             np.full(len(version), np.nan),
         )
         reversed_[inner] = (beta[:, above] < beta[:, above - 1]).mean(0)
+        reversed_[items.is_ordered[version]] = np.nan
         table = items.versions.labels.iloc[version].dropna(axis=1, how="all").reset_index(drop=True)
         faults = [items.counts == 0, reversed_ > 0.99, items.counts < 10]
         return table.assign(
@@ -190,9 +192,12 @@ class Checks:
         return item_means(self.replicates)
 
 
-def checks(fit: Fit, *, seed: int = 0) -> Checks:
-    """Tests of the items, the persons, the traits' distribution and the priors, and reliability."""
-    return Checks(fit, seed)
+def checks(fit: Fit, *, seed: int = 0) -> Checks | EachTrait:
+    """Tests of the items, the persons, the traits' distribution and the priors, and reliability.
+
+    With several traits, each is checked on its own items, and the tables have a column `trait`.
+    """
+    return EachTrait(fit, lambda one: Checks(one, seed)) if fit.spec.traits else Checks(fit, seed)
 
 
 def as_checks(fit: Fit | Checks) -> Checks:
@@ -203,7 +208,5 @@ def trait_range(fit: Fit, width: float = 3.5) -> tuple[float, float]:
     """Where the persons are."""
     values, design = fit.estimates(), fit.design
     mean = design.trait.mean(values)[design.means.population][fit.data.seen]
-    sd = np.linalg.norm(design.trait.factor(values), axis=-1)[design.covariance.group][
-        fit.data.seen
-    ]
+    sd = design.trait.total_sd(values)[design.covariance.group][fit.data.seen]
     return float((mean - width * sd).min()), float((mean + width * sd).max())

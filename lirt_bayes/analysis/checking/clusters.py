@@ -17,7 +17,7 @@ def clusters(design: Design, found: Residuals) -> pd.DataFrame:
     features = {"level": pd.DataFrame(apart).mean(axis=1).to_numpy()}
     if data.n_times > 1:
         features["change"] = pd.DataFrame(apart[:, 1:]).mean(axis=1).to_numpy() - apart[:, 0]
-    terms, group, rows = design.means.coding.columns(data), design.means.group, []
+    terms, group, rows = design.means.coding.columns(data).mean(1), design.means.group, []
     for name, values in data.covariates.items():
         for feature, y in features.items():
             used = values.notna().to_numpy() & ~np.isnan(y)

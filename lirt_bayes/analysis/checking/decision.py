@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.sources import Variation
+from lirt_bayes.analysis.each_trait import for_each_trait
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.responses import Responses, distinct_rows
@@ -31,6 +32,8 @@ def variance_components(fit: Fit) -> pd.DataFrame:
         `lower` and `upper` (95%), and its `share` are in trait units, where the residual is one
         over an item's information. The same follow for `score_variance`, in an item's points.
     """
+    if fit.spec.traits:
+        return for_each_trait(fit, variance_components)
     names = Variation(cautioned(fit).design, fit.estimates()).names
     both = _summarised(
         fit, 2 * len(names), lambda own: np.append(own.on_the_trait(), own.on_the_score())
@@ -64,6 +67,8 @@ def decision_study(fit: Fit, *, cut: float | None = None, **numbers: Any) -> pd.
         With a cut, `consistency` is how often two such assessments agree on a pass, and
         `accuracy` how often one is right.
     """
+    if fit.spec.traits:
+        return for_each_trait(fit, lambda one: decision_study(one, cut=cut, **numbers))
     designs = _designs(cautioned(fit).data, numbers)
     if cut is not None and not (isinstance(cut, int | float | np.number) and np.isfinite(cut)):
         raise InputError(f"'cut' cannot be {cut!r}. Give one value on the trait's scale.")

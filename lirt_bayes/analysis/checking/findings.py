@@ -86,11 +86,21 @@ def on_clusters(table: pd.DataFrame, data: Responses) -> list[str]:
 
 
 def on_sharing(table: pd.DataFrame) -> list[str]:
-    rows = table[table.flagged]
+    def entries(rows: pd.DataFrame) -> list[str]:
+        return [
+            f"{row.term} (residual correlation {row.correlation:.2f})" for row in rows.itertuples()
+        ]
+
+    of_visits = table.term == "person:time"
+    rows = table[table.flagged & ~of_visits]
     return finding(
         "Persons do better on some levels of a facet than on others, so scores look too precise",
-        [f"{row.term} (residual correlation {row.correlation:.2f})" for row in rows.itertuples()],
+        entries(rows),
         f"""Add {listing(f'"{term}"' for term in rows.term)} to 'random_effects'.""",
+    ) + finding(
+        "Persons stray from their own curves from visit to visit, so scores look too precise",
+        entries(table[table.flagged & of_visits]),
+        "Set residual = true.",
     )
 
 
@@ -110,8 +120,9 @@ def on_extremes(table: pd.DataFrame) -> list[str]:
             f"{row.observed:.1%} at the {row.end}, against {row.expected:.1%}"
             for row in table[table.flagged].itertuples()
         ],
-        "They may be a class of their own, which inflates correlations and dilutes change. If a "
-        "column tells whom the items apply to, select those with 'where'.",
+        "They may be a class of their own, which inflates correlations and dilutes change. For "
+        "the floor, set floor_class = true. If a column tells whom the items apply to, select "
+        "those with 'where'.",
     )
 
 
@@ -148,8 +159,7 @@ def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
         "Residuals that correlate, suggesting local dependence",
         "List such items together in 'testlets'",
     )
-    if data.n_times == 1:
-        within += ", or name the pair in 'dependence'"
+    within += ", or name the pair in 'dependence_within'"
     across = "Add \"person:item\" to 'random_effects'. If that is not enough, use 'dependence'."
     return [
         *finding(title, entries("within", "at one occasion"), f"{within}."),

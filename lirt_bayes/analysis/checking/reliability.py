@@ -23,15 +23,20 @@ _MOST_WORK = 20_000
 def reliability(fit: Fit, found: Residuals) -> pd.DataFrame:
     data, design = fit.data, fit.design
     ratings = len(data.rating_start)
-    if ratings > _MOST_WORK:
-        chosen = np.random.default_rng(0).random(data.n_persons) < _MOST_WORK / ratings
+    # Evenly spread numbers leave out about those who are in a floor class.
+    outside = np.arange(data.n_persons) * 0.618034 % 1 >= found.in_class
+    chosen = outside & (np.random.default_rng(0).random(data.n_persons) < _MOST_WORK / ratings)
+    if not chosen.all():
         design = for_persons(design, data.select_persons(chosen))
     count = min(_MOST_WORK // ratings, 64) if fit.method == "nuts" else 0
     draws = fit.draws(count) if count > 3 else repeated(fit.estimates(), 1)
-    moments = _by_importance(design, draws) if design.terms else _by_quadrature(design, draws)
+    moments = _by_importance(design, draws) if design.has_effects else _by_quadrature(design, draws)
     means, variances = map(np.array, zip(*moments, strict=True))
     own = _recovered(design.data, means, variances.mean(0))
-    model = _recovered(data, found.trait[:, data.first_ratings], 0.0)
+    visits = data.first_ratings[outside[np.nonzero(data.seen)[0]]]
+    model = _recovered(
+        data if outside.all() else data.select_persons(outside), found.trait[:, visits], 0.0
+    )
     table = model[["n_persons"]].assign(
         reliability=own.reliability, rms_error=own.rms_error, model_reliability=model.reliability
     )
@@ -62,10 +67,7 @@ def _by_importance(design: Design, draws: Values) -> Iterator[tuple[np.ndarray, 
     visits = replace(
         data,
         person=np.searchsorted(np.flatnonzero(data.seen), data.visit).astype(np.int32),
-        persons=data.persons.iloc[person].reset_index(drop=True),
-        covariates=data.covariates.iloc[person].reset_index(drop=True),
-        ages=None if data.ages is None else data.ages[person],
-        weights=None,
+        **data.about(person),
     )
     alone = for_persons(design, visits)
     # Their raters alone would make other panels of them.

@@ -11,10 +11,12 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri
 
+from lirt_bayes.analysis.scoring.floor import floor_chance
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.items.item_type import moments
 from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.model.measurement.extremes import FAR_SEVERITY
 from lirt_bayes.model.measurement.versions import deciding_response
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import integral
@@ -31,7 +33,8 @@ class Residuals:
     `deviation` is how much harsher a rating was than its rater's mean severity. `from_mean` is
     draw x person x occasion, and has the traits less their means. `effects` is draw x part,
     and has what any terms add to the location beside the trait. `draws` has the parameters.
-       `gradient` and `information` are by the location, and are kept only with raters or facets.
+    `gradient` and `information` are by the location, and are kept only where a check needs them.
+    `in_class` is each person's chance of being in a floor class.
     """
 
     data: Responses
@@ -48,6 +51,7 @@ class Residuals:
     from_mean: np.ndarray
     effects: np.ndarray
     draws: Values
+    in_class: np.ndarray
 
 
 def critical_z(tests: int) -> float:
@@ -64,17 +68,28 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
     count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(data))), 4, 64))
     draws = fit.draws(count) if fit.method == "nuts" else repeated(estimates, count)
     version, condition = design.items.versions.of_response, design.raters.condition
-    cell, kept = shared_cells(data), bool(data.raters or data.facets)
+    cell, kept = (
+        shared_cells(data),
+        bool(data.raters or data.facets or not design.covariance.chains),
+    )
     rows, effects, agreement = [], [], np.zeros(len(data))
     gradient, information = np.empty((2, len(draws["threshold"]), len(data) * kept))
     with single_blas_thread():
-        source = integral(design, draws)
-        for i, drawn in enumerate(source.states(np.random.default_rng(seed))):
+        source, rng = integral(design, draws), np.random.default_rng(seed)
+        in_class = floor_chance(design, draws)
+        for i, drawn in enumerate(source.states(rng)):
             values, trait, location, deviation = drawn
             curves, own = design.items.curves(values), trait[data.rating_visit]
-            chances = curves.probabilities(version, location[design.parts.of_response])
+            at = location[design.parts.of_response]
+            if design.floor:
+                # A member's answers are certain, and say nothing of a trait.
+                member = rng.random(data.n_persons) < in_class
+                anew = design.trait.draw(values, rng).ravel() + design.terms.in_trait(values)
+                trait = np.where(member.repeat(data.n_times), anew, trait)
+                at = np.where(member[data.person], -FAR_SEVERITY, at)
+            chances = curves.probabilities(version, at)
             expected, variance, _, fourth = moments(chances, 4)
-            if design.terms:
+            if design.has_effects:
                 without = own - design.raters.offset(values)[condition] - deviation
                 effects.append(location - without[design.parts.rating])
             variance = np.maximum(variance, _CERTAIN)
@@ -84,7 +99,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
             )
             rows.append((data.score - expected, variance, fourth, own, deviation, from_mean))
             if kept:
-                found = curves.item_type.derivatives(curves.alpha[version], chances, data.score)
+                found = curves.derivatives_from(chances, version, at, data.score)
                 gradient[i], information[i] = (
                     found.gradient,
                     np.maximum(found.information, _CERTAIN),
@@ -111,6 +126,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
         apart,
         np.array(effects),
         draws,
+        in_class,
     )
 
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.residuals import Residuals, critical_z, harshness
+from lirt_bayes.model.terms.columns import column
+from lirt_bayes.model.terms.crossings import Crossing
 from lirt_bayes.model.terms.defaults import facet_terms
 from lirt_bayes.results.fit import Fit
 
@@ -11,10 +13,18 @@ LEAST_CORRELATION = 0.02
 
 
 def sharing(fit: Fit, found: Residuals) -> pd.DataFrame:
-    """For each person-by-facet term that the model lacks, the correlation within its levels."""
+    """For each person-by-facet term that the model lacks, the correlation within its levels.
+
+    A growth model without a residual lacks person:time.
+    """
     data, design, rows = fit.data, fit.design, []
     present = [{own.name for own in term.columns} for term in design.terms.crossings]
-    for term in facet_terms(fit.spec, data):
+    lacking = facet_terms(fit.spec, data)
+    if not design.covariance.chains and len(data) > len(data.first_ratings):
+        lacking.append(
+            Crossing(data, [column(name, fit.spec, data) for name in ("person", "time")])
+        )
+    for term in lacking:
         if {own.name for own in term.columns} in present:
             continue
         level, pull, weight = term.level, found.gradient, found.information

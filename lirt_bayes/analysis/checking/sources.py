@@ -6,7 +6,6 @@ import numpy as np
 from scipy.special import ndtr
 
 from lirt_bayes.analysis.scoring.scale import usual_conditions
-from lirt_bayes.items.item_type import Averaged
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.terms.columns import Kind
@@ -45,7 +44,7 @@ class Variation:
         sharp = items.curves(values)
         blur = np.zeros(len(items.max_score))
         blur[self.version] = np.sqrt(sum(own.variance for own in self.sources))
-        self.curves = Averaged(sharp.item_type, sharp.alpha, sharp.beta, blur)
+        self.curves = sharp.blurred(blur)
         self.trait = self.mean + self.sd * _Z
         self.location = (self.trait - np.add(*usual_conditions(design, values)))[:, None]
         # Node x item.

@@ -37,8 +37,8 @@ class Test(NamedTuple):
 
 def structure(fit: Fit, found: Residuals) -> pd.DataFrame:
     tests, z = [], np.zeros((0, 2))
-    # Without a proper maximum the covariance may be singular.
-    if fit.converged or fit.method == "nuts":
+    # Without a residual the covariance is singular, and without a proper maximum it may be.
+    if fit.design.covariance.chains and (fit.converged or fit.method == "nuts"):
         scores = _Scores(fit.design, fit.estimates(), found)
         tests = [test for test in scores.tests() if test.n_persons >= _FEWEST_PERSONS]
     if tests:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from lirt_bayes.analysis.comparing.criteria import Criterion, require_comparable
+from lirt_bayes.errors import InputError
 from lirt_bayes.items.inputs_compiled import Answers
 from lirt_bayes.model.component import Values
 from lirt_bayes.results.fit import Fit
@@ -42,6 +43,10 @@ def dic(fit: Fit) -> Conditional:
     dependence they flatter it, since the response left out still picks later responses' versions.
     """
     design = require_comparable(fit, "DIC").design
+    if design.floor:
+        raise InputError(
+            "DIC conditions on each person's trait, which a floor class lacks. Use loo."
+        )
     terms = partial(_terms, sorted_answers(design, Share.of(design)))
     if "conditional" in fit.idata.children:
         kept = fit.idata["conditional"]

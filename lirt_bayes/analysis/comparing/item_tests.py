@@ -13,6 +13,7 @@ from lirt_bayes.inference.search import Maximum, maximise
 from lirt_bayes.model.component import Values, repeated
 from lirt_bayes.model.design import Design, make_design, resolved
 from lirt_bayes.model.measurement.items import item_design
+from lirt_bayes.model.measurement.kinds import item_traits
 from lirt_bayes.model.measurement.versions import deciding_response
 from lirt_bayes.routes.choice import for_maximising, has_mml, integral
 from lirt_bayes.routes.integral import trait_array
@@ -78,8 +79,8 @@ def run_test(test: ItemTest) -> dict[str, Any]:
         null_design, design = _designs(test)
     except InputError as error:
         return row | {"note": f"Not tested. {error}"}
-    freed_items = design.items.threshold_map.shape[1] - null_design.items.threshold_map.shape[1]
-    tolerance = tolerance_for(freed_items)
+    sizes = [sum(x.shape[1] for x in own.items.threshold_maps[:3]) for own in (null_design, design)]
+    tolerance = tolerance_for(sizes[1] - sizes[0])
     if test.near and test.test in ("drift", LASTING):
         null = _at(test.near)
     else:
@@ -105,8 +106,8 @@ def run_test(test: ItemTest) -> dict[str, Any]:
             if test.test == LASTING
             else _effect(larger, reference)
         ),
-        "change_anchored": mean_change(null),
-        "change_freed": mean_change(larger),
+        "change_anchored": mean_change(null, test.item),
+        "change_freed": mean_change(larger, test.item),
         "note": larger.note or null.note,
     }
 
@@ -139,9 +140,11 @@ def _design_effect(null: Maximum, larger: Maximum, df: int) -> float:
     return design_effect(own, other, df, len(larger.x))
 
 
-def mean_change(solution: Solution) -> float:
-    """From the first occasion to the last, averaged over the persons."""
-    mean = solution.design.trait.mean(solution.estimates)[solution.design.means.population]
+def mean_change(solution: Solution, item: str) -> float:
+    """In the item's trait from the first occasion to the last, averaged over the persons."""
+    design = solution.design
+    own = item_traits(design.spec, design.data)[design.data.items.index(item)]
+    mean = design.trait.mean(solution.estimates)[design.means.population, own :: design.trait.count]
     return (
         float(np.average(mean[:, -1] - mean[:, 0], weights=solution.design.data.shares))
         if mean.shape[1] > 1
@@ -207,8 +210,8 @@ def _locations(solution: Solution, responses: np.ndarray) -> np.ndarray:
     design, draws = solution.design, repeated(solution.estimates, 1)
     source = solution.maximum.route.integral(draws) if solution.maximum else integral(design, draws)
     traits = trait_array(source, 16, np.random.default_rng(0)).reshape(16, -1)
-    below = design.below_trait(solution.estimates)[design.parts.of_response[responses]]
-    return traits[:, design.data.visit[responses]] - below
+    part = design.parts.of_response[responses]
+    return traits[:, design.parts.place[part]] - design.below_trait(solution.estimates)[part]
 
 
 def _wald(solution: Solution, reference: np.ndarray, df: int) -> float:

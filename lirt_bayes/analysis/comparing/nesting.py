@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy.special import bdtr, chdtrc
 
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError
+from lirt_bayes.items.inputs_compiled import GPCM, LOGIT
 from lirt_bayes.model.design import Design
 from lirt_bayes.results.fit import Fit
 
@@ -66,12 +66,12 @@ def tail_chance(statistic: float, df: int, at_zero: int = 0) -> float:
 
 
 def _at_zero(null: Design, larger: Design) -> int:
-    """How many of the larger model's SDs the null model holds at 0."""
-    new = ~larger.covariance.random_labels.get("term", pd.Series()).isin(
-        null.spec.random_coefficients
-    )
+    """How many of the larger model's SDs and shares the null model holds at 0."""
+    a, b = null.covariance, larger.covariance
+    new = (b.terms - a.terms) * (b.random_set.max() + 1) + b.chains - a.chains
+    new += len(larger.floor) * (not null.floor)
     raters = (larger.raters.aside == 0).sum() * (larger.raters.random > null.raters.random)
-    return int(new.sum() + raters + len(_personal_terms(larger) - _personal_terms(null)))
+    return int(new + raters + len(_personal_terms(larger) - _personal_terms(null)))
 
 
 def _personal_terms(design: Design) -> set[tuple]:
@@ -115,17 +115,25 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
     if (null.items.max_score[parent] != larger.items.max_score).any():
         return "their items have different categories"
     a, b = null.items, larger.items
+    # With two categories, the GPCM and the logistic graded model are one.
+    kinds = (np.where((x.max_score == 1) & (x.kind == LOGIT), GPCM, x.kind) for x in (a, b))
+    if (next(kinds)[parent] != next(kinds)).any():
+        return "their items are of different types"
+    if (a.trait[parent] != b.trait).any():
+        return "their items measure different traits"
     # Where the slopes set the unit, a common factor on them is no restriction.
-    by_slopes = b.slopes_set_unit
-    unit = np.ones((len(parent), int(by_slopes)))
+    unit = np.eye(larger.trait.count)[b.trait] * b.slopes_set_unit
     known_ratio = a.known_log_slope[parent] - b.known_log_slope
     slopes = np.column_stack([a.slope_map.toarray()[parent], known_ratio])
     if not _within(slopes, np.hstack([b.slope_map.toarray(), unit])):
         return "the smaller one frees a slope that the larger shares or holds"
-    if null.spec.steps == "item" and larger.spec.steps == "shared" and b.max_score.max() > 1:
-        return "only the smaller one has steps by item"
+    if (a.owners.level[parent] != a.owners.level[parent][b.owners.level]).any():
+        return "the smaller one frees a difficulty that the larger shares"
+    shape = a.owners.shape[parent]
+    if (shape != shape[b.owners.shape])[b.max_score > 1].any():
+        return "only the smaller one has steps by item, or by version"
     same = b.same_steps(a.threshold_start[parent])
-    moved = (a.known_threshold[same] != b.known_threshold) & b.known[b.threshold_version]
+    moved = (a.threshold_maps.known[same] != b.threshold_maps.known) & b.known[b.threshold_version]
     if moved.any() or not a.known[parent][b.known].all():
         return "the larger one holds thresholds at values that the smaller does not"
     return (
@@ -136,12 +144,12 @@ def why_not_nested(null: Design, larger: Design) -> str | None:
 def _population_gap(null: Design, larger: Design) -> str | None:
     designs = null, larger
     person = distinct_rows(null.means.population, larger.means.population)[1]
-    rows = len(person) * null.data.n_times
+    rows, count = len(person) * null.trait.positions, null.trait.count
     means = [
         (d.means.basis @ d.means.free_map)[d.means.population[person]].reshape(rows, -1)
         for d in designs
     ]
-    if not _within(means[0], np.column_stack([means[1], np.ones(rows)])):
+    if not _within(means[0], np.hstack([means[1], np.tile(np.eye(count), (rows // count, 1))])):
         return "the smaller one has a group or covariate effect that the larger lacks"
     sd = [d.covariance.sd[d.covariance.group[person]].ravel() + 1 for d in designs]
     if len(distinct_rows(*sd)[1]) > len(set(sd[1])):
@@ -163,12 +171,16 @@ def _population_gap(null: Design, larger: Design) -> str | None:
 
 def _covariance_gap(null: Design, larger: Design) -> str | None:
     a, b = null.covariance, larger.covariance
+    if a.chains > b.chains:
+        return "only the smaller one has a residual"
     if a.lags > b.lags:
         return "the smaller one frees a correlation between occasions that the larger does not"
     own, other = a.partial[0].ravel() + 1, b.partial[0, :, : a.lags].ravel() + 1
     if len(own) and len(distinct_rows(own, other)[1]) > len(set(other)):
         return "the larger one ties correlations together that the smaller leaves free"
-    if not set(null.spec.random_coefficients) <= set(larger.spec.random_coefficients):
+    person = distinct_rows(a.group, b.group)[1]
+    loadings = (np.vstack(own.loading[own.group[person]]) for own in (a, b))
+    if not _within(*loadings):
         return "the smaller one has a random coefficient that the larger lacks"
     if a.random_set.max() > b.random_set.max():
         return "only the smaller one has random coefficients by group"
@@ -182,6 +194,13 @@ def _effect_gap(null: Design, larger: Design) -> str | None:
     more = a.random > b.random or a.by_time > b.by_time or (len(a) and not len(b))
     if more or not facets[0] <= facets[1] or not known[1] <= known[0]:
         return "the smaller one has rater or facet effects that the larger lacks"
+    if len(null.floor) > len(larger.floor):
+        return "only the smaller one has a floor class"
+    if null.trends:
+        responses = np.arange(len(null.data))[:: len(null.data) // 5000 + 1]
+        trends = (d.trends.matrix(d.data.by_item_name[responses]).toarray() for d in (null, larger))
+        if not _within(*trends):
+            return "the smaller one has a trend that the larger lacks"
     shared = [set(design.terms.effect_names) for design in (null, larger)]
     if not _personal_terms(null) <= _personal_terms(larger) or not shared[0] <= shared[1]:
         return "the smaller one has a random effect that the larger lacks"

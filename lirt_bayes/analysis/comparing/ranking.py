@@ -34,6 +34,7 @@ class _Scores:
         data, values = design.data, null.route.reported(null.x)
         version, curves = design.items.versions.of_response, design.items.curves(values)
         pair, self.pair_example = distinct_rows(data.person, data.item)
+        place = design.parts.place[design.parts.of_response]
         self.by_item = self.by_variance = self.by_trait = np.zeros(1)
         for drawn in null.route.integral(repeated(values, _DRAWS)).states(np.random.default_rng(0)):
             location = drawn.location[design.parts.of_response]
@@ -44,9 +45,9 @@ class _Scores:
                 + (np.bincount(pair, gradient) ** 2 - np.bincount(pair, information)) / _DRAWS
             )
             self.by_trait = (
-                self.by_trait + np.array([gradient, gradient * drawn.trait[data.visit]]) / _DRAWS
+                self.by_trait + np.array([gradient, gradient * drawn.trait[place]]) / _DRAWS
             )
-        cell = distinct_rows(data.time, design.means.group[data.person])[0]
+        cell = distinct_rows(design.trait.position, design.means.group[data.person])[0]
         self.of_the_trait = self._by_person(self.by_trait, slice(None), cell)
 
     def test(self, test: ItemTest) -> tuple[float, float]:

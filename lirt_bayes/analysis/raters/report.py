@@ -17,6 +17,7 @@ from lirt_bayes.analysis.checking.residuals import (
     misfit,
     shared_cells,
 )
+from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.raters.contrasts import contrasts
 from lirt_bayes.analysis.scoring.scale import item_points, usual_conditions
 from lirt_bayes.data.responses import distinct_rows
@@ -258,8 +259,13 @@ def _outliers(severity: pd.Series, se: pd.Series, logit: float) -> np.ndarray:
     return found
 
 
-def rater_report(fit: Fit, *, seed: int = 0) -> RaterReport:
-    """Severities, fair averages, fit, agreement, separation, contrasts and use of the scale."""
+def rater_report(fit: Fit, *, seed: int = 0) -> RaterReport | EachTrait:
+    """Severities, fair averages, fit, agreement, separation, contrasts and use of the scale.
+
+    With several traits, each has its rows, in which only the severities are the same.
+    """
     if not fit.data.raters:
         raise InputError("These data have no raters. Name their column in 'rater' and fit again.")
+    if fit.spec.traits:
+        return EachTrait(fit, lambda one: RaterReport(Checks(one, seed)))
     return RaterReport(Checks(fit, seed))

@@ -6,7 +6,7 @@ fix the origin. That says nothing about where a person stands on the items.
 
 import numpy as np
 
-from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import expected_sum, lowest_sum, usual_conditions
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.results.fit import Fit
 
@@ -18,12 +18,13 @@ class Conversion:
 
     def __init__(self, fit: Fit, draws: Values) -> None:
         design, estimates = fit.design, fit.estimates()
+        self.lowest = np.float32(lowest_sum(design))
         means, count = design.means, len(draws["discrimination"])
         persons = means.population, design.data.seen
         weights = np.array([np.bincount(persons[0], there) for there in persons[1].T]).T
         average = np.tensordot(weights / weights.sum(), means.basis, 2)
         apart = design.trait.mean(estimates) - design.trait.coefficients(estimates) @ average
-        sd = np.linalg.norm(design.trait.factor(estimates), axis=-1).max()
+        sd = design.trait.total_sd(estimates).max()
         sd = np.hypot(sd, np.std(design.terms.in_trait(estimates)))
         low, high = apart.min() - _REACH * sd, apart.max() + _REACH * sd
         # Four points to a logit of the steepest item keep the error near a thousandth of a point.

@@ -1,19 +1,22 @@
 """Group means over time, and the effect of a treatment on change."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
+from lirt_bayes.analysis.each_trait import for_each_trait
+from lirt_bayes.analysis.scoring.scale import expected_sum, lowest_sum, usual_conditions
+from lirt_bayes.data.cells import tidy_number
+from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.errors import InputError
 from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.labels import label_table, position
 from lirt_bayes.model.linear import indicator
-from lirt_bayes.model.traits.course import crossed
 from lirt_bayes.model.traits.covariates import counted_persons
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
@@ -27,6 +30,8 @@ def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     A growth curve can be read at other `times`, on the scale of the data's times or ages. With
     `cohort`, it is then the curve of those who enter at the average age.
     """
+    if fit.spec.traits:
+        return for_each_trait(fit, lambda one: group_means(one, times))
     labels, basis = _basis(cautioned(fit).design, times)
     design, groups = fit.design, fit.design.means.groups
     rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
@@ -49,17 +54,22 @@ def effect_on_change(
 ) -> tuple[pd.DataFrame, Function]:
     """Labels of the differences in change, and the function that gives them."""
     g, t, base = _comparisons(design, time, reference)
-    groups = design.means.groups
-    contrast = _on_change(np.moveaxis(_basis(design, None)[1], 2, 0), g, t, base)
+    groups, count = design.means.groups, design.trait.count
     rows = label_table(
         group=(groups[i] for i in g),
         reference=[groups[base]] * len(g),
         time=(design.data.times[i] for i in t),
     )
+    basis = np.moveaxis(_basis(design, None)[1], 2, 0)
+    contrast = np.hstack([_on_change(basis[..., k::count], g, t, base) for k in range(count)])
+    if design.spec.traits:
+        rows = pd.concat([rows.assign(trait=k) for k in design.spec.traits], ignore_index=True)
     return rows, lambda values: design.trait.coefficients(values) @ contrast
 
 
-def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.DataFrame:
+def treatment_effect(
+    fit: Fit, time: Any = None, reference: Any = None, *, at: Any = None
+) -> pd.DataFrame:
     """How much more each group changed than the reference group, from the first occasion on.
 
     Parameters
@@ -67,7 +77,10 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     time : occasion
         By default, each later one.
     reference : group
-        By default, the first.
+        By default the `reference_group`, or else the first.
+    at : number or list
+        For a growth curve, any real times in the place of occasions. Change is then from the
+        average time of entry, and drop-outs are those who were last seen earlier.
 
     Returns
     -------
@@ -81,7 +94,14 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
         for the reference group's drop-outs.
         Both are NaN where the interval holds 0 already, and infinite without drop-outs.
     """
+    if fit.spec.traits:
+        return for_each_trait(fit, lambda one: treatment_effect(one, time, reference, at=at))
     design, data, groups = cautioned(fit).design, fit.data, fit.design.means.groups
+    absent = ~data.seen
+    if at is not None:
+        if time is not None:
+            raise InputError("Give either an occasion in 'time', or real times in 'at'.")
+        design, absent = _at_times(design, at)
     g, t, base = _comparisons(design, time, reference)
     sizes = np.bincount(design.means.group, data.shares)
     members = data.shares[:, None] * np.eye(len(groups))[design.means.group] / sizes
@@ -102,6 +122,9 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
                 @ _WEIGHTS
                 / _WEIGHTS.sum()
             )
+            if design.floor:
+                share = draw["floor_share"][:, None]
+                sums = (1 - share) * sums + share * lowest_sum(design)
             baseline = np.sqrt(np.average(sd[:, 0] ** 2, weights=sizes))
             found.append([_on_change(level, g, t, base) for level in (sums, mean / baseline)])
         return np.reshape(found, (len(found), -1))
@@ -111,7 +134,7 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
     for name, rows in (("sum_score", both[: len(g)]), ("standardised", both[len(g) :])):
         rows = rows.reset_index(drop=True).add_prefix(f"{name}_")
         table = table.join(rows.rename(columns={f"{name}_estimate": name}))
-    dropout = members.T @ ~data.seen
+    dropout = members.T @ absent
     margin = np.where(table.lower > 0, table.lower, np.where(table.upper < 0, table.upper, np.nan))
     with np.errstate(divide="ignore"):
         tipping = {
@@ -119,6 +142,32 @@ def treatment_effect(fit: Fit, time: Any = None, reference: Any = None) -> pd.Da
             "reference_tipping_shift": margin / dropout[base, t],
         }
     return table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
+
+
+def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
+    """The design were everyone seen at entry and at these times, and who had left by each."""
+    data, means, trait = design.data, design.means, design.trait
+    entry = means.clock.origin + mean_entry(design).item()
+    times = np.append(entry, np.unique(pd.to_numeric(pd.Series(as_tuple(at)), errors="coerce")))
+    if len(times) < 2 or not (np.isfinite(times).all() and (times[1:] > entry).all()):
+        raise InputError(f"'at' cannot be {at!r}. Give times after the entry, at {entry:g}.")
+    means.course.columns_between(times[None], mean_entry(design))
+    # Covariates that vary stay as they were at entry.
+    first = np.arange(data.n_persons).repeat(len(times)) * data.n_times
+    held = {
+        name: data.by_visit(name).array.take(first) for name in data.varying if means.coding.varies
+    }
+    moved = replace(
+        data,
+        time=0 * data.time,
+        times=list(map(tidy_number, times)),
+        time_values=times,
+        ages=None if data.ages is None else np.tile(times, (data.n_persons, 1)),
+        varying=pd.DataFrame(held),
+    )
+    last = np.where(data.seen, means.clock.origin + means.clock.elapsed, -np.inf).max(1)
+    trait = trait.on(trait.spec, moved, means.coding.fitted, trait.location_is_known)
+    return replace(design, data=moved, trait=trait), last[:, None] < times
 
 
 def _group_moments(
@@ -174,10 +223,11 @@ def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndar
         averages = [np.tensordot(shares, own, 1) for own in _as_each_group(design)]
         return list(design.data.times), np.array(averages)
     elapsed = np.asarray(times, float)[None] - means.clock.origin
-    columns = [shares @ own[means.member] for own in means.coding.as_each_group(design.data)]
-    return list(times), crossed(
-        means.course.columns_between(elapsed, mean_entry(design)), np.array(columns)
-    )
+    columns = [
+        shares @ own[means.member].mean(1) for own in means.coding.as_each_group(design.data)
+    ]
+    over_time = means.course.columns_between(elapsed, mean_entry(design))
+    return list(times), means.coding.basis(over_time, np.array(columns)[:, None])
 
 
 def mean_entry(design: Design) -> np.ndarray:
@@ -197,4 +247,4 @@ def _as_each_group(design: Design) -> Iterator[np.ndarray]:
     means = design.means
     over_time = means.course.columns(means.clock.elapsed, means.clock.entry)
     for columns in means.coding.as_each_group(design.data):
-        yield crossed(over_time, columns[means.member])
+        yield means.coding.basis(over_time, columns[means.member])

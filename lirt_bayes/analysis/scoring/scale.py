@@ -5,7 +5,7 @@ import numpy as np
 from lirt_bayes.items.item_type import Curves
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.measurement.versions import answering_order
+from lirt_bayes.model.measurement.versions import answering_depth
 
 
 def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -37,6 +37,12 @@ def expected_sum(design: Design, curves: Curves, location: np.ndarray) -> np.nda
     return item_points(design, curves, location).sum(-1)
 
 
+def lowest_sum(design: Design) -> float:
+    """The sum score of a person at the floor."""
+    items, baseline = design.items, design.items.versions.baseline
+    return float(design.data.points[items.versions.item, items.score_range[0]][baseline].sum())
+
+
 def item_information(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:
     """Each item's Fisher information at baseline, on a new last axis."""
 
@@ -60,14 +66,15 @@ def _at_baseline(
     versions = design.items.versions
     baseline, splits = np.flatnonzero(versions.baseline), versions.splits
     chance, mixes = curves.probabilities(baseline, location[..., None]), {}
-    if splits.lag or not splits.depends_on:
+    if not splits.within:
         return chance, {}
     column = {item: i for i, item in enumerate(versions.item[baseline])}
-    item_of, _, given, level = versions.keys
-    for item in answering_order(splits, len(design.data.items)):
+    item_of, time, given, level = versions.keys
+    for item in sorted(splits.within, key=answering_depth(splits, len(design.data.items)).item):
         answered = np.flatnonzero((item_of == item) & (given >= 0))
         if len(answered):
-            version = answered[level[answered] == level[answered].min()]
+            first = answered[time[answered] == time[answered].min()]
+            version = first[level[first] == level[first].min()]
             deciding = chance[given[version], ..., column[splits.depends_on[item]]] + 1e-300
             share = np.moveaxis(deciding / deciding.sum(0), 0, -1)
             each = curves.probabilities(version, location[..., None])

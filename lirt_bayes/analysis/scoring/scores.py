@@ -1,28 +1,41 @@
 """A score for every person at every occasion."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
 from lirt_bayes.analysis.scoring.conversion import Conversion
+from lirt_bayes.analysis.scoring.floor import floor_chance
+from lirt_bayes.analysis.scoring.known import known_fit
 from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends, likelihood_scores
+from lirt_bayes.analysis.scoring.summaries import (
+    Columns,
+    Marks,
+    Summary,
+    on_scale,
+    reported_scale,
+    wald_columns,
+)
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.packing import cautioned
-from lirt_bayes.machine import progress_bar, single_blas_thread
-from lirt_bayes.model.component import Values, repeated
+from lirt_bayes.machine import Advance, progress_bar, single_blas_thread
+from lirt_bayes.model.component import Values, one_draw, repeated
 from lirt_bayes.model.design import Design, for_persons
 from lirt_bayes.model.labels import with_ids
-from lirt_bayes.results.fit import Z_95, Fit
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.one_trait import values_of
 from lirt_bayes.routes.choice import integral, integral_type
 from lirt_bayes.routes.integral import CHUNK, Chunks
+from lirt_bayes.spec.models import Spec
 
 METHODS = ("posterior", "eap", "wle", "ml")
-type Columns = dict[str, np.ndarray]
 
 
 def scores(
-    fit: Fit,
+    fit: Fit | Spec,
     data: Responses | None = None,
     *,
     method: str = "posterior",
@@ -30,13 +43,18 @@ def scores(
     sum_threshold: float = 0.0,
     cut: float | None = None,
     sum_cut: float | None = None,
+    scale: str | tuple[float, float] = (0, 1),
+    population: tuple[float, float] | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """One row per person and occasion, keyed by the id columns and `time`.
+    """One row per person and occasion, keyed by the id columns and `time`, and by any `trait`.
 
     Parameters
     ----------
+    fit : Fit or specification
+        A specification's `known` values must cover every item and rater. Nothing is then fitted,
+        and each occasion is scored by itself.
     data : Responses
         New persons, scored without refitting. By default, the persons in the fit.
     method : "posterior", "eap", "wle" or "ml"
@@ -47,6 +65,10 @@ def scores(
         The change that matters, in trait and in sum-score units.
     cut, sum_cut : float
         A pass mark, in one of those units.
+    scale : "T" or (mean, SD)
+        Report mean + SD x trait, and take `threshold` and `cut` so. "T" is (50, 10).
+    population : (mean, SD)
+        With a specification, the traits' distribution on the known scale. By default (0, 1).
 
     Returns
     -------
@@ -56,7 +78,8 @@ def scores(
         the expected `sum_score`, which with raters is the fair score; and with a cut, `p_pass` and
         `consistency`. `flag` is "floor", "ceiling", "no responses" or, where MML has no estimates
         for any of them, "set aside". If the fit did not converge, every row has the flag
-        "not converged", and a `ConvergenceWarning` is given.
+        "not converged", and a `ConvergenceWarning` is given. With a floor class, `p_floor_class` is
+        the chance of being in it. The trait is that outside it, and all else covers both.
     """
     if method not in METHODS:
         raise InputError(f"Unknown scoring method '{method}'. {suggestion(method, METHODS)}")
@@ -64,47 +87,86 @@ def scores(
         raise InputError(
             "Give only one of 'cut' and 'sum_cut', and thresholds that are not negative."
         )
-    given = fit.design_for(data)
-    design = _measured(fit, given)
-    estimates = cautioned(fit).estimates()
-
-    def summarise(draws: np.ndarray) -> Columns:
-        """Columns by row and occasion, from an array of row x occasion x draw."""
-        sums, draws = conversion.sum_scores(draws), conversion.on_one_origin(draws)
-        columns = _level(draws, "estimate", "") | _change(draws, threshold, "change", "p")
-        columns |= _level(sums, "sum_score", "sum_score_")
-        columns |= _change(sums, sum_threshold, "sum_change", "p_sum")
-        if cut is not None or sum_cut is not None:
-            passing = (draws >= cut if sum_cut is None else sums >= sum_cut).mean(-1)
-            columns |= {"p_pass": passing, "consistency": passing**2 + (1 - passing) ** 2}
-        return columns
-
-    exact: Columns = {}
+    origin, unit = reported_scale(scale)
+    if isinstance(fit, Spec):
+        fit, data = known_fit(fit, data, population), None
+        method = "eap" if method == "posterior" else method
+    elif population is not None:
+        raise InputError("A fit has estimated its own population. Remove 'population'.")
+    marks = Marks(
+        threshold / unit, sum_threshold, None if cut is None else (cut - origin) / unit, sum_cut
+    )
+    given = cautioned(fit).design_for(data)
+    parts = [fit.trait(name) for name in fit.spec.traits] or [fit]
+    designs = [given if part is fit else _part_of(given, part, data is None) for part in parts]
     with single_blas_thread(), progress_bar("Scoring", progress) as advance:
         if method in ("wle", "ml"):
-            estimate, se = likelihood_scores(design, estimates, weighted=method == "wle")
-            conversion = Conversion(fit, repeated(estimates, 1))
-            chunks = _normal_chunks(estimate, se, seed)
-            exact = _wald_columns(estimate, se, conversion.sum_scores(estimate))
+            each = [
+                _by_likelihood(part, _measured(part, design), method == "wle", marks, seed)
+                for part, design in zip(parts, designs, strict=True)
+            ]
         else:
-            rng = np.random.default_rng(seed)
-            values, chunks = posterior_chunks(fit, design, method == "eap", rng)
-            conversion = Conversion(fit, values)
-        found: Columns = {}
-        done = 0
-        for persons, rows, draws in chunks:
-            draws = np.ascontiguousarray(draws.swapaxes(1, 2), np.float32)
-            for name, column in summarise(draws).items():
-                found.setdefault(name, np.empty(design.data.seen.shape))[persons] = column[rows]
-            done += len(persons)
-            advance(done / design.data.n_persons)
-    found |= {name: column for name, column in exact.items() if name in found}
-    if exact:
-        for name, column in found.items():
-            if name.startswith(("p_", "consistency")):
-                level = name in ("p_pass", "consistency")
-                column[np.isnan(exact["estimate" if level else "change"])] = np.nan
-    return _keyed(design.data, _observed(given, fit.converged) | found)
+            each = _by_posterior(
+                fit, parts, _measured(fit, given), method == "eap", marks, seed, advance
+            )
+    tables = [
+        _keyed(given.data, _observed(design, fit.converged) | on_scale(found, origin, unit))
+        for design, found in zip(designs, each, strict=True)
+    ]
+    return _with_traits(tables, list(fit.spec.traits))
+
+
+def _part_of(design: Design, part: Fit, is_fitted: bool) -> Design:
+    """For the items of one trait."""
+    own = np.isin(design.data.items, part.data.items)
+    return part.design if is_fitted else for_persons(part.design, design.data.select_items(own))
+
+
+def _by_posterior(
+    fit: Fit,
+    parts: list[Fit],
+    design: Design,
+    at_estimates: bool,
+    marks: Marks,
+    seed: int,
+    advance: Advance,
+) -> list[Columns]:
+    """For each trait, from the joint posterior of all."""
+    values, chunks = posterior_chunks(fit, design, at_estimates, np.random.default_rng(seed))
+    in_class = floor_chance(design, one_draw(values, np.arange(len(values["threshold"]))[::8]))
+    summaries = [
+        Summary(
+            Conversion(part, values if part is fit else values_of(fit, part, values)),
+            marks,
+            design.data.seen.shape,
+        )
+        for part in parts
+    ]
+    done = 0
+    for persons, rows, draws in chunks:
+        for k, summary in enumerate(summaries):
+            summary.add(
+                persons, rows, draws[..., k :: len(parts)], in_class if design.floor else None
+            )
+        done += len(persons)
+        advance(done / design.data.n_persons)
+    return [summary.columns for summary in summaries]
+
+
+def _by_likelihood(fit: Fit, design: Design, weighted: bool, marks: Marks, seed: int) -> Columns:
+    estimates = fit.estimates()
+    estimate, se = likelihood_scores(design, estimates, weighted)
+    conversion = Conversion(fit, repeated(estimates, 1))
+    summary = Summary(conversion, marks, estimate.shape)
+    for chunk in _normal_chunks(estimate, se, seed):
+        summary.add(*chunk)
+    exact = wald_columns(estimate, se, conversion.sum_scores(estimate))
+    found = {name: exact.get(name, column) for name, column in summary.columns.items()}
+    for name, column in found.items():
+        if name.startswith(("p_", "consistency")):
+            level = name in ("p_pass", "consistency")
+            column[np.isnan(exact["estimate" if level else "change"])] = np.nan
+    return found
 
 
 def plausible_values(
@@ -113,39 +175,53 @@ def plausible_values(
     """Random draws `pv1`, `pv2`, ... of every trait, each under its own draw of the parameters.
 
     Analyse each column apart and pool the results. They reflect only the covariates in the model.
+    A value is missing where the person was drawn into a floor class.
     """
     design, rng = _measured(cautioned(fit), fit.design_for(data)), np.random.default_rng(seed)
-    if "latent" in fit.idata.children and data is None:
+    if _has_traits(fit) and data is None:
         stored = _stored(fit)
         draws = stored[rng.choice(len(stored), count, replace=count > len(stored))]
     else:
         # Persons with one pattern share a set of quantiles, from which each picks at random.
-        draws = np.empty((count, *design.data.seen.shape))
+        draws = np.empty((count, *design.trait.shape))
         source = integral(design, fit.draws(count, seed))
         for persons, rows, chunk in source.traits(128, rng):
             first = 128 * (np.arange(count) % source.count)
             picks = first[:, None] + rng.integers(128, size=(count, len(rows)))
             draws[:, persons] = chunk[rows, picks]
-    return _keyed(design.data, {f"pv{i + 1}": draw for i, draw in enumerate(draws)})
+    if design.floor:
+        draws[rng.random(draws.shape[:2]) < floor_chance(design, fit.draws(16))] = np.nan
+    traits = design.trait.count
+    tables = [
+        _keyed(design.data, {f"pv{i + 1}": draw[:, k::traits] for i, draw in enumerate(draws)})
+        for k in range(traits)
+    ]
+    return _with_traits(tables, list(fit.spec.traits))
 
 
 def _measured(fit: Fit, design: Design) -> Design:
     """Without new responses to items, or from raters, that the fit has no estimates for."""
-    if design is fit.design or design.informative.all():
+    if design is fit.design:
+        return design
+    items, version = design.items, design.items.versions.of_response
+    # A graded answer beyond those that the fit has seen counts as the nearest one.
+    nearest = design.data.score.clip(*(end[version] for end in items.score_range))
+    score = np.where(items.is_ordered[version], nearest, design.data.score).astype(np.int32)
+    if design.informative.all() and np.array_equal(score, design.data.score):
         return design
     if not design.informative.any():
         raise InputError(
             "All these responses are to items, or from raters, that the fit set aside. Fit the "
             "model again with the new responses included."
         )
-    return for_persons(fit.design, design.data.select(design.informative))
+    return for_persons(fit.design, replace(design.data, score=score).select(design.informative))
 
 
 def posterior_chunks(
     fit: Fit, design: Design, at_estimates: bool, rng: np.random.Generator
 ) -> tuple[Values, Chunks]:
     """Draws of the parameters, and the traits that go with them."""
-    if "latent" in fit.idata.children and design is fit.design and not at_estimates:
+    if _has_traits(fit) and design is fit.design and not at_estimates:
         # Each draw needs a table of sum scores, which is costly for a very long test.
         cheap = len(design.items.max_score) < 100 and not design.terms.personal
         kept = slice(None, None, max(len(fit.matrix) // (2000 if cheap else 512), 1))
@@ -154,43 +230,18 @@ def posterior_chunks(
     return integral_type(design).for_scores(design, fit.draws, estimates, fit.info, rng)
 
 
+def _has_traits(fit: Fit) -> bool:
+    """Those that were sampled along with a floor class are a mixture, and so do not serve."""
+    return "latent" in fit.idata.children and not fit.design.floor
+
+
 def _stored_chunks(stored: np.ndarray) -> Chunks:
     for persons in np.array_split(np.arange(stored.shape[1]), stored.size // CHUNK + 1):
         yield persons, np.arange(len(persons)), stored[:, persons].swapaxes(0, 1)
 
 
 def _stored(fit: Fit) -> np.ndarray:
-    return fit.idata["latent"]["trait"].to_numpy().reshape(-1, *fit.data.seen.shape)
-
-
-def _level(draws: np.ndarray, name: str, prefix: str) -> Columns:
-    ordered, tail = np.sort(draws), 0.025 * draws.shape[-1] - 0.5
-    below, part = max(int(tail), 0), max(tail, 0) % 1
-    lower, upper = (
-        (1 - part) * ordered[..., i] + part * ordered[..., j]
-        for i, j in ((below, below + 1), (-below - 1, -below - 2))
-    )
-    return {
-        name: draws.mean(-1),
-        f"{prefix}se": draws.std(-1),
-        f"{prefix}lower": lower,
-        f"{prefix}upper": upper,
-    }
-
-
-def _change(draws: np.ndarray, threshold: float, name: str, chance: str) -> Columns:
-    if draws.shape[1] == 1:
-        return {}
-    change = draws[:, 1:] - draws[:, :1]
-    columns = _level(change, name, f"{name}_")
-    columns |= {
-        f"{chance}_increase": (change > threshold).mean(-1),
-        f"{chance}_decrease": (change < -threshold).mean(-1),
-    }
-    return {
-        key: np.pad(column, ((0, 0), (1, 0)), constant_values=np.nan)
-        for key, column in columns.items()
-    }
+    return fit.idata["latent"]["trait"].to_numpy().reshape(-1, *fit.design.trait.shape)
 
 
 def _normal_chunks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Chunks:
@@ -200,24 +251,6 @@ def _normal_chunks(estimate: np.ndarray, se: np.ndarray, seed: int) -> Chunks:
     chunks = len(estimate) * normal.size // CHUNK + 1
     for persons in np.array_split(np.arange(len(estimate)), chunks):
         yield persons, np.arange(len(persons)), estimate[persons, None] + se[persons, None] * normal
-
-
-def _wald_columns(estimate: np.ndarray, se: np.ndarray, sums: np.ndarray) -> Columns:
-    """The columns that need no draws when scores come with a standard error."""
-    later = np.where(np.arange(estimate.shape[1]) > 0, 1, np.nan)
-    change, change_se = later * (estimate - estimate[:, :1]), later * np.hypot(se, se[:, :1])
-    return {
-        "estimate": estimate,
-        "se": se,
-        "lower": estimate - Z_95 * se,
-        "upper": estimate + Z_95 * se,
-        "change": change,
-        "change_se": change_se,
-        "change_lower": change - Z_95 * change_se,
-        "change_upper": change + Z_95 * change_se,
-        "sum_score": sums,
-        "sum_change": later * (sums - sums[:, :1]),
-    }
 
 
 def _observed(design: Design, converged: bool) -> Columns:
@@ -237,3 +270,11 @@ def _keyed(data: Responses, columns: Columns) -> pd.DataFrame:
     table = pd.DataFrame({"time": time} | {name: v.ravel() for name, v in columns.items()})
     ids = data.persons.loc[data.persons.index.repeat(data.n_times)].reset_index(drop=True)
     return with_ids(ids, table)
+
+
+def _with_traits(tables: list[pd.DataFrame], names: list[str]) -> pd.DataFrame:
+    if not names:
+        return tables[0]
+    for table, name in zip(tables, names, strict=True):
+        table.insert(list(table).index("time") + 1, "trait", name, allow_duplicates=True)
+    return pd.concat(tables).sort_index(kind="stable", ignore_index=True)

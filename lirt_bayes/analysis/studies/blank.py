@@ -89,8 +89,5 @@ def resized(data: Responses, persons: int, seed: int | None) -> Responses:
     return replace(
         data.select((np.cumsum(counts) - counts)[chosen][person] + within),
         person=person,
-        persons=pd.DataFrame({"person": np.arange(1, persons + 1)}),
-        covariates=data.covariates.iloc[chosen].reset_index(drop=True),
-        ages=None if data.ages is None else data.ages[chosen],
-        weights=None if data.weights is None else data.weights[chosen],
+        **data.about(chosen) | {"persons": pd.DataFrame({"person": np.arange(1, persons + 1)})},
     )

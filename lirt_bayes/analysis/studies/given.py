@@ -13,11 +13,11 @@ from lirt_bayes.data.columns import column
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.model.component import Values
-from lirt_bayes.model.design import TRAIT_MODELS, Design, require_suited
+from lirt_bayes.model.design import Design, require_suited, trait_type
 from lirt_bayes.model.labels import LABELS, describe, pick
 from lirt_bayes.model.raters.links import raters_per_performance
 from lirt_bayes.model.terms.defaults import term_defaults
-from lirt_bayes.model.values import rescaled
+from lirt_bayes.model.values import from_origin, rescaled
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.parameters import PARAMETERS, Part, Support, names_of
 
@@ -26,6 +26,7 @@ type Given = Mapping[str, Any] | pd.DataFrame
 _RANGES = {
     Support.POSITIVE: (1e-12, np.inf),
     Support.MAY_VANISH: (0, np.inf),
+    Support.SHARE: (0, 1 - 1e-12),
     Support.CORRELATION: (-1 + 1e-12, 1 - 1e-12),
 }
 
@@ -41,7 +42,7 @@ def as_given(spec: Spec, data: Responses, given: Given) -> Spec:
     given = _by_name(given)
     sds = given.get("sd", given.get("innovation_sd", ()))
     labels = " ".join(map(str, sds.keys())) if isinstance(sds, Mapping | pd.Series) else ""
-    shown = TRAIT_MODELS[spec.trait_model].keys_shown(data, given)
+    shown = trait_type(spec).keys_shown(data, given)
     if spec.groupings and "group " not in labels:
         shown["group_sd"] = False
     if spec.has_covariates:
@@ -158,17 +159,17 @@ def _require_valid(design: Design, values: Values) -> None:
         least, most = _RANGES.get(PARAMETERS[name].support, (-np.inf, np.inf))
         if not (valid := np.isfinite(value) & (value >= least) & (value <= most)).all():
             raise InputError(f"'{name}' cannot be {value[~valid][0]:g}. Correct it.")
-    if design.spec.steps == "shared" and "step" in values:
-        thresholds = values["threshold"].reshape(len(design.items.max_score), -1)
-        steps = thresholds - values["difficulty"][:, None]
-        if np.ptp(steps, axis=0).max() > 1e-3:
-            raise InputError(
-                "With shared steps, thresholds may differ only by a shift. Correct them."
-            )
-    try:
-        np.linalg.cholesky(design.trait.correlation_matrices(values))
-    except np.linalg.LinAlgError:
-        raise InputError("The given correlations contradict each other. Correct them.") from None
+    items = design.items
+    version = items.threshold_version
+    falls = (np.diff(values["threshold"]) < 0) & (np.diff(version) == 0)
+    if (falls & items.is_ordered[version[1:]]).any():
+        raise InputError("The thresholds of a graded item must rise. Correct them.")
+    steps = values["threshold"] - items.split(values["threshold"])["difficulty"][version]
+    shared = items.same_steps(items.threshold_start[items.owners.shape])
+    if np.abs(steps - steps[shared]).max() > 1e-3:
+        raise InputError("With shared steps, thresholds may differ only by a shift. Correct them.")
+    if design.trait.contradicts(values):
+        raise InputError("The given correlations contradict each other. Correct them.")
 
 
 def restated(values: Values, design: Design, other: Design) -> Values:
@@ -177,15 +178,21 @@ def restated(values: Values, design: Design, other: Design) -> Values:
     Any part of the departures that follows the curve moves into it.
     """
     means, target = other.means, design.trait.mean(values)[design.means.population]
-    span = np.column_stack([means.free_map, means.level])
+    by_trait = other.trait.of_coefficient[:, None] == np.arange(other.trait.count)
+    span = np.hstack([means.free_map, means.level[:, None] * by_trait])
     columns = means.basis.reshape(-1, len(span)) @ span
     found = span @ np.linalg.lstsq(columns, target[means.member].ravel())[0]
     return _from_origin(other, values, found, other.trait.origin(found))
 
 
 def _from_origin(design: Design, values: Values, coefficients: np.ndarray, origin: Array) -> Values:
-    moved = {name: values[name] - origin for name in ("threshold", "difficulty") if name in values}
-    return values | moved | design.trait.named_means(coefficients - origin * design.means.level)
+    coefficients, beta = from_origin(design, coefficients, values["threshold"], origin)
+    moved = design.items.reported(values["discrimination"], beta)
+    return (
+        values
+        | {name: moved[name] for name in moved if name in values}
+        | design.trait.named_means(coefficients)
+    )
 
 
 def _identified(design: Design, values: Values) -> Values:
@@ -200,5 +207,13 @@ def _identified(design: Design, values: Values) -> Values:
     if not items.slopes_set_unit:
         return values
     version = trait.unit_version(items)
-    slopes = values["discrimination"][items.versions.baseline if version is None else [version]]
-    return rescaled(values, np.exp(np.log(slopes).mean(keepdims=True)))
+    own = items.versions.baseline if version is None else [version]
+    units = np.exp(
+        pd.Series(np.log(values["discrimination"][own])).groupby(items.trait[own]).mean()
+    )
+    if np.ptp(units) > 1e-3:
+        raise InputError(
+            "In the GMFM-L, the slopes of every trait have one geometric mean, and these have "
+            f"{listing(units.round(3))}. Rescale them."
+        )
+    return rescaled(values, units.to_numpy()[:1])

@@ -21,6 +21,7 @@ from lirt_bayes.model.labels import describe
 from lirt_bayes.model.values import stack_labels
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.tables import shifts
 from lirt_bayes.spec.models import Spec
 
 
@@ -98,18 +99,10 @@ def _elpds(fit: Fit, criteria: tuple[str, ...]) -> dict[str, float]:
 
 def _contrasts(design: Design, reference: Any) -> list[tuple[pd.DataFrame, Function]]:
     """What a study is planned to detect, beyond single parameters."""
-    versions = design.items.versions
     found: list[tuple[pd.DataFrame, Function]] = []
-    later = np.flatnonzero(~versions.baseline)
-    baseline = np.flatnonzero(versions.baseline)[np.cumsum(versions.baseline) - 1]
-
-    def shifts(values: Values) -> np.ndarray:
-        difficulty = design.items.split(values["threshold"])["difficulty"]
-        return difficulty[:, later] - difficulty[:, baseline[later]]
-
-    if len(later):
-        labels = versions.labels.iloc[later].reset_index(drop=True)
-        found.append((labels.assign(parameter="shift"), shifts))
+    rows, both = shifts(design, pd.DataFrame())
+    if count := len(rows) // 2:
+        found.append((rows[:count].assign(parameter="shift"), lambda own: both(own)[:, :count]))
     if len(design.means.groups) > 1 and design.data.n_times > 1:
         labels, function = effect_on_change(design, reference=reference)
         against = [f"against {group}" for group in labels.reference]

@@ -6,6 +6,8 @@ Holding such a parameter far out gives the likelihood of the data without it.
 import numpy as np
 
 from lirt_bayes.data.responses import Responses
+from lirt_bayes.model.measurement.kinds import item_traits
+from lirt_bayes.spec.models import Spec
 
 # Far enough out for the flattest slope. A rater must stay within the thresholds that are set aside.
 FAR_THRESHOLD, FAR_SEVERITY = 3000.0, 1000.0
@@ -18,14 +20,18 @@ def category_use(data: Responses) -> np.ndarray:
     return np.bincount(cells, minlength=len(data.items) * width).reshape(-1, width)
 
 
-def score_range(data: Responses, shared_steps: bool, known: bool) -> tuple[np.ndarray, np.ndarray]:
+def score_range(spec: Spec, data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """Each item's lowest and highest score that keeps a chance above 0 at the maximum."""
     used = category_use(data) > 0
     low, high = used.argmax(1), used.shape[1] - 1 - used[:, ::-1].argmax(1)
-    if not shared_steps:
+    if spec.steps == "item":
         return low, high
     # Shared steps need a category in some item only, and none if they are known.
-    bottom, top = (0, data.max_score[0]) if known else (data.score.min(), data.score.max())
+    bottom, top = 0 * low, data.max_score.copy()
+    trait = item_traits(spec, data)
+    for own in () if spec.known.get("threshold") else trait == np.unique(trait)[:, None]:
+        scores = np.flatnonzero(used[own].any(0))
+        bottom[own], top[own] = scores.min(initial=top[own].max()), scores.max(initial=0)
     return np.where(low == top, top, bottom), np.where(high == bottom, bottom, top)
 
 

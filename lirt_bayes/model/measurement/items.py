@@ -8,16 +8,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lirt_bayes.backend.arrays import Array, Map
+from lirt_bayes.backend.arrays import Array, Map, joined
+from lirt_bayes.backend.deferred import pt
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
-from lirt_bayes.items.gpcm import GPCM
 from lirt_bayes.items.item_type import Curves, ItemType
 from lirt_bayes.model.component import NOTHING, Component, Equation, Values
-from lirt_bayes.model.labels import label_table
+from lirt_bayes.model.labels import label_table, pick
 from lirt_bayes.model.linear import Matrix, indicator, starts
-from lirt_bayes.model.measurement.constraints import known_values, slope_maps, threshold_maps
-from lirt_bayes.model.measurement.extremes import category_use, score_range
+from lirt_bayes.model.measurement.constraints import (
+    ThresholdMaps,
+    known_thresholds,
+    slope_maps,
+    threshold_maps,
+)
+from lirt_bayes.model.measurement.extremes import FAR_THRESHOLD, category_use, score_range
+from lirt_bayes.model.measurement.kinds import Owners, find_owners, item_traits, item_types
 from lirt_bayes.model.measurement.versions import (
     Versions,
     find_versions,
@@ -35,7 +41,6 @@ class Items(Component):
     """The measurement parameters of every version, as maps from free coordinates.
 
     log slopes = slope_map @ free + known_log_slope
-    thresholds = threshold_map @ free + step_map @ shared steps + known_threshold
 
     Thresholds lie in one vector, version after version. `known` marks versions with known ones.
     Versions are those of the `fitted` data.
@@ -45,15 +50,14 @@ class Items(Component):
     spec: Spec
     data: Responses
     fitted: Responses
-    item_type: ItemType
+    types: dict[ItemType, np.ndarray]
     versions: Versions
+    owners: Owners
     max_score: np.ndarray
     counts: np.ndarray
     slope_map: Matrix
     known_log_slope: np.ndarray
-    threshold_map: Matrix
-    step_map: Matrix
-    known_threshold: np.ndarray
+    threshold_maps: ThresholdMaps
     known: np.ndarray
     aside: np.ndarray
     threshold_labels: pd.DataFrame
@@ -66,6 +70,34 @@ class Items(Component):
     @cached_property
     def threshold_version(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.max_score)), self.max_score)
+
+    @cached_property
+    def kind(self) -> np.ndarray:
+        """Each version's type, as the kernels know it."""
+        return sum(own.code * marks for own, marks in self.types.items()) + 0 * self.max_score
+
+    @cached_property
+    def is_ordered(self) -> np.ndarray:
+        return _ordered(self.types)
+
+    @cached_property
+    def curve_start(self) -> np.ndarray:
+        """For the kernels, a version is one curve, or if it is ordered one for each score."""
+        return starts(1 + self.max_score * self.is_ordered)
+
+    @cached_property
+    def statistic(self) -> np.ndarray:
+        """Each response's score, or 0 where its curve has that in it."""
+        return self.data.score * ~self.is_ordered[self.versions.of_response]
+
+    @cached_property
+    def curve(self) -> np.ndarray:
+        return self.curve_start[self.versions.of_response] + self.data.score - self.statistic
+
+    @cached_property
+    def trait(self) -> np.ndarray:
+        """By version."""
+        return item_traits(self.spec, self.data)[self.versions.item]
 
     @cached_property
     def fixed_slope(self) -> np.ndarray:
@@ -84,10 +116,9 @@ class Items(Component):
         below = np.arange(len(self.threshold_version)) + self.threshold_version
         return np.minimum(self.counts[below], self.counts[below + 1]) + 1
 
-    @cached_property
-    def threshold_owner(self) -> np.ndarray:
-        """The version that each free coordinate of `threshold_map` belongs to."""
-        members = self.threshold_map.tocsc()
+    def owner(self, matrix: Matrix) -> np.ndarray:
+        """The first version that each free coordinate of one of the `threshold_maps` belongs to."""
+        members = matrix.tocsc().sorted_indices()
         return self.threshold_version[members.indices[members.indptr[:-1]]]
 
     @cached_property
@@ -129,8 +160,22 @@ class Items(Component):
         stepped = self.max_score[self.threshold_version] > 1
         if self.spec.steps == "item":
             return self.threshold_labels[stepped]
-        example = self.threshold_version == np.argmin(self.idle)
-        return self.threshold_labels.loc[stepped & example, ["step", "between"]]
+        own = np.flatnonzero(stepped & (self._step_source == np.arange(len(stepped))))
+        rows = self.threshold_labels.loc[own, ["step", "between"]]
+        if not self.spec.traits:
+            return rows
+        return rows.assign(
+            trait=pick(list(self.spec.traits), self.trait[self.threshold_version[own]])
+        )
+
+    @cached_property
+    def _step_source(self) -> np.ndarray:
+        """For each threshold, the one whose step is reported for it."""
+        if self.spec.steps == "item":
+            return np.arange(len(self.threshold_version))
+        order = np.argsort(self.idle, kind="stable")
+        _, first = np.unique(self.trait[order], return_index=True)
+        return self.same_steps(self.threshold_start[order[first][self.trait]])
 
     def on(self, data: Responses) -> Self:
         """The same parameters, for other responses to the same items."""
@@ -139,7 +184,29 @@ class Items(Component):
 
     def check(self) -> None:
         _require_zero_used(self.data)
-        require_anchors(self.versions, self.data, next(iter(self.spec.groupings), None), self.known)
+        versions, group = self.versions, next(iter(self.spec.groupings), None)
+        # Known versions are all on one scale.
+        level = np.where(self.known[self.owners.level], len(versions), self.owners.level)
+        if not self.spec.traits:
+            require_anchors(versions, self.data, group, level)
+        trait = item_traits(self.spec, self.data)
+        for item, on in versions.splits.depends_on.items():
+            if trait[item] != trait[on]:
+                raise InputError(
+                    f"'{self.data.items[item]}' can depend only on an item of its own trait. For "
+                    "items of two traits, make a testlet."
+                )
+        for k, name in enumerate(self.spec.traits):
+            own, known = self.trait[versions.of_response] == k, self.known[self.trait == k].any()
+            if len(np.unique(self.data.item[own])) < 2 and not known:
+                raise InputError(f"The trait '{name}' needs responses to two or more items.")
+            if self.spec.known.keys() - {"severity"} and not known:
+                raise InputError(
+                    f"With several 'traits', each needs items with known thresholds, or none may "
+                    f"have 'known' values. Add some for '{name}'."
+                )
+            part = replace(versions, of_response=versions.of_response[own])
+            require_anchors(part, self.data.select(own), group, level)
 
     def labels(self) -> dict[str, pd.DataFrame]:
         labels = {"discrimination": self.versions.labels, "threshold": self.threshold_labels}
@@ -148,11 +215,11 @@ class Items(Component):
         return labels
 
     def origin(self, beta: Array) -> Array:
-        """Where the difficulties balance, if that is the trait's 0, and else 0."""
+        """Where the difficulties balance, if that is the traits' 0, and else 0."""
         if self.known.any() or not self.spec.balances("difficulty"):
             return 0.0
-        baseline = self.versions.baseline & ~self.idle
-        return Map.of((baseline / baseline.sum())[None] @ self.difficulty_map)(beta)
+        own = (self.trait == np.unique(self.trait)[:, None]) & self.versions.baseline & ~self.idle
+        return Map.of(own / own.sum(1, keepdims=True) @ self.difficulty_map)(beta)
 
     def reported(self, alpha: Array, beta: Array) -> Values:
         parts = self.split(beta) if self.has_difficulties else {}
@@ -173,9 +240,7 @@ class Items(Component):
         """beta_vk = difficulty_v + step_vk"""
         step = np.full(len(self.threshold_version), -1)
         step[self.step_labels.index] = np.arange(len(self.step_labels))
-        if self.spec.steps == "shared":
-            step = np.tile(step[self.threshold_version == np.argmin(self.idle)], len(self.idle))
-        steps = Map.choosing(step)(values.get("step", NOTHING))
+        steps = Map.choosing(step[self._step_source])(values.get("step", NOTHING))
         return values["difficulty"][..., self.threshold_version] + steps
 
     def set_aside(self) -> dict[str, np.ndarray]:
@@ -188,13 +253,20 @@ class Items(Component):
 
     def curves(self, values: Values) -> Curves:
         beta = np.append(values["threshold"], np.inf)[self._threshold_at]
-        return Curves(self.item_type, values["discrimination"], beta)
+        return Curves(self.types, values["discrimination"], beta)
 
     def logits(self, values: Values, location: Array) -> Array:
         """For a PyMC model: response x score, at each response's location."""
         version, place = self.versions.of_response, self._threshold_at.T
-        alpha, beta = values["discrimination"][version], values["threshold"][place][version]
-        logits = self.item_type.logits(alpha, beta, location)
+        alpha, beta = values["discrimination"][version], values["threshold"]
+        beta = (joined([beta, np.full(1, FAR_THRESHOLD)]) if np.ptp(self.max_score) else beta)[
+            place
+        ]
+        first, *others = self.types
+        logits = first.logits(alpha, beta[version], location)
+        for other in others:
+            own = other.logits(alpha, beta[version], location)
+            logits = pt.where(self.types[other][version, None], own, logits)
         if np.ptp(self.max_score):
             beyond = np.arange(place.shape[1] + 1) > self.max_score[version, None]
             logits = logits + np.where(beyond, -np.inf, 0)
@@ -205,6 +277,7 @@ class Items(Component):
         location = "&theta;<sub>nt</sub>"
         location += " &minus; D<sub>ntr</sub>" if data.raters else ""
         location += " &minus; F<sub>f</sub>" if data.facets else ""
+        location += " &minus; T<sub>i</sub>(t)" if spec.trend else ""
         location += " + &Sigma; U<sub>j</sub>" if spec.terms or spec.testlets else ""
         slopes = f"Slopes are shared, except for {', '.join(spec.discrimination)}"
         if spec.discrimination == "free":
@@ -215,9 +288,17 @@ class Items(Component):
         splits = {
             "drift over time": spec.drift,
             "depend on an earlier answer": spec.dependence,
+            "depend on another answer of the same occasion": spec.dependence_within,
             "differ by group": spec.dif,
         }
         split = [f"Items that {how}: {', '.join(names)}." for how, names in splits.items() if names]
+        if split and spec.varies != "all":
+            split.append(f"What varies between an item's versions: {_in_words(spec.varies)}.")
+        if spec.invariance:
+            split = [
+                "Every item's difficulty and log slope shift by occasion and group, under a "
+                "regularised horseshoe prior."
+            ]
         sentences = [
             "Person n at occasion t gets score k on version v of an item.",
             f"{slopes}, and steps are {steps}.",
@@ -225,7 +306,12 @@ class Items(Component):
         ]
         if data.facets:
             sentences.append(f"F is the effect of {' and '.join(data.facets)}.")
-        return [Equation(self.item_type.equation.format(location=location), sentences)]
+        found = [Equation(own.equation.format(location=location), []) for own in self.types]
+        for equation, marks in zip(found[1:], list(self.types.values())[1:], strict=True):
+            names = (data.items[i] for i in np.unique(self.versions.item[marks]))
+            equation.sentences.append(f"This holds instead for {', '.join(names)}.")
+        found[0].sentences.extend(sentences)
+        return found
 
     @cached_property
     def _threshold_at(self) -> np.ndarray:
@@ -265,33 +351,49 @@ def item_design(
 ) -> Items:
     versions = find_versions(spec, data, every_answer)
     max_score = data.max_score[versions.item]
-    known = known_values(spec, "threshold", data, versions)
+    types, owners = item_types(spec, data, versions), find_owners(spec, data, versions)
+    known, counts = (
+        known_thresholds(spec, data, versions, owners, _ordered(types)),
+        category_counts(versions, data),
+    )
     held, version = (
         np.isin(np.arange(len(max_score)), list(known)),
         np.repeat(np.arange(len(max_score)), max_score),
     )
     aside = np.zeros(len(version), int)
     if set_aside:
-        low, high = score_range(data, spec.steps == "shared", bool(known))
+        low, high = score_range(spec, data)
         step, item = np.arange(len(version)) - starts(max_score)[version], versions.item[version]
         aside = np.select([held[version], step < low[item], step >= high[item]], [0, -1, 1])
     idle = np.bincount(version, aside == 0) == 0
     if idle.all():
         raise InputError("Every item has one answer only, so there is nothing to estimate.")
+    closed = set_aside & (counts[np.arange(len(version)) + version] == 0)
     return Items(
         spec,
         data,
         data,
-        GPCM(),
+        types,
         versions,
+        owners,
         max_score,
-        category_counts(versions, data),
-        *slope_maps(spec, data, versions, idle),
-        *threshold_maps(spec, data, versions, known, aside != 0),
+        counts,
+        *slope_maps(spec, data, versions, owners.slope, idle),
+        threshold_maps(data, versions, owners, _ordered(types), known, aside != 0, closed),
         held,
         aside,
         threshold_labels(versions, data),
     )
+
+
+def _ordered(types: dict[ItemType, np.ndarray]) -> np.ndarray:
+    return np.any([marks & own.is_ordered for own, marks in types.items()], axis=0)
+
+
+def _in_words(varies: str | dict[str, Any]) -> str:
+    if isinstance(varies, str):
+        return f"its {varies}"
+    return ", ".join([*(f"{what} for {item}" for item, what in varies.items()), "and else all"])
 
 
 def _require_zero_used(data: Responses) -> None:

@@ -5,39 +5,46 @@ import numpy as np
 from lirt_bayes.backend.arrays import Map
 from lirt_bayes.model.component import WorkingScale
 from lirt_bayes.model.free import Free
-from lirt_bayes.model.linear import nearest
+from lirt_bayes.model.linear import Matrix, indicator, nearest
 from lirt_bayes.model.measurement.extremes import FAR_THRESHOLD
-from lirt_bayes.model.measurement.graph import ItemGraph
+from lirt_bayes.model.measurement.graph import Gaps, ItemGraph
 from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.measurement.shifts import shift_graph
 
 # Where slopes are constrained to balance, the free values are contrasts of their logs.
 _CONTRASTS = {"limits": (-8.0, 8.0)}
 
 
 def item_graph(
-    items: Items, scale: WorkingScale, centres: np.ndarray, slope: float, thresholds: np.ndarray
+    items: Items,
+    scale: WorkingScale,
+    centres: np.ndarray,
+    slope: float,
+    thresholds: np.ndarray,
+    wide: bool,
 ) -> ItemGraph:
     """`centres` gives each version's mean trait from the mean's free coefficients.
 
-    `slope` and `thresholds` are values to start from.
+    `slope` and `thresholds` are values to start from. A `wide` graph has gaps and shifts.
     """
-    spec, versions = items.spec, len(items.max_score)
+    spec, versions, maps = items.spec, len(items.max_score), items.threshold_maps
+    owner, gaps = items.owner(maps.own), _gaps(items, thresholds * slope)
+    thresholds = thresholds - gaps.to_thresholds(np.exp(gaps.free.start) / slope)
     breadth, widening = np.ones(versions), 0.0
-    centre = np.zeros((len(items.threshold_owner), 0))
+    centre = np.zeros((len(owner), 0))
     if "threshold" not in spec.priors:
         floor, flatness = spec.widening
         breadth, widening = np.sqrt(floor) * np.maximum(1, items.max_score / 6), flatness / floor
-        centre = np.where(np.abs(centres) > 1e-12, centres, 0)[items.threshold_owner]
+        centre = np.where(np.abs(centres) > 1e-12, centres, 0)[owner]
     scaled = thresholds / (breadth * np.sqrt(1 + widening / slope**2))[items.threshold_version]
-    steps = items.step_map.shape[1]
     if "step" in spec.priors:
-        step_width, step_start = Map.of(np.zeros((steps, versions)), 1.0), thresholds
+        step_width, step_start = Map.choosing(np.full(maps.steps.shape[1], -1), 1.0), thresholds
     else:
-        step_width, step_start = Map.of(np.full((steps, versions), 1 / versions)), scaled
+        step_width, step_start = _mean_of_sharers(items, maps.steps), scaled
 
     known_slope = items.known_log_slope + items.fixed_slope * np.log(scale.unit)
-    origin = scale.origin * items.known[items.threshold_version]
-    known = (items.known_threshold - origin) / scale.unit + FAR_THRESHOLD * items.aside
+    origin = scale.origin * items.known[items.owners.level][items.threshold_version]
+    known = (maps.known - origin) / scale.unit + FAR_THRESHOLD * items.aside
     answers = np.add.reduceat(items.counts, items.threshold_start[:-1] + np.arange(versions)) + 1
     return ItemGraph(
         slope=Free.of(
@@ -50,24 +57,43 @@ def item_graph(
         threshold=Free.of(
             spec,
             "threshold",
-            nearest(items.threshold_map, scaled),
-            counts=4 * items.threshold_map.power(2).T @ items.threshold_support,
+            nearest(maps.own, scaled),
+            counts=4 * maps.own.power(2).T @ items.threshold_support,
         ),
         step=Free.of(
             spec,
             "step",
-            nearest(items.step_map, step_start),
-            counts=2 * items.step_map.power(2).T @ items.threshold_support,
+            nearest(maps.steps, step_start),
+            counts=2 * maps.steps.power(2).T @ items.threshold_support,
         ),
         to_log_slopes=Map.of(items.slope_map, known_slope),
-        to_thresholds=Map.of(items.threshold_map, known),
-        to_steps=Map.of(items.step_map),
+        to_thresholds=Map.of(maps.own, known),
+        to_steps=Map.of(maps.steps),
         centre=Map.of(centre),
         breadth=breadth,
         widening=np.array(widening),
-        threshold_width=Map.choosing(items.threshold_owner),
+        threshold_width=Map.choosing(owner),
         step_width=step_width,
+        gaps=gaps if wide else None,
+        shifts=shift_graph(items, slope) if wide else None,
     )
+
+
+def _gaps(items: Items, logits: np.ndarray) -> Gaps:
+    """They start as far apart as these thresholds."""
+    maps, below = items.threshold_maps, items.threshold_maps.gap_below
+    members = indicator(below, maps.gaps.shape[1])
+    start = nearest(members, np.diff(logits, prepend=0)).clip(0.01)
+    inside = items.counts[np.arange(len(below)) + items.threshold_version]
+    free = Free.of(items.spec, "threshold_gap", np.log(start), counts=members.T @ inside + 1)
+    return Gaps(free, _mean_of_sharers(items, maps.gaps), Map.of(maps.gaps))
+
+
+def _mean_of_sharers(items: Items, matrix: Matrix) -> Map:
+    """For each free coordinate, the mean over the versions that have its shape."""
+    shape = items.owners.shape
+    members = indicator(shape, len(shape)).T.tocsr()[shape[items.owner(matrix)]]
+    return Map.of(members / members.sum(1)[:, None])
 
 
 def prior_remarks(items: Items) -> dict[str, str]:

@@ -25,8 +25,12 @@ class Splits:
     drift_from: dict[int, int]
     depends_on: dict[int, int]
     dif_column: dict[int, str]
-    # How many occasions back the deciding answer lies: with a single occasion, none.
-    lag: int
+    # The dependent items whose deciding answer is of the same occasion, and not the one before.
+    within: frozenset[int]
+
+    @property
+    def lagged(self) -> list[int]:
+        return [item for item in self.depends_on if item not in self.within]
 
 
 @dataclass(frozen=True)
@@ -83,38 +87,53 @@ def fitted_groups(data: Responses, fitted: Responses, column: str | None) -> np.
 
 
 def declared_splits(spec: Spec, data: Responses) -> Splits:
-    drift = spec.drift if isinstance(spec.drift, dict) else dict.fromkeys(spec.drift, data.times[0])
-    pairs = spec.dependence
-    pairs = pairs if isinstance(pairs, dict) else {item: item for item in pairs}
-    depends_on = {
-        item_position(item, data.items, "dependence"): item_position(on, data.items, "dependence")
-        for item, on in pairs.items()
-    }
+    def positions(pairs: dict[str, str], key: str) -> dict[int, int]:
+        return {
+            item_position(item, data.items, key): item_position(on, data.items, key)
+            for item, on in pairs.items()
+        }
+
+    drift, dif, pairs = spec.drift, spec.dif, spec.dependence
+    if spec.invariance:
+        drift = data.items * (data.n_times > 1)
+        dif = dict.fromkeys(data.items, spec.group) if spec.group else {}
+        if not drift and not dif:
+            raise InputError("'invariance' concerns occasions or groups. Name a 'group'.")
+    drift = drift if isinstance(drift, dict) else dict.fromkeys(drift, data.times[0])
+    earlier = positions(pairs if isinstance(pairs, dict) else {i: i for i in pairs}, "dependence")
+    within = positions(spec.dependence_within, "dependence_within")
+    if both := earlier.keys() & within.keys():
+        raise InputError(
+            f"'{data.items[min(both)]}' can depend on one answer only. Remove it from 'dependence' "
+            "or from 'dependence_within'."
+        )
     splits = Splits(
         {
             item_position(item, data.items, "drift"): position(time, data.times, "occasion")
             for item, time in drift.items()
         },
-        depends_on,
-        {item_position(item, data.items, "dif"): column for item, column in spec.dif.items()},
-        lag=int(data.n_times > 1),
+        earlier | within,
+        {item_position(item, data.items, "dif"): column for item, column in dif.items()},
+        frozenset(within if data.n_times > 1 else earlier | within),
     )
     if data.n_times == 1 and drift:
         raise InputError("'drift' needs two or more occasions, and the data have one. Remove it.")
-    answering_order(splits, len(data.items))
+    answering_depth(splits, len(data.items))
     return splits
 
 
-def answering_order(splits: Splits, n_items: int) -> list[int]:
-    """The items of one occasion, each after any that it depends on within that occasion."""
-    needs = {} if splits.lag else {item: [on] for item, on in splits.depends_on.items()}
+def answering_depth(splits: Splits, n_items: int) -> np.ndarray:
+    """For each item, how long the chain of answers is that it waits for within an occasion."""
+    depth, needs = np.zeros(n_items, int), {i: [splits.depends_on[i]] for i in splits.within}
     try:
-        return list(TopologicalSorter({i: needs.get(i, []) for i in range(n_items)}).static_order())
+        for item in filter(needs.__contains__, TopologicalSorter(needs).static_order()):
+            depth[item] = depth[splits.depends_on[item]] + 1
     except CycleError:
         raise InputError(
-            "With one occasion, an item can only depend on another item, and not in a circle. "
-            'Write dependence = {item = "the item it depends on"}.'
+            "Within one occasion, an item can only depend on another item, and not in a circle. "
+            'Write dependence_within = {item = "the item it depends on"}.'
         ) from None
+    return depth
 
 
 def deciding_response(data: Responses, item: int, on: int, lag: int) -> np.ndarray:
@@ -134,7 +153,7 @@ def version_keys(splits: Splits, data: Responses) -> np.ndarray:
         drifted = (data.item == item) & (data.time >= first)
         keys[1, drifted] = data.time[drifted]
     for item, on in splits.depends_on.items():
-        previous = deciding_response(data, item, on, splits.lag)
+        previous = deciding_response(data, item, on, int(item not in splits.within))
         keys[2, data.item == item] = np.where(previous >= 0, data.score[previous], -1)
     for item, column in splits.dif_column.items():
         keys[3, data.item == item] = groups_of(data, column)[0][data.person[data.item == item]]
@@ -197,28 +216,28 @@ def with_responses(
 
 
 def require_anchors(
-    versions: Versions, data: Responses, group: str | None, held: np.ndarray
+    versions: Versions, data: Responses, group: str | None, level: np.ndarray
 ) -> None:
     """Refuse occasions, or groups, whose scales no item ties together.
 
-    Versions that are `held` at known values are all on one scale, so they act as a single link.
+    Versions with the same `level` have one difficulty, and so act as a single link.
     """
-    dependent = np.isin(versions.item, list(versions.splits.depends_on))
-    link = np.where(held, len(versions), np.arange(len(versions)))[versions.of_response]
+    dependent = np.isin(versions.item, versions.splits.lagged)
+    link = level[versions.of_response]
     # A dependent item compares groups at one occasion, but never one occasion with another.
     link = link * (data.n_times + 1) + (data.time + 1) * dependent[versions.of_response]
     for column in dict.fromkeys([None, *versions.splits.dif_column.values(), group]):
-        level, names = groups_of(data, column)
+        member, names = groups_of(data, column)
         if data.n_times * len(names) == 1:
             continue
-        cell, first = distinct_rows(data.time, level[data.person])
+        cell, first = distinct_rows(data.time, member[data.person])
         part = components(cell, link)
         if not part.any():
             continue
         sides = [
             listing(
                 f"time {data.times[data.time[i]]}"
-                + (f" where '{column}' is {names[level[data.person[i]]]}" if column else "")
+                + (f" where '{column}' is {names[member[data.person[i]]]}" if column else "")
                 for i in first[side]
             )
             for side in (part == part[0], part != part[0])

@@ -221,7 +221,7 @@ def rater_design(spec: Spec, data: Responses, random_facets: list[str], set_asid
         known[position(name, data.raters, "rater")] = value[0]
     free, aside = np.isnan(known[present]), np.zeros(len(present), int)
     if set_aside and data.raters:
-        scores = score_range(data, spec.steps == "shared", "threshold" in spec.known)
+        scores = score_range(spec, data)
         aside = one_sided(data, data.rater, *scores)[present] * free
         if aside.all():
             raise InputError("Every rater gave one extreme score only, so none can be measured.")

@@ -1,14 +1,13 @@
 """The terms' SDs, and the effects that persons share, from their free values."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from lirt_bayes.backend.arrays import Array, Map, sqrt
-from lirt_bayes.backend.deferred import pm
 from lirt_bayes.backend.trees import unseen
-from lirt_bayes.model.free import Free, Law, Scope
+from lirt_bayes.model.free import Free, Law, Scope, normal
 from lirt_bayes.model.transforms import ByPosteriorSD
 
 
@@ -40,7 +39,7 @@ class PooledTerms:
 
     def build(self, scope: Scope) -> TermValues:
         sd = scope.draw(self.sd)
-        law = Law(_normal, (0.0, self.sd_of_effect(sd)), ByPosteriorSD(self.information))
+        law = Law(normal, (0.0, self.sd_of_effect(sd)), ByPosteriorSD(self.information))
         return TermValues(sd, scope.draw(self.effect, law))
 
     def reported_sd(self, own: TermValues) -> Array:
@@ -76,7 +75,3 @@ class FixedTerms:
 
 
 type TermGraph = PooledTerms | FixedTerms
-
-
-def _normal(centre: Array, sd: Array, shape: Any) -> Array:
-    return pm.Normal.dist(centre, sd, shape=shape)

@@ -45,12 +45,14 @@ def panel_errors(panel: np.ndarray, trait: TraitModel, sd: float) -> Values:
     """
     lead = trait.data.rating_start
     panel, columns = panel[lead], trait.mean_columns[trait.mean_row[lead]]
+    columns = np.column_stack([columns, np.ones(len(lead))])
     patterns, ratings = _explained(panel, columns), np.bincount(panel)
-    left = max(np.count_nonzero(ratings) - len(patterns), 1)
-    unbiased = sd * np.sqrt(np.count_nonzero(ratings) / left)
+    count = int(np.count_nonzero(ratings))
+    unbiased = sd * np.sqrt(count / max(count - len(patterns), 1))
     effects = unbiased * np.linalg.qr((patterns * ratings).T, "r") @ patterns
     free = np.linalg.lstsq(columns, effects.T[panel])[0].T
-    return trait.named_means(trait.from_free(free)) | {"random_effect": -effects}
+    coefficients = trait.from_free(free[:, :-1]) + free[:, -1:] * trait.means.level
+    return trait.named_means(coefficients) | {"random_effect": -effects}
 
 
 def _explained(panel: np.ndarray, columns: np.ndarray) -> np.ndarray:

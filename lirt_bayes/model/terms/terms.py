@@ -163,7 +163,7 @@ class Terms(Component):
         return total
 
     def in_trait(self, values: Values) -> Array:
-        """The clusters' effects, flat by person and occasion."""
+        """The clusters' effects, flat by person, occasion and trait."""
         return self.to_trait(self.own(values).effect)
 
     def cluster_variances(self, values: Values) -> dict[str, float]:
@@ -240,6 +240,7 @@ class Terms(Component):
             if own.is_cluster:
                 level, names = own.names_by_visit()
                 effect = self.effect_names.get_indexer(names)[level]
+                effect = effect.repeat(len(self.spec.traits) or 1)
                 each.append(indicator(effect, len(self.effect_names)))
         return Map.of(sum(each[1:], each[0]))
 

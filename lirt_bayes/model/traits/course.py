@@ -10,7 +10,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.linear import independent
 from lirt_bayes.model.traits.clock import Clock
-from lirt_bayes.spec.terms import GROWTH_TERMS
+from lirt_bayes.model.traits.shapes import Polynomial, Shape
 
 # Beyond so many occasions, departures are joined by straight lines between evenly chosen ones.
 MOST_KNOTS = 25
@@ -25,13 +25,16 @@ class FreeMeans:
     """mean_t is free at each occasion."""
 
     times: list[Any]
+    # The curve that an item's trend follows.
+    trend: Shape
 
     def columns(self, elapsed: np.ndarray, entry: np.ndarray) -> np.ndarray:
         return np.eye(len(self.times))[None]
 
     def columns_between(self, elapsed: np.ndarray, entry: np.ndarray) -> np.ndarray:
         raise InputError(
-            "The longitudinal GPCM has means only at its occasions. Leave 'times' out."
+            "The longitudinal GPCM has means only at its occasions. For other times, use the "
+            'family "gmfml".'
         )
 
     def times_to_draw(self, seen_at: np.ndarray, entry: np.ndarray) -> np.ndarray | None:
@@ -62,20 +65,29 @@ class FreeMeans:
 
 @dataclass(frozen=True)
 class Curve:
-    """mean = b_0 + b_1 t + b_2 t^2 + ... + c * entry + departure(t - entry)
+    """mean = b_0 + b_1 B_1(t) + b_2 B_2(t) + ... + c * entry + departure(t - entry)
 
     With `cohort`, b_1 multiplies t - entry, and otherwise c is 0. Departures are straight between
     the `knots`, which are occasions.
     """
 
-    degree: int
+    shape: Shape
     cohort: bool
     knots: np.ndarray
     clock: Clock
     times: list[Any]
 
+    @property
+    def degree(self) -> int:
+        """The number of the curve's terms beyond its intercept."""
+        return len(self.shape.terms) - 1
+
+    @property
+    def trend(self) -> Shape:
+        return self.shape if self.degree else Polynomial(1, self.clock.unit)
+
     def columns(self, elapsed: np.ndarray, entry: np.ndarray) -> np.ndarray:
-        columns, since = [elapsed**power for power in range(self.degree + 1)], elapsed - entry
+        columns, since = list(np.moveaxis(self.shape.columns(elapsed), -1, 0)), elapsed - entry
         if self.cohort and self.degree:
             columns[1] = since
         if self.cohort:
@@ -97,9 +109,8 @@ class Curve:
 
     @property
     def free_map(self) -> np.ndarray:
-        """The curve's free coordinates, which are per usual gap. `further_map` has the rest."""
-        powers = np.arange(self.degree + 1.0)
-        return np.eye(len(self.level), len(powers)) * self.clock.unit**-powers
+        """The curve's free coordinates. `further_map` has the rest."""
+        return np.eye(len(self.level), self.degree + 1) @ self.shape.free_map
 
     @property
     def level(self) -> np.ndarray:
@@ -107,7 +118,7 @@ class Curve:
 
     def rows(self, groups: list[Any], terms: list[str]) -> list[Row]:
         found: list[Row] = []
-        for power in GROWTH_TERMS[: self.degree + 1]:
+        for power in self.shape.terms:
             found += [("growth", None, group, power) for group in groups]
             found += [("regression", None, None, f"{power}:{term}") for term in terms]
         further = [("cohort", None)] * self.cohort
@@ -134,9 +145,11 @@ class Curve:
         best. Where a group was not seen, or a covariate did not vary, they are 0.
         """
         size, at_knots = len(self.level), seen[:, self.knots]
-        shown = [independent(columns[there] @ mapping) for there in at_knots.T]
-        places = self.clock.schedule[self.knots] / self.clock.schedule[-1].clip(1e-300)
-        curve = at_knots.sum(0) * places ** np.arange(self.degree + 1)[:, None]
+        columns = np.broadcast_to(columns, (*seen.shape, columns.shape[2]))
+        shown = [independent(columns[seen[:, t], t] @ mapping) for t in self.knots]
+        over_knots = self.shape.columns(self.clock.schedule[self.knots]).T
+        largest = np.abs(self.shape.columns(self.clock.schedule)).max(0).clip(1e-300)
+        curve = at_knots.sum(0) * over_knots / largest[:, None]
         parts = []
         for j, column in enumerate(mapping.T):
             usable = np.flatnonzero([own[j] for own in shown])
@@ -155,7 +168,7 @@ type Course = FreeMeans | Curve
 
 def crossed(over_time: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Each column of the course times each of the person's, as person x time x coefficient."""
-    products = np.einsum("pta,pb->ptab", over_time, columns)
+    products = over_time[..., None] * columns[..., None, :]
     return products.reshape(*products.shape[:2], -1)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.backend.arrays import Map, floats
-from lirt_bayes.model.traits.correlations import factor_rows, pair_index
+from lirt_bayes.model.traits.correlations import all_pairs, factor_rows
 from lirt_bayes.model.traits.graph import CovarianceMaps, CovarianceValues
 
 
@@ -19,6 +19,10 @@ class Covariance:
     the partial correlation of occasions t and t - k - 1 given those between, and is -1 where that
     is 0; it is raised to the power `gap`. Random coefficients load on the occasions by `loading`,
     and each group uses their covariance numbered `random_set`.
+
+    With several traits, each at each occasion is a position of its own. The residuals are so many
+    interleaved `chains`, whose innovations have the last of the random partial correlations.
+    Without a residual there is none.
     """
 
     group: np.ndarray
@@ -32,6 +36,7 @@ class Covariance:
     random_set: np.ndarray
     random_labels: pd.DataFrame
     random_pair_labels: pd.DataFrame
+    chains: int = 1
 
     @property
     def lags(self) -> int:
@@ -44,23 +49,43 @@ class Covariance:
 
     @cached_property
     def maps(self) -> CovarianceMaps:
-        within, pairs = pair_index(self.terms, self.terms), self.terms * (self.terms - 1) // 2
+        within, pairs = all_pairs(self.terms), self.terms * (self.terms - 1) // 2
         earlier = np.arange(len(self.random_labels) // max(self.terms, 1))[:, None, None] * pairs
+        across = all_pairs(self.chains)
+        places = (
+            np.where(within >= 0, within + earlier, -1),
+            np.where(across >= 0, across + len(earlier) * pairs, -1),
+        )
         return CovarianceMaps(
-            sd=Map.choosing(self.sd, 1),
+            sd=Map.choosing(self.sd, min(self.chains, 1)),
             partial=Map.choosing(self.partial),
             gap=floats(np.where(self.partial >= 0, self.gap, 1.0)),
-            random_partial=Map.choosing(np.where(within >= 0, within + earlier, -1)),
+            random_partial=Map.choosing(np.append(*places)),
         )
 
     def factor(self, mapped: CovarianceValues) -> np.ndarray:
-        """Each group's Cholesky factor, from values that `maps` gave."""
-        residual = _factors(mapped.sd.reshape(self.sd.shape), mapped.partial, self.lags)
-        if not self.terms:
-            return residual
-        tau = _factors(mapped.random_sd.reshape(-1, self.terms), mapped.random_partial, self.terms)
-        both = np.concatenate([residual, self.loading @ tau[self.random_set]], axis=2)
+        """Each group's Cholesky factor, from values that `maps` gave.
+
+        Without a residual, it has a column for each random coefficient.
+        """
+        within, across = np.split(mapped.random_partial, [len(self.random_labels) * self.terms])
+        parts = [self._of_residuals(mapped, across)] if self.chains else []
+        if self.terms:
+            tau = _factors(mapped.random_sd.reshape(-1, self.terms), within, self.terms)
+            parts.append(self.loading @ tau[self.random_set])
+        if len(parts) == 1:
+            return parts[0]
+        both = np.concatenate(parts, axis=2)
         return np.linalg.cholesky(both @ both.swapaxes(1, 2))
+
+    def _of_residuals(self, mapped: CovarianceValues, across: np.ndarray) -> np.ndarray:
+        sd, count = mapped.sd.reshape(self.sd.shape), self.chains
+        if count == 1:
+            return _factors(sd, mapped.partial, self.lags)
+        partial = mapped.partial.reshape(self.partial.shape)
+        each = [_factors(sd[:, k::count], partial[:, k::count], self.lags) for k in range(count)]
+        mixing = _factors(np.ones((1, count)), across, count)[0]
+        return np.einsum("kgts,kj->gtksj", np.array(each), mixing).reshape(*sd.shape, -1)
 
 
 def _factors(sd: np.ndarray, partial: np.ndarray, lags: int) -> np.ndarray:

@@ -12,7 +12,9 @@ import pandas as pd
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
+from lirt_bayes.model.labels import position
 from lirt_bayes.model.measurement.versions import fitted_groups, groups_of
+from lirt_bayes.model.traits.course import crossed
 from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.models import Spec
 
@@ -21,23 +23,30 @@ _LITTLE_NEW = 0.4
 
 
 class Coding:
-    """An indicator for each group, then the covariate terms, as they are in the `fitted` data."""
+    """An indicator for each group, then the covariate terms, as they are in the `fitted` data.
+
+    Columns are person x occasion x column, with one occasion for all unless a covariate varies.
+    The first `crossed` of them have effects that follow the mean's course, the rest constant ones.
+    """
 
     def __init__(self, spec: Spec, fitted: Responses, sample: Responses | None = None) -> None:
         """Any centring is on the `sample`, by default the fitted one."""
         self.spec, self.fitted = spec, fitted
         self.arm = next(iter(spec.groupings), None)
         self.groups = groups_of(fitted, self.arm)[1]
+        self.varies = bool({*map(squeeze, fitted.varying)} & {*map(squeeze, spec.columns())})
         self._fitted_terms = self._terms(fitted)
-        self.terms = list(self._fitted_terms.columns)
-        self.by_arm = _by_arm(self.arm, self.terms)
+        self.terms = [str(term) for key, term in self._fitted_terms if key == "regression"]
+        self.constant_terms = [str(term) for key, term in self._fitted_terms if key == "constant"]
+        self.crossed = len(self.groups) + len(self.terms)
+        self.by_arm = _by_arm(self.arm, self.terms + self.constant_terms)
         # Each group's terms are measured from what they would average if everyone were in it.
-        self._centres = np.zeros((len(self.groups), len(self.terms)))
-        if spec.centre_covariates and self.terms:
+        self._centres = np.zeros((len(self.groups), len(self.by_arm)))
+        if spec.centre_covariates and len(self.by_arm):
             sample = fitted if sample is None else sample
             counted, each = counted_persons(sample), self.as_each_group(sample)
             shares = counted / counted.sum()
-            self._centres = np.array([shares @ own[:, len(self.groups) :] for own in each])
+            self._centres = np.array([shares @ own.mean(1)[:, len(self.groups) :] for own in each])
 
     def columns(self, data: Responses) -> np.ndarray:
         terms = self._fitted_terms if data is self.fitted else self._terms(data)
@@ -55,26 +64,54 @@ class Coding:
                 terms = self._terms(replace(data, covariates=moved))
             yield self._joined(np.full(data.n_persons, group), terms)
 
+    def basis(self, over_time: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """The mean's design, as person x time x coefficient, given the course's columns."""
+        products = crossed(over_time, columns[..., : self.crossed])
+        constant = np.broadcast_to(
+            columns[..., self.crossed :], (*products.shape[:2], len(self.constant_terms))
+        )
+        return np.concatenate([products, constant], 2) if self.constant_terms else products
+
     def _joined(self, group: np.ndarray, terms: pd.DataFrame) -> np.ndarray:
-        indicators = np.eye(len(self.groups))[group]
-        return np.hstack([indicators, terms.to_numpy(float) - self._centres[group]])
+        persons, group = len(group), group.repeat(len(terms) // len(group))
+        rows = np.hstack(
+            [np.eye(len(self.groups))[group], terms.to_numpy(float) - self._centres[group]]
+        )
+        return rows.reshape(persons, -1, rows.shape[1])
 
     def _terms(self, data: Responses) -> pd.DataFrame:
-        dummies: dict[str, np.ndarray] = {}
-        for column in self.spec.groupings[1:]:
-            group, labels = (
-                fitted_groups(data, self.fitted, column),
-                groups_of(self.fitted, column)[1],
-            )
-            dummies |= {f"{column}[{label}]": group == i for i, label in enumerate(labels) if i}
-        table = pd.DataFrame(dummies, data.persons.index)
-        if not self.spec.regression:
-            return table
-        regressors = _regressors(self.spec, data, self.fitted)
+        """By the key of their formula, and their name."""
+        spec, found, times = self.spec, {}, data.n_times if self.varies else 1
+        for column in spec.groupings[1:]:
+            group = fitted_groups(data, self.fitted, column).repeat(times)
+            for i, label in list(enumerate(groups_of(self.fitted, column)[1]))[1:]:
+                found["regression", f"{column}[{label}]"] = group == i
         # Groups have their own means already, so only their interactions are new.
-        groupings = "|".join(map(re.escape, self.spec.groupings))
-        repeated = regressors.columns.str.fullmatch(rf"(?i)(C\()?({groupings})\)?(\[[^:]*\])?")
-        return pd.concat([table, regressors.loc[:, ~repeated]], axis=1)
+        groupings = "|".join(map(re.escape, spec.groupings))
+        for key, formula in (("regression", spec.regression), ("constant", spec.constant)):
+            table = _regressors(formula, spec, data, self.fitted, self.varies) if formula else {}
+            for term, values in table.items():
+                if not re.fullmatch(rf"(?i)(C\()?({groupings})\)?(\[[^:]*\])?", str(term)):
+                    found[key, str(term)] = values.to_numpy()
+        return pd.DataFrame(found, pd.RangeIndex(data.n_persons * times))
+
+
+def with_reference_first(spec: Spec, data: Responses) -> Responses:
+    """The data with the `reference_group` as the first of its column's labels."""
+    if spec.reference_group is None:
+        return data
+    (group, labels), name = (
+        groups_of(data, spec.groupings[0]),
+        data.covariate(spec.groupings[0]).name,
+    )
+    first = position(spec.reference_group, labels, "group")
+    if first == 0:
+        return data
+    order = [first, *(i for i in range(len(labels)) if i != first)]
+    column = pd.Categorical.from_codes(
+        np.argsort(order)[group], pd.Index(labels)[order], ordered=True
+    )
+    return replace(data, covariates=data.covariates.assign(**{str(name): column}))
 
 
 def counted_persons(data: Responses) -> np.ndarray:
@@ -103,23 +140,30 @@ def require_margins(arm: str, terms: list[str]) -> None:
             )
 
 
-def _regressors(spec: Spec, data: Responses, fitted: Responses) -> pd.DataFrame:
-    """The formula's terms for `data`, with every centre, scale and knot that of the `fitted`."""
+def _regressors(
+    formula: str, spec: Spec, data: Responses, fitted: Responses, varies: bool
+) -> pd.DataFrame:
+    """The formula's terms for `data`, with every centre, scale and knot that of the `fitted`.
+
+    Each person has a row, or if a covariate `varies` one for each occasion.
+    """
     from formulaic import model_matrix
     from formulaic.errors import FormulaicError
 
-    formula, persons = str(spec.regression), fitted.n_persons
+    def rows_of(part: Responses) -> pd.DataFrame:
+        read, size = (part.by_visit, part.seen.size) if varies else (part.covariate, part.n_persons)
+        return pd.DataFrame({name: read(name) for name in names}, range(size))
+
     names = formula_columns(formula)
-    old, new = (
-        pd.DataFrame({name: part.covariate(name) for name in names}, part.persons.index)
-        for part in (fitted, data)
-    )
+    old, new = rows_of(fitted), rows_of(data)
+    persons, times = len(old), len(new) // data.n_persons
     groupings = set(map(squeeze, () if spec.numeric_groups else spec.groupings))
     for name in set(names) - set(formula_columns(formula, computed=True)):
         if squeeze(name) in groupings:
             labels = groups_of(fitted, name)[1]
             for table, part in ((old, fitted), (new, data)):
-                table[name] = pd.Categorical.from_codes(fitted_groups(part, fitted, name), labels)
+                codes = fitted_groups(part, fitted, name).repeat(len(table) // part.n_persons)
+                table[name] = pd.Categorical.from_codes(codes, labels)
     for name in old.select_dtypes("category"):
         if unknown := set(new[name]) - set(old[name]):
             raise InputError(f"Column '{name}' has '{unknown.pop()}', which was not fitted.")
@@ -143,7 +187,7 @@ def _regressors(spec: Spec, data: Responses, fitted: Responses) -> pd.DataFrame:
     if len(broken):
         raise InputError(
             f"The term '{table.columns[broken[0, 1]]}' is not a finite number for person "
-            f"{data.person_name(broken[0, 0])}. Correct the covariate or change the formula."
+            f"{data.person_name(broken[0, 0] // times)}. Correct the covariate or the formula."
         )
     return table.rename(columns=lambda name: name.replace("[T.", "["))
 
@@ -165,6 +209,12 @@ def _as_fitted(persons: int) -> dict[str, Callable[..., Any]]:
         return TRANSFORMS[name](values, *arguments, _state=state, **keywords)
 
     return {name: partial(apply, name) for name in ("center", "scale", "poly", "bs")}
+
+
+def constant_map(columns: np.ndarray) -> np.ndarray:
+    """Constant effects from standardised ones."""
+    ones = np.ones((len(columns), 1))
+    return person_map(np.hstack([ones, columns]), 1, np.zeros(columns.shape[1], bool))[1:, 1:]
 
 
 def person_map(columns: np.ndarray, n_groups: int, by_arm: np.ndarray) -> np.ndarray:

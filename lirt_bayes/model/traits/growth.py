@@ -1,6 +1,7 @@
 """Hung and Wang's trait: a growth curve with random coefficients and autoregressive residuals."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,17 +16,23 @@ from lirt_bayes.model.component import NOTHING, Equation, Noise, Values
 from lirt_bayes.model.labels import label_table
 from lirt_bayes.model.measurement.items import Items
 from lirt_bayes.model.traits.clock import read_clock
-from lirt_bayes.model.traits.correlations import as_matrix, from_partials, lagged_pairs, to_partials
+from lirt_bayes.model.traits.correlations import (
+    all_pairs,
+    as_matrix,
+    from_partials,
+    lagged_pairs,
+    to_partials,
+)
 from lirt_bayes.model.traits.course import Curve, departure_knots
 from lirt_bayes.model.traits.covariance import Covariance
 from lirt_bayes.model.traits.graph import CovarianceValues
 from lirt_bayes.model.traits.growth_checks import require_occasions, require_separable
 from lirt_bayes.model.traits.growth_keys import keys_shown, require_suited, with_defaults
 from lirt_bayes.model.traits.means import Means, mean_design
+from lirt_bayes.model.traits.shapes import Polynomial, Shape, Spline, among, shape_of
 from lirt_bayes.model.traits.spreads import spreads
 from lirt_bayes.model.traits.trait_model import TraitModel, carried
 from lirt_bayes.spec.models import GMFML
-from lirt_bayes.spec.terms import GROWTH_TERMS
 
 
 class Growth(TraitModel[GMFML]):
@@ -39,7 +46,10 @@ class Growth(TraitModel[GMFML]):
         if self.covariance.terms:
             powers_of_time = self.covariance.loading[self.covariance.group]
             curve = curve + (powers_of_time * self._r(values, noise)[:, None, :]).sum(-1)
-        return curve + self._e(values, noise)
+        return curve + self._residuals(values, noise) if self.covariance.chains else curve
+
+    def _residuals(self, values: Values, noise: Noise) -> Array:
+        return self.e(values, noise("theta", ("person", "time")))
 
     def _r(self, values: Values, noise: Noise) -> Array:
         """r_n ~ Normal(0, Tau), per usual gap between occasions."""
@@ -49,9 +59,9 @@ class Growth(TraitModel[GMFML]):
         z = noise("coefficient", ("person", "random_term"))
         return (root[layout.random_set[layout.group]] * z[:, None, :]).sum(-1)
 
-    def _e(self, values: Values, noise: Noise) -> Array:
+    def e(self, values: Values, u: Array) -> Array:
         """e_nt = phi_1 e_n,t-1 + phi_2 e_n,t-2 + u_nt, stationary from the start."""
-        layout, u = self.covariance, noise("theta", ("person", "time"))
+        layout = self.covariance
         sd = self.sd(values)[layout.group]
         if not layout.lags:
             return sd * u
@@ -65,9 +75,7 @@ class Growth(TraitModel[GMFML]):
         return sd * pt.stack(e, axis=1)
 
     def equations(self) -> list[Equation]:
-        spec, curve = self.spec, ["b<sub>n0</sub>"]
-        for q in range(1, (spec.growth or 0) + 1):
-            curve.append(f"b<sub>n{q}</sub> t" + (f"<sup>{q}</sup>" if q > 1 else ""))
+        spec, curve = self.spec, self.curve.formula
         if spec.cohort:
             curve.append("c<sub>n</sub> entry<sub>n</sub>")
         if spec.departures:
@@ -75,12 +83,19 @@ class Growth(TraitModel[GMFML]):
         lags = [
             f"&phi;<sub>{k + 1}</sub> e<sub>n,t&minus;{k + 1}</sub> + " for k in range(spec.ar or 0)
         ]
-        formula = (
-            f"&theta;<sub>nt</sub> = {' + '.join(curve)} + e<sub>nt</sub>, &emsp; "
-            f"e<sub>nt</sub> = {''.join(lags)}u<sub>nt</sub>"
-        )
-        spread = ", with an SD at each occasion" if spec.sd_by_time else " and stationary"
-        sentences = [f"Residuals are normal{spread}, and t is 0 at the first occasion."]
+        formula, sentences = f"&theta;<sub>nt</sub> = {' + '.join(curve)}", []
+        if spec.residual:
+            formula += f" + e<sub>nt</sub>, &emsp; e<sub>nt</sub> = {''.join(lags)}u<sub>nt</sub>"
+            spread = ", with an SD at each occasion" if spec.sd_by_time else " and stationary"
+            sentences.append(f"Residuals are normal{spread}.")
+        if isinstance(self.curve, Spline):
+            kind = "a natural cubic spline" if self.curve.spec.degree == 3 else "piecewise linear"
+            sentences.append(
+                f"The curve is {kind}, with knots at {listing(self.curve.spec.knots, 25)}. Its "
+                "coefficients are the level at the first, and the change from there to each other."
+            )
+        else:
+            sentences.append("t is 0 at the first occasion.")
         if spec.departures:
             sentences.append("d is the mean's departure from the curve.")
         if spec.random_coefficients:
@@ -98,11 +113,10 @@ class Growth(TraitModel[GMFML]):
 
     def assumptions(self) -> list[str]:
         clock, lines = self.means.clock, []
-        if self.data.ages is not None:
-            lines.append(
-                f"Time counts from age {clock.origin:g}, and autocorrelation is over an age "
-                f"difference of {clock.unit:g}."
-            )
+        if self.data.ages is not None and isinstance(self.curve, Polynomial):
+            lines.append(f"Growth counts from {clock.origin:g} on the persons' own times.")
+        if self.data.ages is not None and self.spec.ar:
+            lines.append(f"Autocorrelation is over a time difference of {clock.unit:g}.")
         if self.spec.cohort:
             lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
         if self.spec.departures:
@@ -130,15 +144,17 @@ class Growth(TraitModel[GMFML]):
         location_is_known: bool,
         sample: Responses | None = None,
     ) -> Self:
-        clock, degree = read_clock(fitted), spec.growth or 0
-        knots = departure_knots(fitted, degree) if spec.departures else np.zeros(0, int)
-        course = Curve(degree, bool(spec.cohort), knots, clock, fitted.times)
+        clock = read_clock(fitted)
+        shape, knots = shape_of(spec.growth, clock), np.zeros(0, int)
+        if spec.departures:
+            knots = departure_knots(fitted, len(shape.terms) - 1)
+        course = Curve(shape, bool(spec.cohort), knots, clock, fitted.times)
         means = mean_design(spec, data, fitted, clock, course, location_is_known, sample=sample)
         return cls(spec, data, means, _covariance(spec, data, fitted, means), location_is_known)
 
     def check(self) -> None:
-        require_occasions(self.spec, self.data)
-        require_separable(self.spec, self.data)
+        require_occasions(self.spec, self.data, self.curve)
+        require_separable(self.spec, self.data, self.covariance)
         super().check()
 
     def labels(self) -> dict[str, pd.DataFrame]:
@@ -147,6 +163,10 @@ class Growth(TraitModel[GMFML]):
             "random_sd": self.covariance.random_labels,
             "random_correlation": self.covariance.random_pair_labels,
         }
+
+    @property
+    def curve(self) -> Shape:
+        return shape_of(self.spec.growth, self.means.clock)
 
     @property
     def why_not_markov(self) -> str | None:
@@ -179,37 +199,48 @@ class Growth(TraitModel[GMFML]):
         return int(np.argmax(items.versions.item == item))
 
     def reported_covariance(self, own: CovarianceValues) -> Values:
-        ar, terms = own.partial, self.covariance.terms
-        if self.covariance.lags == 2:
-            ar = joined([entry(ar, 0) * (1 - entry(ar, 1)), entry(ar, 1)])
-        values = {"sd": own.sd, "innovation_sd": own.sd * self._new_share(own.partial), "ar": ar}
+        values, terms = self.reported_residuals(own), self.covariance.terms
         if terms:
             values["random_sd"] = own.random_sd / self._per_gap
         if terms > 1:
-            each_set = [own.random_partial[..., pairs] for pairs in self._pairs]
-            values["random_correlation"] = joined([from_partials(p, terms) for p in each_set])
+            each_set, place = [own.random_partial[..., x] for x in self._pairs], all_pairs(terms)
+            values["random_correlation"] = joined([from_partials(p, place) for p in each_set])
         return values
 
-    def covariance_values(self, values: Values) -> CovarianceValues:
+    def reported_residuals(self, own: CovarianceValues) -> Values:
+        ar = own.partial
+        if self.covariance.lags == 2:
+            ar = joined([entry(ar, 0) * (1 - entry(ar, 1)), entry(ar, 1)])
+        return {"sd": own.sd, "innovation_sd": own.sd * self._new_share(own.partial), "ar": ar}
+
+    def residual_values(self, values: Values) -> CovarianceValues:
+        """The reverse of `reported_residuals`."""
         partial = self._partials(values.get("ar", NOTHING))
         if self.covariance.lags == 2:
             # Draws around MML estimates can fall just outside the stationary triangle.
             partial = partial.clip(-1 + 1e-9, 1 - 1e-9)
-        own = CovarianceValues(values["sd"], partial)
+        return CovarianceValues(values.get("sd", NOTHING), partial)
+
+    def covariance_values(self, values: Values) -> CovarianceValues:
+        own = self.residual_values(values)
         if self.covariance.terms:
             own = own._replace(random_sd=self._random_sd(values))
         if self.covariance.terms > 1:
             each_set = [values["random_correlation"][..., pairs] for pairs in self._pairs]
-            partials = [to_partials(pairs, self.covariance.terms) for pairs in each_set]
-            own = own._replace(random_partial=joined(partials))
+            partials = [to_partials(pairs, all_pairs(self.covariance.terms)) for pairs in each_set]
+            own = own._replace(random_partial=joined([*partials, own.random_partial]))
         return own
 
     def correlation_matrices(self, values: Values) -> Array:
         if self.covariance.terms < 2:
             return np.ones((1, 1, 1))
-        return as_matrix(values["random_correlation"][self._pairs], self.covariance.terms)
+        return as_matrix(
+            values["random_correlation"][self._pairs], all_pairs(self.covariance.terms)
+        )
 
     def implied(self, values: Values) -> Values:
+        if not self.covariance.chains:
+            return {}
         partial = self._partials(values.get("ar", NOTHING))
         return {"sd": values["innovation_sd"] / self._new_share(partial)}
 
@@ -228,7 +259,7 @@ class Growth(TraitModel[GMFML]):
         if assumption == "spread":
             return self._for_spreads()
         if assumption == "mean" and self.spec.departures:
-            return "Raise 'growth', or fit fewer occasions with 'times'."
+            return "Raise 'growth' or make it a spline, or fit fewer occasions with 'times'."
         if assumption == "mean":
             return "Set departures = true, or leave 'growth' unset."
         if "intercept" not in self.spec.random_coefficients:
@@ -254,32 +285,42 @@ class Growth(TraitModel[GMFML]):
     @property
     def _per_gap(self) -> np.ndarray:
         """Turns each random SD from one per unit of time into one per usual gap."""
-        powers = [GROWTH_TERMS.index(term) for term in self.covariance.random_labels.term]
-        return self.means.clock.unit ** np.array(powers, float)
+        return self.curve.per_gap[
+            [*map(self.curve.terms.index, self.covariance.random_labels.term)]
+        ]
 
     @property
     def _pairs(self) -> np.ndarray:
         """The positions of the random correlations, with a row for each Tau."""
-        sets = len(self.covariance.random_labels) // self.covariance.terms
-        return np.arange(len(self.covariance.random_pair_labels)).reshape(sets, -1)
+        terms = self.covariance.terms
+        sets = len(self.covariance.random_labels) // terms
+        return np.arange(sets * terms * (terms - 1) // 2).reshape(sets, -1)
 
 
 def _covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -> Covariance:
     order, times = spec.ar or 0, data.n_times
-    terms = spec.random_coefficients
-    powers = [GROWTH_TERMS.index(term) for term in terms]
+    shape = shape_of(spec.growth, means.clock)
+    if missing := {*spec.random_coefficients} - {term.partition("[")[0] for term in shape.terms}:
+        raise InputError(
+            f"'random_effects' ({listing(missing)}) goes beyond growth = {spec.growth}. Raise "
+            "'growth' or drop the term."
+        )
+    random = among(shape, spec.random_coefficients)
+    terms = [shape.terms[q] for q in random]
     groups = means.groups if spec.heteroskedastic else [None]
     # A growth curve also reaches occasions that few attended, or none.
     sds = spreads(spec, data, fitted, by_time=bool(spec.sd_by_time), borrow=True)
+    if not spec.residual:
+        sds = replace(sds, index=0 * sds.index - 1, labels=sds.labels[:0])
     random_set = means.group * spec.heteroskedastic
     if data.ages is None:
         group, member = distinct_rows(sds.group, random_set)
-        elapsed = np.tile(means.clock.elapsed[0], (len(member), 1)) / means.clock.unit
+        elapsed = np.tile(means.clock.elapsed[0], (len(member), 1))
         gap = np.ones((len(member), times, order))
     else:
         group = member = np.arange(data.n_persons)
-        elapsed = means.clock.elapsed / means.clock.unit
-        gap = np.diff(elapsed, prepend=elapsed[:, :1] - 1)[..., None].repeat(order, 2)
+        elapsed, unit = means.clock.elapsed, means.clock.unit
+        gap = np.diff(elapsed / unit, prepend=elapsed[:, :1] / unit - 1)[..., None].repeat(order, 2)
     lag = np.where(np.arange(order) < np.arange(times)[:, None], np.arange(order), -1)
     pairs = [f"{terms[b]}:{terms[a]}" for a, b in lagged_pairs(len(terms), len(terms))]
     return Covariance(
@@ -290,7 +331,7 @@ def _covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -
         partial=np.tile(lag, (len(elapsed), 1, 1)),
         gap=gap,
         partial_labels=label_table(term=(f"lag{k + 1}" for k in range(order))),
-        loading=elapsed[..., None] ** np.array(powers),
+        loading=(shape.columns(elapsed) / shape.per_gap)[..., random],
         random_set=random_set[member],
         random_labels=label_table(
             group=(g for g in groups for _ in terms), term=terms * len(groups)
@@ -298,4 +339,5 @@ def _covariance(spec: GMFML, data: Responses, fitted: Responses, means: Means) -
         random_pair_labels=label_table(
             group=(g for g in groups for _ in pairs), term=pairs * len(groups)
         ),
+        chains=int(spec.residual),
     )

@@ -10,6 +10,7 @@ from lirt_bayes.data.scales import item_position
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.traits.clock import read_clock
 from lirt_bayes.model.traits.course import departure_knots
+from lirt_bayes.model.traits.shapes import among, shape_of
 from lirt_bayes.model.traits.spreads import sd_defaults
 from lirt_bayes.spec.models import GMFML
 
@@ -39,7 +40,7 @@ def keys_shown(data: Responses, given: Mapping[str, Any]) -> dict[str, Any]:
 def _sds(spec: GMFML, data: Responses) -> dict[str, Any]:
     if not spec.groupings or spec.group_sd is not None:
         return {}
-    if spec.ar is not None:
+    if spec.ar is not None or not spec.residual:
         # The user has written out the residual process, which has one SD.
         return {"group_sd": False}
     return sd_defaults(
@@ -49,12 +50,13 @@ def _sds(spec: GMFML, data: Responses) -> dict[str, Any]:
 
 def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
     occasions = int(data.seen.any(0).sum())
-    terms = len(spec.random_coefficients)
+    terms = len(among(shape_of(spec.growth, read_clock(data)), spec.random_coefficients))
+    terms = max(terms, len(spec.random_coefficients))
     spare = occasions * (occasions + 1) // 2 - terms * (terms + 1) // 2
     repeated = data.seen.sum(1).max() > 1
     choices: dict[str, Any] = {
         "growth": min(1, occasions - 1),
-        "ar": int(repeated and spare >= 2 and occasions > 1 + terms),
+        "ar": int(spec.residual and repeated and spare >= 2 and occasions > 1 + terms),
     }
     if occasions > 2:
         choices["departures"] = spec.growth is None and len(departure_knots(data, 1)) > 0
@@ -67,7 +69,7 @@ def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
 
 def _with_positive_ar(spec: GMFML, data: Responses) -> GMFML:
     """Over a fraction of a step, a negative autocorrelation has no meaning."""
-    if data.ages is None or spec.ar == 0:
+    if data.ages is None or spec.ar == 0 or not spec.residual:
         return spec
     spec = spec.replace(priors={"ar": "uniform(0, 1)"} | spec.priors)
     if spec.prior("ar").keywords.get("lower", -1) < 0:

@@ -12,8 +12,8 @@ from lirt_bayes.model.labels import describe, label_table
 from lirt_bayes.model.linear import first_dependent
 from lirt_bayes.model.measurement.versions import groups_of, or_everyone
 from lirt_bayes.model.traits.clock import Clock, read_clock
-from lirt_bayes.model.traits.course import Course, crossed
-from lirt_bayes.model.traits.covariates import Coding, person_map, require_margins
+from lirt_bayes.model.traits.course import Course
+from lirt_bayes.model.traits.covariates import Coding, constant_map, person_map, require_margins
 from lirt_bayes.spec.models import Spec
 
 
@@ -61,23 +61,28 @@ def mean_design(
     """
     coding, clock = Coding(spec, fitted, sample), read_clock(data, usual)
     columns, n_groups = coding.columns(data), len(coding.groups)
-    distinguishing = [pd.factorize(values, sort=True)[0] for values in columns.T]
+    flat = columns.reshape(len(columns), -1)
+    distinguishing = [pd.factorize(values, sort=True)[0] for values in flat.T]
     if data.ages is not None:
         distinguishing = [np.arange(data.n_persons)]
     population, member = distinct_rows(*distinguishing)
     memberships = (groups_of(data, name)[0][member] for name in or_everyone(spec.groupings))
 
-    free = np.ones((course.free_map.shape[1], columns.shape[1]), bool)
+    free = np.ones((course.free_map.shape[1], coding.crossed), bool)
     free[0, 0] = location_is_known
-    tied = np.zeros((len(course.level), columns.shape[1]), bool)
+    tied, by_arm = (
+        np.zeros((len(course.level), coding.crossed), bool),
+        coding.by_arm[: len(coding.terms)],
+    )
     if shared_baseline:
         free[0, 1:n_groups] = False
-        free[0, n_groups:], tied[0, n_groups:] = ~coding.by_arm, coding.by_arm
+        free[0, n_groups:], tied[0, n_groups:] = ~by_arm, by_arm
         require_margins(str(spec.group), coding.terms)
-    fitted_columns = coding.columns(fitted)
-    mapping = person_map(fitted_columns, n_groups, coding.by_arm)
+    fitted_columns, constant = np.split(coding.columns(fitted), [coding.crossed], 2)
+    mapping = person_map(fitted_columns.reshape(-1, coding.crossed), n_groups, by_arm)
     free_map = np.kron(course.free_map, mapping)[:, free.ravel()]
     names, rows = ("parameter", "time", "group", "term"), course.rows(coding.groups, coding.terms)
+    rows += [("constant", None, None, term) for term in coding.constant_terms]
     labels = label_table(**dict(zip(names, zip(*rows, strict=True), strict=True)))
     free_labels = describe(labels[: free.size][free.ravel()])
     if len(tied) > len(free):
@@ -87,17 +92,26 @@ def mean_design(
         tied[len(free) :] = ~(np.abs(further) > 1e-12).any(1).reshape(tied.shape)[len(free) :]
         free_map = np.hstack([free_map, further])
         free_labels += [f"beyond the curve {k + 1}" for k in range(further.shape[1])]
+    level = np.outer(course.level, np.arange(coding.crossed) < n_groups).ravel()
+    basis = coding.basis(course.columns(clock.elapsed, clock.entry), columns[member])
+    if added := len(coding.constant_terms):
+        rows_of_constant = constant.reshape(-1, added)
+        own = constant_map(rows_of_constant)
+        # Their free coordinates leave the mean trait where it is.
+        shift = -np.outer(level, rows_of_constant.mean(0) @ own)
+        free_map = np.block([[free_map, shift], [np.zeros((added, free_map.shape[1])), own]])
+        free_labels += [f"constant {term}" for term in coding.constant_terms]
     return Means(
-        group=columns[:, :n_groups].argmax(1),
+        group=columns[:, 0, :n_groups].argmax(1),
         population=population,
         member=member,
         stratum=distinct_rows(*memberships)[0],
-        basis=crossed(course.columns(clock.elapsed, clock.entry), columns[member]),
+        basis=basis,
         labels=labels,
         free_map=free_map,
         free_labels=free_labels,
-        level=np.outer(course.level, np.arange(columns.shape[1]) < n_groups).ravel(),
-        tied=tied.ravel(),
+        level=np.pad(level, (0, added)),
+        tied=np.pad(tied.ravel(), (0, added)),
         clock=clock,
         course=course,
         coding=coding,
@@ -117,5 +131,5 @@ def require_estimable(means: Means, data: Responses, location_is_known: bool) ->
     raise InputError(
         f"The data cannot identify the {culprit.parameter} coefficient for {what}: it has no "
         "responses, too few occasions, or repeats other terms. Lower 'growth', drop the term from "
-        "'regression', merge groups, or leave the occasion out with 'times'."
+        "its formula, merge groups, or leave the occasion out with 'times'."
     )

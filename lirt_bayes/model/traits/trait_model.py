@@ -82,6 +82,9 @@ class TraitModel[S: Spec](Component):
     def correlation_matrices(self, values: Values) -> np.ndarray:
         """Those whose entries are parameters, and so could contradict each other."""
 
+    def contradicts(self, values: Values) -> bool:
+        return bool(np.linalg.eigvalsh(self.correlation_matrices(values)).min() <= 0)
+
     @property
     @abstractmethod
     def why_not_markov(self) -> str | None:
@@ -94,6 +97,34 @@ class TraitModel[S: Spec](Component):
     @abstractmethod
     def remedy(self, assumption: str) -> str:
         """What to do if a check finds a "mean", "spread" or "correlation" that it cannot fit."""
+
+    @property
+    def count(self) -> int:
+        """The number of traits."""
+        return self.means.basis.shape[1] // self.data.n_times
+
+    @property
+    def positions(self) -> int:
+        """A person's traits at all occasions: those of the first occasion, then the second's."""
+        return self.data.n_times * self.count
+
+    @property
+    def position(self) -> np.ndarray:
+        """By response."""
+        return self.data.time
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.data.n_persons, self.positions
+
+    @property
+    def of_coefficient(self) -> np.ndarray:
+        """The trait of each of the mean's coefficients."""
+        return np.arange(self.count).repeat(len(self.means.level) // self.count)
+
+    def each(self, by_trait: Array, trait: np.ndarray) -> Array:
+        """Values that are by trait, or one for all, for things that belong to these traits."""
+        return by_trait if self.count == 1 or isinstance(by_trait, float) else by_trait[..., trait]
 
     @property
     def is_summed_unasked(self) -> bool:
@@ -147,10 +178,14 @@ class TraitModel[S: Spec](Component):
         spec, data, layout = self.spec, self.data, self.covariance
         visits = np.bincount(self.mean_row[data.rating_start], minlength=len(self.mean_columns))
         sds, partials = describe(layout.sd_labels), describe(layout.partial_labels)
-        by_sd = np.bincount(layout.sd[layout.group][data.seen] + 1, minlength=len(sds) + 1)[1:]
-        lag_one = np.isin(np.arange(len(partials)), layout.partial[..., :1])
+        seen = data.seen.repeat(self.count, 1)
+        by_sd = np.bincount(layout.sd[layout.group][seen] + 1, minlength=len(sds) + 1)[1:]
+        # A trait's last value lies this far back in its chain.
+        back = self.count // max(layout.chains, 1)
+        lag_one = np.isin(np.arange(len(partials)), layout.partial[..., back - 1 : back])
         terms, pairs = describe(layout.random_labels), describe(layout.random_pair_labels)
-        random_sd = 0.3 / 3 ** (np.arange(len(terms)) % max(layout.terms, 1))
+        reach = np.sqrt(np.mean(layout.loading**2, (0, 1)) * self.count).clip(1)
+        random_sd = np.resize((0.3 if layout.chains else 0.7 * sd) / reach, len(terms))
         return TraitGraph(
             coefficient=Free.of(
                 spec,
@@ -197,7 +232,7 @@ class TraitModel[S: Spec](Component):
     @cached_property
     def mean_row(self) -> np.ndarray:
         """Each response's row of `mean_columns`."""
-        return self.means.population[self.data.person] * self.data.n_times + self.data.time
+        return self.means.population[self.data.person] * self.positions + self.position
 
     @cached_property
     def from_free(self) -> Map:
@@ -227,10 +262,15 @@ class TraitModel[S: Spec](Component):
         """The Cholesky factor of the covariance, by covariance group."""
         return self.covariance.factor(self.covariance.maps(self.covariance_values(values)))
 
+    def total_sd(self, values: Values) -> np.ndarray:
+        """With the random coefficients' part."""
+        return np.linalg.norm(self.factor(values), axis=-1)
+
     def draw(self, values: Values, rng: np.random.Generator) -> np.ndarray:
-        """New traits, as persons x occasions."""
-        noise = rng.standard_normal(self.data.seen.shape)
-        residual = np.einsum("ntk,nk->nt", self.factor(values)[self.covariance.group], noise)
+        """New traits, as persons x positions."""
+        factor = self.factor(values)
+        noise = rng.standard_normal((self.data.n_persons, factor.shape[2]))
+        residual = np.einsum("ntk,nk->nt", factor[self.covariance.group], noise)
         return self.mean(values)[self.means.population] + residual
 
     def assumptions(self) -> list[str]:
@@ -251,6 +291,8 @@ class TraitModel[S: Spec](Component):
         spec = self.spec
         known = "threshold" in spec.known or "discrimination" in spec.known
         sentences = ["Known item parameters set the scale." if known else identification]
+        if spec.traits:
+            sentences.append(f"This holds for each of the traits {', '.join(spec.traits)}.")
         if spec.group_sd:
             sentences.append(f"SDs differ by {' and '.join(spec.sd_columns)}.")
         if spec.columns():

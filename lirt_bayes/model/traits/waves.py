@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from lirt_bayes.backend.arrays import Array, entry
+from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pt
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
@@ -13,6 +13,7 @@ from lirt_bayes.model.labels import label_table
 from lirt_bayes.model.traits.clock import read_clock
 from lirt_bayes.model.traits.correlations import (
     as_matrix,
+    factor_rows,
     from_partials,
     lagged_pairs,
     pair_index,
@@ -22,6 +23,7 @@ from lirt_bayes.model.traits.course import FreeMeans
 from lirt_bayes.model.traits.covariance import Covariance
 from lirt_bayes.model.traits.graph import CovarianceValues
 from lirt_bayes.model.traits.means import mean_design
+from lirt_bayes.model.traits.shapes import Polynomial
 from lirt_bayes.model.traits.spreads import sd_defaults, spreads
 from lirt_bayes.model.traits.trait_model import TraitModel, carried
 from lirt_bayes.spec.models import LongitudinalGPCM
@@ -34,9 +36,12 @@ class Waves(TraitModel[LongitudinalGPCM]):
 
     def theta(self, values: Values, noise: Noise) -> Array:
         """theta_n ~ Normal(mu_n, Sigma), with Sigma = diag(sd) R diag(sd)."""
-        u, times = noise("theta", ("person", "time")), self.data.n_times
+        u, times = (
+            noise("theta", ("person", "position" if self.count > 1 else "time")),
+            self.positions,
+        )
         if self.covariance.lags > 1:
-            z = u @ pt.linalg.cholesky(as_matrix(values["correlation"], times)).T
+            z = u @ self._root(values["correlation"]).T
         else:
             chain = [u[:, 0]]
             for t in range(1, times):
@@ -56,8 +61,8 @@ class Waves(TraitModel[LongitudinalGPCM]):
     def require_suited(cls, spec: LongitudinalGPCM, data: Responses) -> None:
         if data.raters or data.facets or data.ages is not None:
             raise InputError(
-                "The longitudinal GPCM takes no 'rater', 'facets' or 'age'. Use the family "
-                '"gmfml".'
+                "The longitudinal GPCM takes no 'rater', 'facets', 'own_time' or 'age'. Use the "
+                'family "gmfml", which has growth on real time, with or without raters.'
             )
 
     @classmethod
@@ -75,7 +80,8 @@ class Waves(TraitModel[LongitudinalGPCM]):
         location_is_known: bool,
         sample: Responses | None = None,
     ) -> Self:
-        clock, course = read_clock(fitted), FreeMeans(fitted.times)
+        clock = read_clock(fitted)
+        course = FreeMeans(fitted.times, Polynomial(1, clock.unit))
         means = mean_design(
             spec, data, fitted, clock, course, location_is_known, spec.shared_baseline, sample
         )
@@ -103,29 +109,33 @@ class Waves(TraitModel[LongitudinalGPCM]):
 
     @property
     def reported_means(self) -> np.ndarray:
-        reported = ~self.means.tied
+        reported = ~self.means.tied.reshape(self.count, -1)
         if not self.location_is_known:
-            reported[: len(self.means.groups) if self.shared_baseline else 1] = False
-        return reported
+            reported[:, : len(self.means.groups) if self.shared_baseline else 1] = False
+        return reported.ravel()
 
     def origin(self, coefficients: Array) -> Array:
-        return 0.0 if self.location_is_known else entry(coefficients, 0)
+        first = np.searchsorted(self.of_coefficient, np.arange(self.count))
+        return 0.0 if self.location_is_known else coefficients[..., first]
 
     def reported_covariance(self, own: CovarianceValues) -> Values:
         if self.covariance.lags > 1:
-            return {"sd": own.sd, "correlation": from_partials(own.partial, self.data.n_times)}
+            return {"sd": own.sd, "correlation": from_partials(own.partial, self._place)}
         return {"sd": own.sd, "correlation": own.partial}
 
     def covariance_values(self, values: Values) -> CovarianceValues:
         partial = values.get("correlation", NOTHING)
         if self.covariance.lags > 1:
-            partial = to_partials(partial, self.data.n_times)
+            partial = to_partials(partial, self._place)
         return CovarianceValues(values.get("sd", NOTHING), partial)
 
     def correlation_matrices(self, values: Values) -> np.ndarray:
-        if self.covariance.lags > 1:
-            return as_matrix(values["correlation"], self.data.n_times)
-        return np.eye(1)
+        if self.covariance.lags < 2:
+            return np.eye(1)
+        # Each is of the positions that all have parameters with each other.
+        size = self.covariance.lags + 1
+        block = np.arange(0, self.positions - size + 1, self.count)[:, None] + np.arange(size)
+        return as_matrix(values["correlation"], self._place)[block[:, :, None], block[:, None, :]]
 
     def remedy(self, assumption: str) -> str:
         if assumption == "spread":
@@ -133,6 +143,16 @@ class Waves(TraitModel[LongitudinalGPCM]):
         if assumption == "correlation":
             return 'Set correlation = "unstructured".'
         return "Name what divides the persons in 'group' or 'regression'."
+
+    @property
+    def _place(self) -> np.ndarray:
+        return self.covariance.partial[0]
+
+    def _root(self, correlations: Array) -> Array:
+        """The Cholesky factor of R."""
+        if self.covariance.lags == self.positions - 1:
+            return pt.linalg.cholesky(as_matrix(correlations, self._place))
+        return pt.stack(factor_rows(to_partials(correlations, self._place), self._place))
 
 
 def _covariance(spec: LongitudinalGPCM, data: Responses, fitted: Responses) -> Covariance:

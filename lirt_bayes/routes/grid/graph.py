@@ -25,6 +25,7 @@ class GridInputs(NamedTuple):
     scale: Array
     shift: Array
     correlation: Array
+    floor_share: Array
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class OnPatterns:
             scale=self.cell_sd(sd),
             shift=(state.mean - self.population_mean(centre)) / self.population_sd(sd),
             correlation=self.lag_one(state.covariance.partial),
+            floor_share=state.floor_share,
         )
 
     def log_likelihood(self, scope: Scope, state: State, wanted: Array) -> Array:

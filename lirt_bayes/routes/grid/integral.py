@@ -99,10 +99,13 @@ class OnGrid(Integral):
     def _draw(
         self, patterns: Patterns, turn: np.ndarray, task: tuple[State, np.ndarray]
     ) -> np.ndarray:
-        """Traits by pattern. After a person's last occasion they follow the Markov chain alone."""
+        """Traits by pattern, outside any floor class.
+
+        After a person's last occasion they follow the Markov chain alone.
+        """
         state, uniform = task
         inputs, own = self.observation.inputs(state), self.observation
-        z = draw_on_grid(*map(floats, inputs), patterns, uniform, turn)
+        z = draw_on_grid(*map(floats, inputs[:-1]), patterns, uniform, turn)
         for t, rho in enumerate(inputs.correlation, 1):
             onward = carried(z[..., t - 1], rho, ndtri(uniform[:, t]))
             z[..., t] = np.where(np.isnan(z[..., t]), onward, z[..., t])

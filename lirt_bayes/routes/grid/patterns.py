@@ -20,15 +20,19 @@ SUBDIVISIONS = 3
 
 def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     data, means, version = design.data, design.means, design.items.versions.of_response
-    parts, lead = design.parts, design.parts.first
+    items, parts, lead = design.items, design.parts, design.parts.first
     stratum = means.stratum[means.population[data.person[lead]]]
     cell, example = distinct_rows(stratum, data.time[lead], parts.condition)
-    curve, instance = distinct_rows(version, cell[parts.of_response])
-    curve_answer = starts(design.items.max_score[version[instance]] + 1)
-    answer = curve_answer[curve] + data.score
+    curve, instance = distinct_rows(items.curve, cell[parts.of_response])
+    graded = items.is_ordered[version[instance]]
+    curve_answer = starts(np.where(graded, 1, items.max_score[version[instance]] + 1))
+    answer = curve_answer[curve] + items.statistic
 
     per_visit = np.bincount(data.visit, minlength=data.seen.size)
     row, row_start, in_rows = distinct_sets(answer, per_visit)
+    is_more = graded[curve[in_rows]]
+    more, more_start = curve[in_rows[is_more]], starts(is_more)[row_start]
+    in_rows, row_start = in_rows[~is_more], row_start - more_start
     row_form, form_start, in_forms = distinct_sets(curve[in_rows], np.diff(row_start))
 
     rows = row.reshape(data.seen.shape)
@@ -40,17 +44,22 @@ def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     leading = np.flatnonzero(place_on_stem % LARGEST_BUNDLE == 0)
     patterns = Patterns(
         grid=grid,
-        threshold_start=indices(design.items.threshold_start),
+        kind=indices(items.kind),
+        threshold_start=indices(items.threshold_start),
         curve_version=indices(version[instance]),
+        curve_score=indices(data.score[instance] * graded),
         curve_cell=indices(cell[parts.of_response[instance]]),
         curve_answer=indices(curve_answer),
-        form_start=indices(form_start),
-        form_curve=indices(curve[in_rows[in_forms]]),
+        form_start=indices(np.append(form_start, form_start[-1] + 1 + np.arange(graded.sum()))),
+        form_curve=indices(np.append(curve[in_rows[in_forms]], np.flatnonzero(graded))),
         row_start=indices(row_start),
         row_answer=indices(answer[in_rows]),
         row_form=indices(row_form),
+        more_start=indices(more_start),
+        more_form=indices(len(form_start) - 1 + starts(graded)[more]),
         pattern_row=indices(rows[person]),
         weight=floats(np.bincount(pattern)),
+        floor_code=indices(design.floor.code[person]),
         bundle_start=indices(np.append(leading, len(person))),
         bundle_depth=indices(depth[person[leading]]),
         bundle_population=indices(means.population[person[leading]]),

@@ -133,10 +133,10 @@ def _probes(
 ) -> tuple[np.ndarray, Probes]:
     """Each part's site, and the probes. Anchors are rounded, so that parts share them."""
     items, own = design.items, laid.share.responses
-    version, score = items.versions.of_response[own], design.data.score[own]
+    curve, score = items.curve[own], items.statistic[own]
     part = design.parts.of_response[own] - laid.share.parts.start
     rounded = np.rint(3 * anchor / width).astype(np.int64)
-    probe, example = distinct_rows(version, (rounded - rounded.min(initial=0))[part])
+    probe, example = distinct_rows(curve, (rounded - rounded.min(initial=0))[part])
     order = slice(None) if design.parts.are_ratings else np.argsort(part, kind="stable")
     member = (probe * (items.max_score.max() + 1) + score)[order]
     site, site_start, entries = distinct_sets(member, np.bincount(part))
@@ -145,7 +145,7 @@ def _probes(
         site_start=indices(site_start),
         site_probe=indices(probe[order][entries]),
         site_score=floats(score[order][entries]),
-        probe_start=indices(starts(np.bincount(version[example], minlength=len(items.max_score)))),
+        probe_start=indices(starts(np.bincount(curve[example], minlength=items.curve_start[-1]))),
         probe=floats(width * (rounded[at] / 3 + np.array([-1, 0, 1]))),
         unit_weight=unit_weight,
     )

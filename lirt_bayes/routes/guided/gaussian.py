@@ -30,15 +30,21 @@ class TermShape(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """What all persons have in common."""
+    """What all persons have in common.
+
+    `times` counts each of the `traits` at each occasion. Their residuals are so many `chains`
+    with correlated innovations: one for each trait, one in all, or none.
+    """
 
     times: int
+    traits: int
+    chains: int
     lags: int
     coefficients: int
     terms: tuple[TermShape, ...]
 
     def latent(self, term: int, time: int, number: int) -> Latent:
-        return term, -1 if self.terms[term].lasts else time, number
+        return term, -1 if self.terms[term].lasts else time // self.traits, number
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,8 @@ class PersonTape:
 def prior_tape(shape: Shape) -> PriorTape:
     """For each group of persons with one covariance."""
     tape, entries = Tape(), defaultdict[tuple[Latent, Latent], Any](float)
-    rows = _innovations(tape, "residual", shape.times, shape.lags)
-    rows += _innovations(tape, "coefficient", shape.coefficients, shape.coefficients)
+    rows = _residual_rows(tape, shape)
+    rows += _innovations(tape, "coefficient", range(shape.coefficients), shape.coefficients)
     for row in rows:
         for i, j in combinations_with_replacement(sorted(row), 2):
             entries[i, j] += row[i] * row[j]
@@ -78,14 +84,29 @@ def prior_tape(shape: Shape) -> PriorTape:
     return PriorTape(tape, {key: value.slot for key, value in entries.items()}, log_root.slot)
 
 
-def _innovations(tape: Tape, name: str, size: int, lags: int) -> list[Row]:
+def _residual_rows(tape: Tape, shape: Shape) -> list[Row]:
+    """Each chain's innovations, less what those of the chains before it predict."""
+    chains = range(shape.chains)
+    each = [
+        _innovations(tape, "residual", range(shape.times)[k :: len(chains)], shape.lags)
+        for k in chains
+    ]
+    across = _innovations(tape, "innovation", chains, len(chains))
+    return [
+        {key: weight * own for (_, k), weight in mix.items() for key, own in rows[k].items()}
+        for rows in zip(*each, strict=True)
+        for mix in across
+    ]
+
+
+def _innovations(tape: Tape, name: str, positions: range, lags: int) -> list[Row]:
     """What is new at each position, as weights of the positions so far, by Levinson's recursion."""
     rows: list[Row] = []
     backward: list[Row] = []
-    for t in range(size):
+    for earlier, t in enumerate(positions):
         forward: Row = {(name, t): tape.one}
         updated = [forward]
-        for k in range(min(t, lags)):
+        for k in range(min(earlier, lags)):
             partial = tape.read("partial", name, t, k)
             scale = (1 - partial * partial).rsqrt()
             updated.append(_less(backward[k], forward, partial, scale))
@@ -144,7 +165,7 @@ def person_tape(shape: Shape, nodes: tuple[Node, ...]) -> PersonTape:
     square: Any = sum(q * (z[i] * z[j]) * (1.0 if i == j else 2.0) for (i, j), q in prior.items())
     square += sum(z[k] * z[k] for k in term_sd)
     for k in (k for k in term_sd if shape.terms[k[0]].in_trait):
-        for t in range(shape.times) if k[1] < 0 else [k[1]]:
+        for t in (t for t in range(shape.times) if k[1] in (-1, t // shape.traits)):
             traits[t] += effects[k]
             trait_slots[t] = traits[t].slot
     return PersonTape(
@@ -162,7 +183,8 @@ def person_tape(shape: Shape, nodes: tuple[Node, ...]) -> PersonTape:
 
 def _trait_row(tape: Tape, shape: Shape, t: int) -> Row:
     """theta_t - mean_t = sd_t * residual_t + sum_q t^q * sd_q * coefficient_q"""
-    return {("residual", t): tape.read("sd", t)} | {
+    residual: Row = {("residual", t): tape.read("sd", t)} if shape.chains else {}
+    return residual | {
         ("coefficient", q): tape.read("loading", t, q) * tape.read("random_sd", q)
         for q in range(shape.coefficients)
     }

@@ -30,6 +30,7 @@ class GuidedInputs(NamedTuple):
     term_sd: Array
     spread: Array
     offset: Array
+    floor_share: Array
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Guide:
             term_sd=state.term_sd,
             spread=state.spread,
             offset=state.offset,
+            floor_share=state.floor_share,
         )
 
     @property

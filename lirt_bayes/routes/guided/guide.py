@@ -43,8 +43,11 @@ def log_cpo(items: Items, mean_inverse: np.ndarray) -> np.ndarray:
 
 
 def place(guide: Guide, state: State, raw: np.ndarray, responses: bool = True) -> Placed:
-    """What raw latent variables stand for. Without `responses`, the density leaves those out."""
-    alpha, beta, *others, offset = map(floats, guide.inputs(state))
+    """What raw latent variables stand for. Without `responses`, the density leaves those out.
+
+    It is that of a person outside any floor class.
+    """
+    alpha, beta, *others, offset, _ = map(floats, guide.inputs(state))
     terms, laid = np.empty(len(guide.answers.response_part) * responses), guide.laid
     log_density, trait, squares, parts, memory = realise(
         alpha,

@@ -12,7 +12,7 @@ from lirt_bayes.model.graph import Model, State
 def informed(model: Model, design: Design, state: State, by_part: np.ndarray) -> Model:
     """The model in the coordinates that suit this information on each part's location."""
     raters, parts, data = design.raters, design.parts, design.data
-    prior = state.covariance.sd.mean() ** -2
+    prior = (state.covariance.sd.mean() or design.rough_sd) ** -2
     by_rating, variance = np.bincount(parts.rating, by_part), state.spread[raters.condition] ** 2
     about_trait = by_rating / (1 + variance * by_rating)
     about_deviation = _beside_the_trait(about_trait, data.rating_visit, prior)

@@ -58,7 +58,8 @@ class ByImportance(Integral):
     def __init__(self, design: Design, draws: Values) -> None:
         super().__init__(design, draws)
         centre = {name: values.mean(0) for name, values in draws.items()}
-        guide = first_guide(design, float(design.trait.sd(centre).mean()))
+        sd = design.trait.sd(centre) if design.covariance.chains else design.trait.total_sd(centre)
+        guide = first_guide(design, float(sd.mean()))
         state = design.state(centre)
         self.guide = matched(anchored(design, guide, state, 8), state)
 
@@ -121,7 +122,7 @@ class ByImportance(Integral):
             advance(rows[-1] / self.count)
 
         in_threads(fill, self.runs())
-        return found
+        return self.design.floor.mixed(self.draws, found)
 
     def weighed(self, state: State, size: int, rng: np.random.Generator) -> Weighed:
         """Under a guide of this state's own, if it is too far from the others for theirs."""

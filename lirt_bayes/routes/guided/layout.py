@@ -40,7 +40,7 @@ class Share:
     @classmethod
     def of(cls, design: Design, start: int = 0, stop: int | None = None) -> "Share":
         data, ends = design.data, [start, design.data.n_persons if stop is None else stop]
-        owners = data.person, design.parts.visit // data.n_times
+        owners = data.person, design.parts.place // design.trait.positions
         return cls(slice(*ends), *(slice(*np.searchsorted(owner, ends)) for owner in owners))
 
 
@@ -72,7 +72,15 @@ def sorted_answers(design: Design, share: Share) -> Answers:
     items, own = design.items, share.responses
     part = design.parts.of_response[own][response_order(items, own)] - share.parts.start
     counts = np.bincount(_answer(items, own), minlength=len(items.counts))
-    return Answers(indices(items.threshold_start), indices(starts(counts)), indices(part))
+    version = np.repeat(np.arange(len(items.max_score)), np.diff(items.curve_start))
+    return Answers(
+        kind=indices(items.kind),
+        threshold_start=indices(items.threshold_start),
+        answer_version=indices(version),
+        answer_score=indices(np.arange(len(version)) - items.curve_start[version]),
+        answer_start=indices(starts(counts)),
+        response_part=indices(part),
+    )
 
 
 def _answer(items: Items, own: slice) -> np.ndarray:
@@ -92,7 +100,8 @@ class _Layout:
     def __init__(self, design: Design, share: Share) -> None:
         self.design, self.share, covariance = design, share, design.covariance
         self.size = share.persons.stop - share.persons.start
-        self.person, self.time = np.divmod(design.parts.visit[share.parts], design.data.n_times)
+        # With several traits, a "time" here is a position: one trait at one occasion.
+        self.person, self.time = np.divmod(design.parts.place[share.parts], design.trait.positions)
         self.person -= share.persons.start
         # The memory starts with 0 and 1, the state's arrays in the kernels' order, and loadings.
         sizes = {
@@ -100,7 +109,7 @@ class _Layout:
             "sd": covariance.sd.size,
             "residual": covariance.partial.size,
             "random_sd": len(covariance.random_labels),
-            "coefficient": len(covariance.random_labels) * covariance.terms,
+            "coefficient": len(covariance.maps.random_partial.offset),
             "term_sd": len(design.terms.sd_labels),
             "spread": len(design.raters.of_condition),
             "loading": covariance.loading.size,
@@ -110,7 +119,14 @@ class _Layout:
 
         terms = self._terms()
         shapes = tuple(shape for shape, _, _ in terms)
-        self.shape = Shape(design.data.n_times, covariance.lags, covariance.terms, shapes)
+        self.shape = Shape(
+            times=design.trait.positions,
+            traits=design.trait.count,
+            chains=covariance.chains,
+            lags=covariance.lags,
+            coefficients=covariance.terms,
+            terms=shapes,
+        )
         self.number = [self._numbered(level, shape.lasts) for shape, level, _ in terms]
         self.term_sd = [address for _, _, address in terms]
 
@@ -159,6 +175,7 @@ class _Layout:
             raw_at=indices(raw_at),
             density_at=indices(density_at),
             constant=floats(-_HALF_LOG_2PI * np.bincount(owner, minlength=self.size)),
+            floor_code=indices(design.floor.code[share.persons]),
             weight=np.ones(self.size),
         )
         program, answers = self.assembler.program(), sorted_answers(design, share)
@@ -180,7 +197,8 @@ class _Layout:
     def _numbered(self, level: np.ndarray, lasts: bool) -> np.ndarray:
         """Levels counted within a person, or within a visit, so that persons look alike."""
         present, number = level >= 0, np.full(len(level), -1)
-        within = (self.person if lasts else self.person * self.shape.times + self.time)[present]
+        visit = self.design.parts.visit[self.share.parts]
+        within = (self.person if lasts else visit)[present]
         own, example = distinct_rows(within, level[present])
         number[present] = own - np.searchsorted(within[example], within)
         return number
@@ -236,7 +254,9 @@ class _Layout:
         def source(key: str, name: str, t: int, k: int) -> np.ndarray:
             if name == "residual":
                 return self.start[name] + (groups * self.shape.times + t) * covariance.lags + k
-            terms = covariance.terms
+            terms, chains = covariance.terms, covariance.chains
+            if name == "innovation":
+                return 0 * groups + self.start["term_sd"] - (chains - t) * chains + k
             return self.start[name] + (covariance.random_set[groups] * terms + t) * terms + k
 
         return self.assembler.add(prior_tape(self.shape).tape, len(groups), source), lane

@@ -22,7 +22,7 @@ class Latents:
     ) -> None:
         data, (chains, draws, _) = route.design.data, x.shape
         self.route, self.guide, ratings = route, guide, len(data.rating_start)
-        self.trait = np.empty((chains, draws, data.seen.size), np.float32)
+        self.trait = np.empty((chains, draws, *route.design.trait.shape), np.float32)
         self.deviation = np.empty((chains, draws, ratings * keep_deviations), np.float32)
         self.deviance = np.empty((chains, draws))
         self.location_sum = np.zeros((chains, len(route.design.parts)))
@@ -35,24 +35,31 @@ class Latents:
         z[:, :whitened] = route.coordinates.values(z[:, :whitened])
         working = route.working(z)
         states = route.model.state(working)
-        origins, units = (np.broadcast_to(x, (len(z), 1)) for x in reporting(design, working))
+        count, (origins, units) = design.trait.count, reporting(design, working)
+        origins, units = (
+            np.broadcast_to(origins, (len(z), count)),
+            np.broadcast_to(units, (len(z), 1)),
+        )
         offsets = route.model.raters.to_conditions.offset(working.raters)
         clusters = np.zeros((len(z), 1)) + design.terms.to_trait(working.terms.effect)
+        of_part = design.parts.place % count if count > 1 else design.parts.place
         for i, state in enumerate(each_draw(states, len(z))):
             placed = place(self.guide, state, z[i, size:])
             at, origin, unit = (chain, first + i), origins[i], units[i]
-            self.trait[at] = (placed.trait[0] + clusters[i] - origin) * unit
+            trait = (placed.trait[0] + clusters[i]).reshape(-1, count) - origin
+            self.trait[at] = trait.reshape(design.trait.shape) * unit
             if self.deviation.size:
                 own_mean = offsets[i, design.raters.condition]
                 self.deviation[at] = (own_mean + placed.deviation[design.parts.leading]) * unit
             self.deviance[at] = -2 * placed.log_likelihood.sum()
-            self.location_sum[chain] += (placed.location - origin) * unit
+            self.location_sum[chain] += (
+                placed.location - design.trait.each(origin, of_part)
+            ) * unit
             self.inverse_likelihood_sum[chain] += np.exp(-placed.log_likelihood)
 
     def groups(self) -> dict[str, xr.Dataset]:
         """Trait draws, and what conditional DIC and CPO need of the deviations."""
         design, count = self.route.design, self.deviance.size
-        trait = self.trait.reshape(*self.deviance.shape, *design.data.seen.shape)
         conditional = {
             "deviance": (("chain", "draw"), self.deviance),
             "log_cpo": (
@@ -65,7 +72,7 @@ class Latents:
             ),
         }
         return {
-            "latent": latent_group(trait, self.deviation),
+            "latent": latent_group(design, self.trait, self.deviation),
             "conditional": xr.Dataset(conditional),
         }
 

@@ -44,7 +44,12 @@ class GuidedRoute(CompiledRoute):
         return Graph(self.model, WithLatents(self.guide, raw))
 
     def by_person(self, x: np.ndarray) -> np.ndarray:
-        return place(self.guide, self.state(x), x[self.layout.n_parameters :]).log_density[0]
+        state, raw = self.state(x), x[self.layout.n_parameters :]
+        joint = place(self.guide, state, raw).log_density[0]
+        if not self.design.floor:
+            return joint
+        latent = place(self.guide, state, raw, responses=False).log_density[0]
+        return latent + self.design.floor.mixed(state._asdict(), joint - latent)
 
     def weighted(self, weights: np.ndarray) -> Self:
         places = self.guide.places._replace(weight=floats(weights))
@@ -52,7 +57,7 @@ class GuidedRoute(CompiledRoute):
 
     @property
     def bytes_per_draw(self) -> int:
-        return super().bytes_per_draw + 2 * 4 * self.design.data.seen.size
+        return super().bytes_per_draw + 2 * 4 * int(np.prod(self.design.trait.shape))
 
     def usual_settings(self, draws: int) -> Settings:
         if self.design.spec.has_sparse_prior:

@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Callable
 
-from lirt_bayes.backend.arrays import Array
+import numpy as np
+
+from lirt_bayes.backend.arrays import Array, Map
 from lirt_bayes.backend.deferred import pm, pytensor
-from lirt_bayes.model.axes import parameter_axes, person_labels, plain_labels
+from lirt_bayes.model.axes import parameter_axes, theta_axes
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.free import Variables
@@ -21,15 +23,23 @@ def observe(design: Design, values: Values) -> None:
     data, terms = design.data, design.terms
     theta = design.trait.theta(values, _standard_normal)
     if terms.has_clusters:
-        theta = theta + terms.in_trait(values).reshape(data.seen.shape)
-    theta = pm.Deterministic("theta", theta, dims=("person", "time"))
+        theta = theta + terms.in_trait(values).reshape(design.trait.shape)
+    axes = theta_axes(design)
+    if design.trait.count > 1:
+        theta = theta.reshape(tuple(map(len, axes.values())))
+    theta = pm.Deterministic("theta", theta, dims=tuple(axes))
     deviation = design.raters.deviation(values, _standard_normal)
     if data.raters or data.facets:
         deviation = pm.Deterministic("deviation", deviation, dims="rating")
-    location = theta[data.person, data.time] - deviation[data.rating]
+    own = data.person, data.time, design.items.trait[design.items.versions.of_response]
+    location = theta[own[: len(axes)]] - deviation[data.rating]
+    if design.trends:
+        location = location - Map.of(design.trends.matrix(np.arange(len(data))))(values["trend"])
     if terms:
         location = location + terms.beside_trait(values, _standard_normal)
     logits = design.items.logits(values, location)
+    if design.floor:
+        logits = design.floor.logits(values, logits)
     pm.Categorical("responses", logit_p=logits, observed=data.score, dims="response")
 
 
@@ -75,13 +85,8 @@ def _named(design: Design, values: Values) -> Values:
 
 def _add_dimensions(design: Design) -> None:
     data, model = design.data, pm.modelcontext(None)
-    model.add_coords(
-        {
-            "person": person_labels(data),
-            "time": plain_labels(data.times),
-            BUILT_FROM: [identity(design)],
-        }
-    )
+    model.add_coords(theta_axes(design) | {BUILT_FROM: [identity(design)]})
+    model.add_coord("position", length=design.trait.positions)
     model.add_coord("response", length=len(data))
     model.add_coord("rating", length=len(data.rating_start))
     model.add_coord("random_term", length=design.covariance.terms)

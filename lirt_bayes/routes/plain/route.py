@@ -95,7 +95,11 @@ class PlainRoute(SamplingRoute):
     def _latents(self) -> int:
         data = self.design.data
         deviations = len(data.rating_start) * self.design.raters.random
-        return data.seen.size + deviations + len(self.design.terms.personal_example)
+        return (
+            data.seen.size * self.design.trait.count
+            + deviations
+            + len(self.design.terms.personal_example)
+        )
 
     def sample(
         self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool

@@ -56,7 +56,7 @@ def sample_with_pymc(
     if "theta" in posterior:
         deviation = posterior["deviation"].to_numpy() if "deviation" in posterior else np.zeros(0)
         groups["latent"] = latent_group(
-            posterior["theta"].to_numpy().astype(np.float32), deviation.astype(np.float32)
+            design, posterior["theta"].to_numpy().astype(np.float32), deviation.astype(np.float32)
         )
     if extension != Extension():
         # With the raw latent variables, so that PyMC can predict the user's outcomes from them.

@@ -4,7 +4,7 @@ The grid is in standard units z. A *curve* is a version in one *cell* (an occasi
 rater), where L = location + scale * z. A *row* is the answers that someone gave at one occasion,
 and its *form* is the curves answered. A *pattern* is a person's rows, up to the last occasion
 attended. Patterns that differ only in that last row form a *bundle*, and share the work of the
-earlier occasions.
+earlier occasions. A graded answer is a curve and a form by itself, which its row has as one *more*.
 """
 
 from typing import NamedTuple
@@ -25,8 +25,10 @@ class Patterns(NamedTuple):
     """`weight` is by pattern, and counts its persons."""
 
     grid: Floats
+    kind: Indices
     threshold_start: Indices
     curve_version: Indices
+    curve_score: Indices
     curve_cell: Indices
     curve_answer: Indices
     form_start: Indices
@@ -34,8 +36,11 @@ class Patterns(NamedTuple):
     row_start: Indices
     row_answer: Indices
     row_form: Indices
+    more_start: Indices
+    more_form: Indices
     pattern_row: Indices
     weight: Floats
+    floor_code: Indices
     bundle_start: Indices
     bundle_depth: Indices
     bundle_population: Indices
@@ -65,7 +70,7 @@ class Chain(NamedTuple):
 
     With a short questionnaire the same rows recur in many bundles. `memo` then keeps each row's
     likelihood, followed by its window and peak. `tap` and `weights` hold each occasion's stencil
-    for the first node.
+    for the first node. `summed` has the normaliser of each row with more forms, and a spare row.
     """
 
     row: np.ndarray
@@ -80,10 +85,11 @@ class Chain(NamedTuple):
     tap: np.ndarray
     weights: np.ndarray
     memo: np.ndarray
+    summed: np.ndarray
 
 
 @routine
-def new_chain(data: Patterns, times: int) -> Chain:
+def new_chain(data: Patterns, times: int, points: int) -> Chain:
     rows, nodes = times, len(data.grid)
     for bundle in range(len(data.bundle_start) - 1):
         rows = max(rows, times + int(data.bundle_start[bundle + 1] - data.bundle_start[bundle]))
@@ -93,4 +99,5 @@ def new_chain(data: Patterns, times: int) -> Chain:
         index[0], index[1], index[2], value[0], np.zeros((rows, nodes)),
         np.zeros((times, nodes)), np.zeros((times, nodes)), value[1], value[2],
         index[3], np.zeros((times, 2, TAPS)), np.zeros((len(data.row_form) * recur, nodes + 3)),
+        np.zeros((rows + 1, points if len(data.more_form) else 0)),
     )  # fmt: skip

@@ -4,6 +4,7 @@ import numpy as np
 
 from lirt_bayes.backend.arrays import Floats
 from lirt_bayes.backend.jit import kernel
+from lirt_bayes.items.floor_compiled import with_floor_class
 from lirt_bayes.routes.grid.kernel.chain import chain_steps, run_backward, run_forward
 from lirt_bayes.routes.grid.kernel.layout import Patterns, new_chain
 from lirt_bayes.routes.grid.kernel.rows import pull_tables, tabulate
@@ -17,19 +18,21 @@ def marginal_log_likelihood(
     scale: Floats,
     shift: Floats,
     correlation: Floats,
+    floor_share: Floats,
     data: Patterns,
     gradient: bool,
 ) -> tuple:
     """A `Kernel` whose units are the patterns."""
     times, nodes = len(correlation) + 1, len(data.grid)
     tables = tabulate(alpha, beta, location, scale, shift, data)
-    steps, chain = chain_steps(data.grid, correlation), new_chain(data, times)
+    steps, chain = chain_steps(data.grid, correlation), new_chain(data, times, len(tables.points))
     d_alpha, d_beta, d_rho = np.zeros(len(alpha)), np.zeros(len(beta)), np.zeros(times - 1)
     d_location, d_scale = np.zeros(len(location)), np.zeros(len(scale))
     d_shift, pointwise = np.zeros(len(shift)), np.zeros(len(data.weight))
     occupancy = np.zeros(tables.normaliser.shape)
     moments = np.zeros((len(data.row_form), 2))
-    work = np.zeros((4, nodes))
+    work, d_share = np.zeros((4, nodes)), np.zeros(len(floor_share))
+    counted = np.zeros(len(chain.row))
 
     total = 0.0
     for bundle in range(len(data.bundle_start) - 1):
@@ -39,16 +42,22 @@ def marginal_log_likelihood(
         own, d_own = shift[at : at + depth], d_shift[at : at + depth]
         shared = run_forward(bundle, own, tables, steps, data, chain)
         for i in range(len(counts)):
-            value = shared + chain.log_peak[depth - 1 + i] + np.log(chain.norm[depth - 1 + i])
-            total += counts[i] * value
-            pointwise[first + i] = value
+            last = depth - 1 + i
+            pointwise[first + i] = shared + chain.log_peak[last] + np.log(chain.norm[last])
+            counted[i] = counts[i]
+        if len(floor_share):
+            values = pointwise[first : first + len(counts)]
+            with_floor_class(floor_share, data.floor_code[first:], counts, values, counted, d_share)
+        for i in range(len(counts)):
+            total += counts[i] * pointwise[first + i]
         if gradient:
             run_backward(
-                own, counts, tables, steps, data, chain, work, occupancy, moments, d_own, d_rho
-            )
+                own, counted[: len(counts)], tables, steps, data, chain, work, occupancy, moments,
+                d_own, d_rho,
+            )  # fmt: skip
     if gradient:
         pull_tables(
             alpha, beta, location, scale, tables.points, data, occupancy, moments,
             d_alpha, d_beta, d_location, d_scale,
         )  # fmt: skip
-    return total, pointwise, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho
+    return total, pointwise, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho, d_share

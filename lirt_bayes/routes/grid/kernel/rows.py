@@ -1,8 +1,8 @@
 """The likelihood of one occasion's answers at the nodes, and its gradient.
 
-By the GPCM's sufficiency, a row's log-likelihood is
+A row's log-likelihood is
 
-    constant + statistic * z - A_form(z),
+    constant + statistic * z - A_form(z) - the A(z) of any more forms,
 
 which is concave, so only a window around its peak matters.
 
@@ -14,7 +14,7 @@ normal density instead would be cheaper, but overflows as a correlation nears 1.
 import numpy as np
 
 from lirt_bayes.backend.jit import exp, inline, loop, routine, span, spliced
-from lirt_bayes.items.gpcm_compiled import intercepts, normalise, pull_intercepts, workspace
+from lirt_bayes.items.curves_compiled import intercepts, normalise, pull_intercepts, workspace
 from lirt_bayes.routes.grid.kernel.between import BEFORE, TAPS, read, spread
 from lirt_bayes.routes.grid.kernel.layout import VECTOR, Chain, Patterns, Tables
 
@@ -47,19 +47,22 @@ def tabulate(
     shift: np.ndarray,
     data: Patterns,
 ) -> Tables:
-    eta, curves = intercepts(alpha, beta, data.threshold_start), len(data.curve_version)
+    eta, curves = intercepts(alpha, beta, data.kind, data.threshold_start), len(data.curve_version)
     by_answer = np.zeros((2, np.int64(data.curve_answer[curves])))
     points, work = _points(shift, data), workspace(len(eta))
     by_curve, line = np.zeros((curves, len(points))), np.zeros((2, len(points)))
     for c in range(curves):
         v, cell = np.int64(data.curve_version[c]), data.curve_cell[c]
         own = eta[data.threshold_start[v] + v : data.threshold_start[v + 1] + v + 1]
-        for k in range(len(own)):
+        for k in range(np.int64(data.curve_answer[c + 1]) - np.int64(data.curve_answer[c])):
             by_answer[0, data.curve_answer[c] + k] = alpha[v] * k * location[cell] + own[k]
             by_answer[1, data.curve_answer[c] + k] = alpha[v] * k * scale[cell]
         for j in range(len(points)):
             line[0, j] = location[cell] + scale[cell] * points[j]
-        normalise(alpha[v], own, line[0], by_curve[c], line[1], own[:0], own[:0], work)
+        normalise(
+            data.kind[v], data.curve_score[c], alpha[v], own, line[0], by_curve[c], line[1],
+            own[:0], own[:0], work,
+        )  # fmt: skip
     by_form = np.zeros((len(data.form_start) - 1, len(points)))
     for form in range(len(by_form)):
         for entry in span(data.form_start[form], data.form_start[form + 1]):
@@ -115,6 +118,12 @@ def weigh_row(
         constant += tables.constant[data.row_answer[entry]]
         statistic += tables.statistic[data.row_answer[entry]]
     normaliser, parts = tables.normaliser[data.row_form[row]], np.int64(data.subdivisions[0])
+    if len(data.more_form):
+        first = chain.tap[t] if parts > 1 else 0
+        stop = first + (nodes - 1) * parts + (TAPS if parts > 1 else 1)
+        more = data.more_form[data.more_start[row] : data.more_start[row + 1]]
+        _sum_forms(normaliser, more, tables.normaliser, first, stop, chain.summed[slot])
+        normaliser = chain.summed[slot]
     nearby = normaliser[chain.tap[t] + BEFORE :] if parts > 1 else normaliser
     low, peak, high = _window(statistic, grid, nearby, parts)
     top = statistic * grid[peak] - nearby[peak * parts]
@@ -130,6 +139,27 @@ def weigh_row(
         memo = chain.memo[row]
         _copy(likelihood, memo, low, high)
         memo[nodes], memo[nodes + 1], memo[nodes + 2] = low, high, chain.log_peak[slot]
+
+
+@loop
+def _sum_forms(
+    own: np.ndarray, more: np.ndarray, table: np.ndarray, first: int, stop: int, total: np.ndarray
+) -> None:
+    _copy(own, total, first, stop)
+    for form in more:
+        _add_to(total[first:stop], table[form, first:stop])
+
+
+@loop
+def _hand_out(
+    held: np.ndarray, own: np.ndarray, more: np.ndarray, first: int, stop: int, table: np.ndarray
+) -> None:
+    """The transpose of `_sum_forms`, which leaves `held` empty."""
+    _add_to(own[first:stop], held[first:stop])
+    for form in more:
+        _add_to(table[form, first:stop], held[first:stop])
+    for q in span(first, stop):
+        held[q] = 0.0
 
 
 @inline
@@ -160,8 +190,10 @@ def pull_row(
         chain.likelihood[slot],
     )
     form, mass, moment = data.row_form[row], 0.0, 0.0
+    parts, has_more = np.int64(data.subdivisions[0]), len(data.more_form) > 0
+    target = chain.summed[-1] if has_more else occupancy[form]
     # With covariates the posterior waits in a spare row, to be spread between the points.
-    held = occupancy[form] if data.subdivisions[0] == 1 else posterior
+    held = target if parts == 1 else posterior
     for q in span(low, high):
         share = predicted[q] * likelihood[q]
         held[q] += share
@@ -169,15 +201,18 @@ def pull_row(
         moment += share * data.grid[q]
     moments[row, 0] += mass
     moments[row, 1] += moment + mass * shift[t]
-    if data.subdivisions[0] == 1:
-        return
-    parts, rise = np.int64(data.subdivisions[0]), 0.0
-    for node in range(low, high):
-        tap = chain.tap[t] + node * parts
-        spread(occupancy[form], tap, chain.weights[t, 0], posterior[node])
-        rise += posterior[node] * read(tables.normaliser[form], tap, chain.weights[t, 1])
-        posterior[node] = 0.0
-    d_shift[t] += mass * chain.statistic[slot] - rise * parts / (data.grid[1] - data.grid[0])
+    if parts > 1:
+        rise, normaliser = 0.0, chain.summed[slot] if has_more else tables.normaliser[form]
+        for node in range(low, high):
+            tap = chain.tap[t] + node * parts
+            spread(target, tap, chain.weights[t, 0], posterior[node])
+            rise += posterior[node] * read(normaliser, tap, chain.weights[t, 1])
+            posterior[node] = 0.0
+        d_shift[t] += mass * chain.statistic[slot] - rise * parts / (data.grid[1] - data.grid[0])
+        low, high = chain.tap[t] + low * parts, chain.tap[t] + (high - 1) * parts + TAPS
+    if has_more:
+        more = data.more_form[data.more_start[row] : data.more_start[row + 1]]
+        _hand_out(target, occupancy[form], more, low, high, occupancy)
 
 
 @routine
@@ -196,7 +231,7 @@ def pull_tables(
     d_scale: np.ndarray,
 ) -> None:
     """The gradient: for every curve, its observed answers less those its posterior expects."""
-    eta = intercepts(alpha, beta, data.threshold_start)
+    eta = intercepts(alpha, beta, data.kind, data.threshold_start)
     nodes, curves, d_eta = len(points), len(data.curve_version), np.zeros(len(eta))
     observed = np.zeros((np.int64(data.curve_answer[curves]), 2))
     for row in range(len(moments)):
@@ -215,17 +250,18 @@ def pull_tables(
         for q in range(nodes):
             line[0, q], weight[q] = location[cell] + scale[cell] * points[q], -weight[q]
         normalise(
-            alpha[v], eta[start:stop], line[0], line[1], line[2], weight, d_eta[start:stop], work
-        )
+            data.kind[v], data.curve_score[c], alpha[v], eta[start:stop], line[0], line[1], line[2],
+            weight, d_eta[start:stop], work,
+        )  # fmt: skip
         surplus, moment = 0.0, 0.0
         for q in range(nodes):
             surplus += weight[q] * line[2, q]
             moment += weight[q] * line[2, q] * points[q]
-        for k in range(stop - start):
+        for k in range(np.int64(data.curve_answer[c + 1]) - np.int64(data.curve_answer[c])):
             d_eta[start + k] += observed[data.curve_answer[c] + k, 0]
             surplus += k * observed[data.curve_answer[c] + k, 0]
             moment += k * observed[data.curve_answer[c] + k, 1]
         d_alpha[v] += location[cell] * surplus + scale[cell] * moment
         d_location[cell] += alpha[v] * surplus
         d_scale[cell] += alpha[v] * moment
-    pull_intercepts(alpha, beta, data.threshold_start, d_eta, d_alpha, d_beta)
+    pull_intercepts(alpha, beta, data.kind, data.threshold_start, d_eta, d_alpha, d_beta)

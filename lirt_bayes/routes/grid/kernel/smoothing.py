@@ -30,7 +30,7 @@ def draw_on_grid(
     count, times = uniform.shape
     tables = tabulate(alpha, beta, location, scale, shift, data)
     steps = chain_steps(data.grid, correlation)
-    chain, origin = new_chain(data, times), np.int64(data.bundle_start[0])
+    chain, origin = new_chain(data, times, len(tables.points)), np.int64(data.bundle_start[0])
     draws = np.full((np.int64(data.bundle_start[-1]) - origin, count, times), np.nan)
     final, earlier = np.zeros(len(data.grid) + 1), np.zeros(len(data.grid) + 1)
     step = data.grid[1] - data.grid[0]

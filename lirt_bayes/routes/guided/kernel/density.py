@@ -5,8 +5,10 @@ import numpy as np
 from lirt_bayes.backend.arrays import Floats
 from lirt_bayes.backend.jit import kernel, loop, routine
 from lirt_bayes.backend.tape_compiled import Program
-from lirt_bayes.items.gpcm_compiled import answer, fit_sites, pull_sites
+from lirt_bayes.items.answers_compiled import answer
+from lirt_bayes.items.floor_compiled import with_floor_class
 from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.items.sites_compiled import fit_sites, pull_sites
 from lirt_bayes.routes.guided.kernel.parts import (
     LOCATION,
     SPREAD,
@@ -18,6 +20,7 @@ from lirt_bayes.routes.guided.kernel.parts import (
     pull_factorising,
     pull_placing,
 )
+from lirt_bayes.routes.guided.kernel.states import add_responses
 
 
 @kernel
@@ -32,6 +35,7 @@ def joint_log_density(
     term_sd: Floats,
     spread: Floats,
     offset: Floats,
+    floor_share: Floats,
     raw: Floats,
     data: Places,
     program: Program,
@@ -41,18 +45,30 @@ def joint_log_density(
     """A `Kernel` whose units are the persons. Their own terms come from `states.realise`."""
     state = mean, sd, partial, random_sd, random_partial, term_sd, spread
     memory = new_memory(state, data, program)
-    sites = fit_sites(alpha, beta, answers.threshold_start, probes)
+    sites = fit_sites(alpha, beta, answers, probes)
     parts = factorise(sites, offset, spread, len(raw) > len(data.raw_at), data, program, memory)
     log_density, nothing = np.zeros(len(data.weight)), np.zeros(0)
     place(raw, data, program, memory, parts, log_density)
 
     d_alpha, d_beta, d_raw = np.zeros(len(alpha)), np.zeros(len(beta)), np.zeros(len(raw))
     d_memory, d_parts = np.zeros(len(memory)), np.zeros((SPREAD + 1, parts.shape[1]))
-    weigh_parts(data.weight, data, parts)
+    counted, d_share = data.weight, np.zeros(len(floor_share))
+    if len(floor_share):
+        own, counted = np.zeros(len(counted)), np.zeros(len(counted))
+        pointwise = np.zeros(len(answers.response_part))
+        add_responses(alpha, beta, parts[LOCATION], data, answers, pointwise, own)
+        with_floor_class(floor_share, data.floor_code, data.weight, own, counted, d_share)
+        for n in range(len(own)):
+            log_density[n] += own[n]
+    weigh_parts(counted, data, parts)
     total = answer(
         alpha, beta, parts[LOCATION], parts[WEIGHT], answers, nothing,
         d_alpha, d_beta, d_parts[LOCATION],
     )  # fmt: skip
+    if len(floor_share):
+        # The responses are in `log_density` already, and only they are counted in part.
+        total = 0.0
+        weigh_parts(data.weight, data, parts)
     for n in range(len(log_density)):
         total += data.weight[n] * log_density[n]
     pull_placing(data.weight, data, program, memory, parts, d_memory, d_parts, d_raw)
@@ -64,8 +80,8 @@ def joint_log_density(
     pull_factorising(
         data, program, memory, parts, d_memory, d_parts, d_sites, d_offset, d_state[-1]
     )
-    pull_sites(alpha, beta, answers.threshold_start, probes, d_sites, d_alpha, d_beta)
-    return (total, nothing, d_alpha, d_beta, *d_state, d_offset, d_raw)
+    pull_sites(alpha, beta, answers, probes, d_sites, d_alpha, d_beta)
+    return (total, nothing, d_alpha, d_beta, *d_state, d_offset, d_share, d_raw)
 
 
 @loop

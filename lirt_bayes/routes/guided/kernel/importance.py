@@ -9,8 +9,10 @@ import numpy as np
 from lirt_bayes.backend.arrays import Floats
 from lirt_bayes.backend.jit import exp, kernel, loop
 from lirt_bayes.backend.tape_compiled import Program
-from lirt_bayes.items.gpcm_compiled import answer, fit_sites, pull_sites
+from lirt_bayes.items.answers_compiled import answer
+from lirt_bayes.items.floor_compiled import with_floor_class
 from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.items.sites_compiled import fit_sites, pull_sites
 from lirt_bayes.routes.guided.kernel.density import split_like, weigh_parts
 from lirt_bayes.routes.guided.kernel.parts import (
     LOCATION,
@@ -39,6 +41,7 @@ def importance_log_likelihood(
     term_sd: Floats,
     spread: Floats,
     offset: Floats,
+    floor_share: Floats,
     data: Places,
     program: Program,
     answers: Answers,
@@ -49,7 +52,7 @@ def importance_log_likelihood(
     """A `Kernel` whose units are the persons."""
     state = mean, sd, partial, random_sd, random_partial, term_sd, spread
     memory, raw = new_memory(state, data, program), np.zeros(len(points.owner))
-    sites = fit_sites(alpha, beta, answers.threshold_start, probes)
+    sites = fit_sites(alpha, beta, answers, probes)
     parts = factorise(sites, offset, spread, len(raw) > len(data.raw_at), data, program, memory)
     log_step = np.zeros(len(raw))
     persons, pointwise = len(data.weight), np.zeros(len(answers.response_part))
@@ -59,7 +62,15 @@ def importance_log_likelihood(
         place(raw, data, program, memory, parts, weights[i])
         add_responses(alpha, beta, parts[LOCATION], data, answers, pointwise, weights[i])
         add_by_owner(points, log_step, weights[i])
-    total = _normalise(weights, data.weight, by_person, np.zeros(persons))
+    mass, counted, d_share = np.zeros(persons), data.weight, np.zeros(len(floor_share))
+    _average(weights, by_person, mass)
+    if len(floor_share):
+        counted = np.zeros(persons)
+        with_floor_class(floor_share, data.floor_code, data.weight, by_person, counted, d_share)
+    total = 0.0
+    for n in range(persons):
+        total += data.weight[n] * by_person[n]
+        mass[n] = counted[n] / mass[n]
 
     d_alpha, d_beta, d_raw = np.zeros(len(alpha)), np.zeros(len(beta)), np.zeros(len(raw))
     d_memory, d_parts = np.zeros(len(memory)), np.zeros((SPREAD + 1, parts.shape[1]))
@@ -69,6 +80,8 @@ def importance_log_likelihood(
         for i in range(len(weights)):
             point(points, i, raw, log_step)
             place(raw, data, program, memory, parts, unused)
+            for n in range(persons):
+                weights[i, n] *= mass[n]
             weigh_parts(weights[i], data, parts)
             answer(
                 alpha, beta, parts[LOCATION], parts[WEIGHT], answers, pointwise[:0],
@@ -78,32 +91,22 @@ def importance_log_likelihood(
         pull_factorising(
             data, program, memory, parts, d_memory, d_parts, d_sites, d_offset, d_state[-1]
         )
-        pull_sites(alpha, beta, answers.threshold_start, probes, d_sites, d_alpha, d_beta)
-    return (total, by_person, d_alpha, d_beta, *d_state, d_offset)
+        pull_sites(alpha, beta, answers, probes, d_sites, d_alpha, d_beta)
+    return (total, by_person, d_alpha, d_beta, *d_state, d_offset, d_share)
 
 
 @loop
-def _normalise(
-    weights: np.ndarray, count: np.ndarray, by_person: np.ndarray, mass: np.ndarray
-) -> float:
-    """From log weights to shares of each person's `count`. Fills in the logs of their means."""
-    for n in range(len(count)):
+def _average(weights: np.ndarray, by_person: np.ndarray, mass: np.ndarray) -> None:
+    """From log weights to weights that sum to `mass`. Fills in the logs of their means."""
+    for n in range(len(mass)):
         by_person[n] = weights[0, n]
     for i in range(len(weights)):
-        for n in range(len(count)):
+        for n in range(len(mass)):
             by_person[n] = max(by_person[n], weights[i, n])
-    total = 0.0
     for i in range(len(weights)):
-        for n in range(len(count)):
+        for n in range(len(mass)):
             # `exp` would hide a NaN, which must reach the total.
-            total += 0 * weights[i, n]
-            weights[i, n] = exp(weights[i, n] - by_person[n])
+            weights[i, n] = exp(weights[i, n] - by_person[n]) + 0 * weights[i, n]
             mass[n] += weights[i, n]
-    for n in range(len(count)):
+    for n in range(len(mass)):
         by_person[n] += np.log(mass[n] / len(weights))
-        total += count[n] * by_person[n]
-        mass[n] = count[n] / mass[n]
-    for i in range(len(weights)):
-        for n in range(len(count)):
-            weights[i, n] *= mass[n]
-    return total

@@ -38,6 +38,7 @@ class Places(NamedTuple):
     raw_at: Indices
     density_at: Indices
     constant: Floats
+    floor_code: Indices
     weight: Floats
 
 

@@ -4,8 +4,9 @@ import numpy as np
 
 from lirt_bayes.backend.jit import kernel, routine
 from lirt_bayes.backend.tape_compiled import Program
-from lirt_bayes.items.gpcm_compiled import answer, fit_sites
+from lirt_bayes.items.answers_compiled import answer
 from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.items.sites_compiled import fit_sites
 from lirt_bayes.routes.guided.kernel.parts import LOCATION, Places, factorise, new_memory, place
 
 
@@ -31,7 +32,7 @@ def realise(
     responses are left out.
     """
     memory, random = new_memory(state, data, program), raw.shape[1] > len(data.raw_at)
-    sites = fit_sites(alpha, beta, answers.threshold_start, probes)
+    sites = fit_sites(alpha, beta, answers, probes)
     parts = factorise(sites, offset, state[-1], random, data, program, memory)
     log_density, trait = np.zeros((len(raw), len(data.weight))), np.zeros((len(raw), len(trait_at)))
     squares = np.zeros(parts.shape[1])
