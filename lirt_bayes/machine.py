@@ -1,10 +1,11 @@
-"""BLAS threads, and progress on the screen."""
+"""BLAS threads, memory, and progress on the screen."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 type Advance = Callable[[float], None]
@@ -13,6 +14,15 @@ type Advance = Callable[[float], None]
 def single_blas_thread() -> Any:
     """The matrices here are small, and BLAS threads that spin would take cores from the kernels."""
     return _thread_pools().limit(limits=1)
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Kernels allocate megabytes at each call, and would spend most of it on page faults.
+
+    glibc stops handing such blocks back to the system once it has seen a larger one freed.
+    """
+    np.empty(30_000_000, np.uint8)
 
 
 def is_watched() -> bool:

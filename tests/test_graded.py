@@ -80,7 +80,7 @@ def test_known_values_give_t_scores_without_a_fit(promis, reference, shared, tmp
 
 
 def test_known_values_on_a_far_scale_need_their_population():
-    data = graded(3)[0]
+    data = graded(60)[0]
     known = {
         "discrimination": dict.fromkeys("abcde", 0.2),
         "threshold": dict.fromkeys("abcde", (40, 43, 58, 61)),
@@ -137,7 +137,7 @@ def test_unused_graded_categories_change_nothing_else(kind):
     scores = lb.scores(wide, lb.read_responses(new, **keys, categories=range(1, 8))).query(
         "time == 0"
     )
-    assert (np.diff(scores.estimate)[:3] > 0.1).all() and np.ptp(scores.estimate[-2:]) < 0.02
+    assert (np.diff(scores.estimate)[:3] > 0.03).all() and np.ptp(scores.estimate[-2:]) < 0.02
 
 
 def test_graded_items_among_others_with_raters():

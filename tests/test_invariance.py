@@ -92,7 +92,9 @@ def test_sparse_shifts_find_the_drift_without_an_anchor():
     shifts = fit.table("shift").query("parameter == 'difficulty_shift'")
     assert list(shifts.query("lower > 0 or upper < 0")["item"]) == ["item3", "item6"]
     stable = lb.mml(L(), data).table("mean").iloc[0]
-    assert stable.upper < 0.3 and fit.table("mean").eval("lower < 0.3 < upper")[0]
+    named = lb.mml(L(drift=["item3", "item6"]), data).table("mean").estimate[0]
+    assert fit.table("mean").estimate[0] == pytest.approx(named, abs=0.04)
+    assert stable.estimate < named - 0.12
     with pytest.raises(lb.InputError, match="NUTS"):
         lb.mml(fit.spec, data)
 

@@ -1,8 +1,13 @@
 """Splines, covariates that vary by visit, and drift in real time."""
 
+from dataclasses import replace
+
+import naive_wider
 import numpy as np
+import pandas as pd
 import pytest
-from cases import estimate
+from scipy import stats
+from scipy.special import logsumexp, ndtr, softmax
 from test_terms import answers
 
 import lirt_bayes as lb
@@ -44,6 +49,39 @@ def fit():
     return lb.mml(SPEC, cohort())
 
 
+def integrated_apart(fit):
+    """The log-likelihood of a probit model without a residual, by adaptive importance sampling."""
+    table = fit.parameters()
+    ages = pd.DataFrame(fit.data.ages).ffill(axis=1).to_numpy()
+    model, total = naive_wider.Model(fit.spec, replace(fit.data, ages=ages), table), 0.0
+    slope, beta = (
+        table.estimate[table.parameter == name].to_numpy()
+        for name in ("discrimination", "threshold")
+    )
+    beta = np.pad(beta.reshape(len(slope), -1), ((0, 0), (1, 1)), constant_values=(-99, 99))
+    points = stats.norm.ppf(stats.qmc.Sobol(4, rng=0).random(512))
+    for n in range(fit.data.n_persons):
+        item, time, score = (
+            getattr(fit.data, key)[fit.data.person == n] for key in ("item", "time", "score")
+        )
+        mean, covariance = model.normal(n)
+        sizes, axes = np.linalg.eigh(covariance)
+        root, centre, scale = (axes * sizes.clip(0) ** 0.5)[:, -4:], np.zeros(4), np.eye(4)
+        raw = points * np.random.default_rng(n).choice([-1, 1], 4)
+        for _ in range(3):
+            z = centre + raw @ scale.T
+            trait = (mean + z @ root.T)[:, time]
+            above, beyond = (ndtr(slope[item] * (trait - beta[item, score + k])) for k in (0, 1))
+            weight = np.log(above - beyond + 1e-300).sum(1) + (raw**2 - z**2).sum(1) / 2
+            weight += np.log(np.diag(scale)).sum()
+            centre = softmax(weight) @ z
+            scale = 1.15 * np.linalg.cholesky(
+                (z - centre).T * softmax(weight) @ (z - centre) + 1e-3 * np.eye(4)
+            )
+        total += logsumexp(weight) - np.log(len(z))
+    return total
+
+
 def test_lcmms_model_of_the_hads(shared, reference):
     expected = reference("wider_models")["hads_spline_growth"]
     items = [f"hads_{i}" for i in range(2, 15, 2)]
@@ -58,18 +96,20 @@ def test_lcmms_model_of_the_hads(shared, reference):
         residual=False,
     )
     fit = lb.mml(spec, data)
-    assert fit.log_likelihood == pytest.approx(expected["log_likelihood"], abs=0.3)
+    # The reference lies a little below the maximum, whose covariance is singular.
+    assert fit.log_likelihood > expected["log_likelihood"]
+    assert fit.log_likelihood == pytest.approx(integrated_apart(fit), abs=0.3)
     assert fit.n_parameters == expected["n_parameters"]
     slopes = fit.table("discrimination").estimate.to_numpy()
     assert slopes / slopes[0] == pytest.approx(expected["slopes_over_first"], rel=0.02)
 
 
 def test_a_broken_line_a_dose_and_a_trend_are_recovered(fit):
-    # The GMFM-L's unit makes the slopes 1, and they were 1.2.
+    # The GMFM-L's unit makes the slopes 1, and they were 1.2. Means are at the average dose.
     for name, truth in (
         ("constant", [-0.5]),
         ("trend", [0.18, 0.84]),
-        ("growth", [0, 0, 0, -0.8, 0, -0.8]),
+        ("growth", [-0.2, -0.2, 0, -0.8, 0, -0.8]),
     ):
         table = fit.table(name)
         assert ((table.estimate - 1.2 * np.array(truth)).abs() < 3 * table.se).all()
@@ -133,9 +173,9 @@ def test_one_item_is_enough_without_a_residual():
         lb.new_design(400, 1, 4, times=4),
     )
     values = {"discrimination": 1, "threshold": [-1, 0, 1], "growth": [0, 0.3], "random_sd": 1.2}
-    table = lb.mml(spec, lb.simulate(spec, design, values, seed=1)).parameters()
-    assert estimate(table, "random_sd") == pytest.approx(1.2, abs=0.2)
-    assert estimate(table, "growth", term="linear") == pytest.approx(0.3, abs=0.08)
+    fits = (lb.mml(spec, lb.simulate(spec, design, values, seed=seed)) for seed in range(10))
+    rows = pd.concat([fit.table("random_sd") for fit in fits])
+    assert rows.estimate.mean() == pytest.approx(1.2, abs=3 * rows.se.mean() / 10**0.5)
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,9 @@ def test_scores_cover_both_traits_and_borrow_from_each_other(fitted):
     assert np.corrcoef(scores.sum_score, scores.observed_sum)[0, 1] > 0.95
     # Without its own items, a trait is still predicted by the other.
     blind = lb.scores(fit, fit.data.select(fit.data.item >= 4)).query("trait == 'mood'")
+    assert (
+        lb.scores(fit, fit.data.select(fit.data.item >= 4), method="wle").estimate[::2].isna().all()
+    )
     assert (blind.flag == "no responses").all()
     assert np.corrcoef(blind.estimate, trait[..., 0].ravel())[0, 1] > 0.35
     drawn = lb.plausible_values(fit).pv1.to_numpy().reshape(trait.shape)

@@ -212,7 +212,7 @@ def with_responses(
     if -1 in found:
         name = describe(key_labels(keys[:, first[[found.index(-1)]]], versions.splits, fitted))[0]
         raise InputError(f"The fit has no parameters for ({name}). Leave those responses out.")
-    return replace(versions, of_response=np.array(found)[which])
+    return replace(versions, of_response=np.array(found, int)[which])
 
 
 def require_anchors(

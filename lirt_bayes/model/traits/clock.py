@@ -42,6 +42,8 @@ def read_clock(data: Responses, like: Clock | None = None) -> Clock:
         unit = float(np.nanmedian(gaps)) if (gaps > 0).any() else 1.0
         usual = pd.DataFrame(np.diff(data.ages)).mean().fillna(unit)
         like = Clock(data.ages, float(np.nanmin(data.ages)), unit, np.append(0, np.cumsum(usual)))
+    if not np.isnan(data.ages).any():
+        return replace(like, elapsed=data.ages - like.origin)
     # A missed visit changes no likelihood, but group means count it, so it falls when it was due.
     ages = pd.DataFrame(data.ages, columns=like.schedule)
     inside = ages.interpolate("index", axis=1, limit_area="inside")

@@ -126,7 +126,11 @@ def require_estimable(means: Means, data: Responses, location_is_known: bool) ->
     constant = np.ones((len(columns), int(not location_is_known)))
     if first_dependent(np.hstack([constant, columns])) is None:
         return
-    culprit = means.labels.iloc[first_dependent(means.basis[observed]) or 0].dropna()
+    # Departures repeat the curve by design, and so are blamed last.
+    order = np.argsort((means.labels.parameter == "departure").to_numpy(), kind="stable")
+    culprit = means.labels.iloc[
+        order[first_dependent(means.basis[observed][:, order]) or 0]
+    ].dropna()
     what = ", ".join(f"{name} {value}" for name, value in culprit.iloc[1:].items())
     raise InputError(
         f"The data cannot identify the {culprit.parameter} coefficient for {what}: it has no "

@@ -7,6 +7,7 @@ from scipy import sparse
 
 from lirt_bayes.backend.arrays import Map, floats, indices
 from lirt_bayes.data.responses import distinct_rows
+from lirt_bayes.machine import keep_freed_memory
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.linear import distinct_sets, starts
 from lirt_bayes.routes.grid.graph import OnPatterns
@@ -19,6 +20,7 @@ SUBDIVISIONS = 3
 
 
 def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
+    keep_freed_memory()
     data, means, version = design.data, design.means, design.items.versions.of_response
     items, parts, lead = design.items, design.parts, design.parts.first
     stratum = means.stratum[means.population[data.person[lead]]]

@@ -13,6 +13,7 @@ from lirt_bayes.backend.tape_compiled import Program
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.items.inputs_compiled import Answers
+from lirt_bayes.machine import keep_freed_memory
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.linear import distinct_sets, starts
 from lirt_bayes.model.measurement.items import Items
@@ -88,6 +89,7 @@ def _answer(items: Items, own: slice) -> np.ndarray:
 
 
 def lay_out(design: Design, share: Share) -> Laid:
+    keep_freed_memory()
     return _Layout(design, share).laid()
 
 

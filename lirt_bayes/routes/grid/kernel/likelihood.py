@@ -3,10 +3,10 @@
 import numpy as np
 
 from lirt_bayes.backend.arrays import Floats
-from lirt_bayes.backend.jit import kernel
+from lirt_bayes.backend.jit import kernel, loop
 from lirt_bayes.items.floor_compiled import with_floor_class
 from lirt_bayes.routes.grid.kernel.chain import chain_steps, run_backward, run_forward
-from lirt_bayes.routes.grid.kernel.layout import Patterns, new_chain
+from lirt_bayes.routes.grid.kernel.layout import Chain, Patterns, Steps, Tables, new_chain
 from lirt_bayes.routes.grid.kernel.rows import pull_tables, tabulate
 
 
@@ -34,6 +34,38 @@ def marginal_log_likelihood(
     work, d_share = np.zeros((4, nodes)), np.zeros(len(floor_share))
     counted = np.zeros(len(chain.row))
 
+    total = _over_bundles(
+        shift, floor_share, tables, steps, data, chain, gradient, pointwise, work, counted,
+        occupancy, moments, d_shift, d_rho, d_share,
+    )  # fmt: skip
+    if gradient:
+        pull_tables(
+            alpha, beta, location, scale, tables.points, data, occupancy, moments,
+            d_alpha, d_beta, d_location, d_scale,
+        )  # fmt: skip
+    return total, pointwise, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho, d_share
+
+
+@loop
+def _over_bundles(
+    shift: np.ndarray,
+    floor_share: np.ndarray,
+    tables: Tables,
+    steps: Steps,
+    data: Patterns,
+    chain: Chain,
+    gradient: bool,
+    pointwise: np.ndarray,
+    work: np.ndarray,
+    counted: np.ndarray,
+    occupancy: np.ndarray,
+    moments: np.ndarray,
+    d_shift: np.ndarray,
+    d_rho: np.ndarray,
+    d_share: np.ndarray,
+) -> float:
+    """Apart from the kernel, where every slice would cost a reference count."""
+    times = len(d_rho) + 1
     total = 0.0
     for bundle in range(len(data.bundle_start) - 1):
         first, depth = np.int64(data.bundle_start[bundle]), np.int64(data.bundle_depth[bundle])
@@ -55,9 +87,4 @@ def marginal_log_likelihood(
                 own, counted[: len(counts)], tables, steps, data, chain, work, occupancy, moments,
                 d_own, d_rho,
             )  # fmt: skip
-    if gradient:
-        pull_tables(
-            alpha, beta, location, scale, tables.points, data, occupancy, moments,
-            d_alpha, d_beta, d_location, d_scale,
-        )  # fmt: skip
-    return total, pointwise, d_alpha, d_beta, d_location, d_scale, d_shift, d_rho, d_share
+    return total
