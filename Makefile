@@ -1,7 +1,7 @@
 PYTHON ?= $(shell command -v python3.12 || command -v python3.13 || echo python3)
 BIN := .venv/bin
 
-.PHONY: setup demo test lint bounds bench studies peers install-check lowest
+.PHONY: setup demo test test-slow lint bounds bench studies peers install-check lowest
 
 setup: .venv/ready
 
@@ -15,7 +15,10 @@ demo: setup
 	$(BIN)/lirt-bayes demo --out out/demo
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -n 2 -m slow
 
 lint: setup
 	$(BIN)/ruff check .
@@ -26,7 +29,7 @@ lint: setup
 # In caches of its own, because numba does not tell checked code from unchecked.
 bounds: setup
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/bounds PYTENSOR_FLAGS=base_compiledir=build/bounds \
-		$(BIN)/pytest -n 2 --dist loadfile tests/test_routes.py tests/test_likelihood.py tests/test_scores.py
+		$(BIN)/pytest -n 2 --dist loadfile tests/test_routes.py tests/test_wider_routes.py tests/test_likelihood.py
 
 # An environment of its own, with every direct dependency at its lower bound.
 lowest: setup
@@ -43,6 +46,7 @@ bench: setup
 	$(BIN)/python benchmarks/routes.py
 	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/random_effects.py paper_2 epi screen
+	$(BIN)/python benchmarks/wider.py lcmm mirt waves
 
 studies: setup
 	$(BIN)/python benchmarks/convergence.py
@@ -51,6 +55,7 @@ studies: setup
 	$(BIN)/python benchmarks/calibration.py
 	$(BIN)/python benchmarks/paper2.py
 	$(BIN)/python benchmarks/random_effects.py clusters tasks
+	$(BIN)/python benchmarks/wider.py sparse
 
 peers: setup
 	$(BIN)/python benchmarks/peers.py

@@ -102,6 +102,39 @@ def tasks_and_sites(rng):
     return lb.GMFML(random_effects=["person:task", "site"], priors=priors), design, values
 
 
+def graded_traits(rng):
+    priors = {
+        "discrimination": "lognormal(0.3, 0.3)",
+        "threshold_gap": "lognormal(0.3, 0.3)",
+        "mean": "normal(0, 0.5)",
+        "correlation": "beta(4, 3)",
+    }
+    slopes, middle = rng.lognormal(0.3, 0.3, 6), rng.normal(0, 1, 6)
+    gaps = rng.lognormal(0.3, 0.3, (6, 2)) / slopes[:, None]
+    # Each correlation follows from its partial one, given the positions between.
+    matrix, pairs = np.eye(4), [(a, b) for a in range(4) for b in reversed(range(a))]
+    for a, b in pairs:
+        between = slice(b + 1, a)
+        ends = matrix[[a, b], between]
+        shared = ends @ np.linalg.solve(matrix[between, between], ends.T)
+        rest = np.sqrt((1 - shared[0, 0]) * (1 - shared[1, 1]))
+        matrix[a, b] = matrix[b, a] = shared[0, 1] + (2 * rng.beta(4, 3) - 1) * rest
+    values = {
+        "discrimination": slopes,
+        "threshold": np.column_stack([middle - gaps[:, 0], middle, middle + gaps[:, 1]]).ravel(),
+        "mean": rng.normal(0, 0.5, 2),
+        "sd": rng.lognormal(0, 0.3, 2),
+        "correlation": [matrix[pair] for pair in pairs],
+    }
+    design = lb.new_design(60, 6, 4, times=2)
+    traits = {"first": design.items[:3], "second": design.items[3:]}
+    return (
+        lb.LongitudinalGPCM(item_type="graded", traits=traits, priors=SHARED | priors),
+        design,
+        values,
+    )
+
+
 def ranks(family, seed):
     rng = np.random.default_rng(seed)
     spec, design, given = family(rng)
@@ -120,7 +153,7 @@ def ranks(family, seed):
 
 
 def main(replications=200, *names):
-    models = longitudinal, gmfml, lasting, tasks_and_sites
+    models = longitudinal, gmfml, lasting, tasks_and_sites, graded_traits
     for family in (one for one in models if one.__name__ in names or not names):
         table = pd.DataFrame([ranks(family, seed) for seed in range(int(replications))])
         p = table.apply(

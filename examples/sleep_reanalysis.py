@@ -74,3 +74,14 @@ lb.plots.category_curves(fits["5.4 both"], ["awake", "sleepba"]).savefig(
 # Figures 4 and 5 set a few simulated curves beside the observed one; the envelope sums up 200.
 lb.plots.item_means(stable, ["awake"], time=1).savefig(out / "figures4and5.pdf")
 show("Beyond the paper: every item's tests", lb.screen(lb.LongitudinalGPCM(), data))
+
+# Most women give the lowest answer to everything. Some may be a class that the items do not reach.
+with_class = lb.mml(lb.LongitudinalGPCM(floor_class=True), data)
+show("Beyond the paper: a class at the floor", with_class.table("population"))
+show("Its test", lb.likelihood_ratio_test(stable, with_class))
+show(
+    "Dependence of awake, given the class",
+    lb.likelihood_ratio_test(
+        with_class, lb.mml(with_class.spec.replace(dependence=["awake"]), data)
+    ),
+)

@@ -3,12 +3,39 @@ import os
 from pathlib import Path
 
 import pytest
+from cases import GROWTH, rated, scrambled
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
+from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided.marginal import ImportanceRoute
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("LIRT_SHARED", ROOT.parent / "shared"))
+WORKER = os.environ.get("PYTEST_XDIST_WORKER")
+if WORKER:
+    # With one folder the workers would take turns at compiling.
+    os.environ.setdefault("PYTENSOR_FLAGS", f"base_compiledir={ROOT / 'build' / WORKER}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_once():
+    """Two workers share out the graphs that both will need."""
+    plain, wide = (
+        make_design(
+            lb.LongitudinalGPCM(floor_class=flag),
+            scrambled(lb.new_design(9, 3, 3, times=2), missing=0),
+        )
+        for flag in (False, True)
+    )
+    shares = {
+        "gw0": [(GridRoute, plain), (GuidedRoute, plain), (GridRoute, wide)],
+        "gw1": [(ImportanceRoute, wide), (GuidedRoute, wide)],
+    }
+    for route, design in shares.get(WORKER, ()):
+        route.of(design).compile()
 
 
 @pytest.fixture(scope="session")
@@ -57,6 +84,4 @@ def waves_mml(waves):
 
 @pytest.fixture(scope="session")
 def rated_nuts():
-    from cases import GROWTH, rated
-
     return lb.sample(GROWTH, rated(), seed=1)

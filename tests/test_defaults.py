@@ -122,6 +122,7 @@ def test_one_item_a_rating_has_fixed_severity(shared):
     assert {11, 12, 13} <= set(drifting)
 
 
+@pytest.mark.slow
 def test_a_small_rubric_converges_with_errors_free_of_its_origin(shared):
     layout = {"person": "examinee", "rater": "rater", "item": "item", "score": "score"}
     data = lb.read_responses(shared / "data/uto_osce.csv", categories=range(4), **layout)

@@ -31,11 +31,13 @@ def test_rater_study(monkeypatch, tmp_path):
     assert "erratic" in run(monkeypatch, "rater_study", 80, tmp_path)["raters"].table.flag[11]
 
 
+@pytest.mark.slow
 def test_model_comparison(monkeypatch, tmp_path):
     found = run(monkeypatch, "model_comparison", 300, tmp_path)
     assert found["screened"].spec.drift == ("pain",) and found["table"].model.iloc[-1] == "stable"
 
 
+@pytest.mark.slow
 def test_two_arm_trial(monkeypatch, tmp_path):
     effect = lb.treatment_effect(
         run(monkeypatch, "two_arm_trial", 50, tmp_path, 2)["fit"], 24
@@ -43,6 +45,7 @@ def test_two_arm_trial(monkeypatch, tmp_path):
     assert effect.lower < -0.5 < effect.upper
 
 
+@pytest.mark.slow
 def test_distal_outcome(monkeypatch, tmp_path):
     found = run(monkeypatch, "distal_outcome", 150, tmp_path)
     fit, table = found["fit"], found["fit"].table("extension").set_index("parameter")
@@ -66,6 +69,7 @@ def test_distal_outcome(monkeypatch, tmp_path):
     assert repr(lb.load(tmp_path)) == repr(fit)
 
 
+@pytest.mark.slow
 def test_informative_dropout(monkeypatch):
     found = run(monkeypatch, "informative_dropout", 200)
     growth, b = found["fit"].table("growth").iloc[1], found["fit"].table("extension").iloc[1]

@@ -192,6 +192,7 @@ def test_statistics_of_a_large_run_go_through_the_disk_unchanged(waves, waves_nu
         assert values.equals(waves_nuts.idata["sample_stats"][name])
 
 
+@pytest.mark.slow
 def test_an_unhelpful_machine(tmp_path):
     """No cache folder can be made, and PyTensor is set to single precision."""
     # A file where a folder should go stops root too.

@@ -43,6 +43,7 @@ def test_default_priors_leave_the_slopes_of_a_long_test_alone():
     assert abs(level.mean() - maximum) < 0.5 * level.std()
 
 
+@pytest.mark.slow
 def test_defaults_converge_where_no_maximum_exists(sleep):
     fit = lb.sample(L(dependence=["fallasl"]), sleep, seed=1)
     assert fit.converged and "rest on their prior" in repr(fit)
@@ -107,6 +108,7 @@ def test_integrated_and_sampled_traits_give_one_posterior():
     assert (a.dic, a.p, a.elpd) == pytest.approx((b.dic, b.p, b.elpd), abs=8)
 
 
+@pytest.mark.slow
 def test_growth_far_beyond_any_one_item_converges_on_both_routes():
     design = lb.new_design(200, 20, 2, times=4)
     block, growth = design.item // 4, 2.5
@@ -124,6 +126,7 @@ def test_growth_far_beyond_any_one_item_converges_on_both_routes():
         assert abs(found - truth) < 3 * se
 
 
+@pytest.mark.slow
 def test_a_stable_trait_with_a_covariate():
     age = {"age": np.random.default_rng(0).normal(50, 10, 150)}
     design, spec = lb.new_design(150, 4, 3, times=2, covariates=age), L(regression="age")
@@ -155,6 +158,7 @@ def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
     assert coordinates.straightened(coordinates.values(z)) == pytest.approx(start + basis @ z)
 
 
+@pytest.mark.slow
 def test_a_panel_that_turns_harsher_is_not_read_as_decline():
     table = lb.new_design(150, 3, 4, times=3, raters=8).to_frame()
     panel = table.rater.str[1:].astype(int) - 2 * table.time
@@ -269,6 +273,7 @@ def test_group_means_over_age_follow_the_same_persons_despite_dropout():
     assert list(lb.treatment_effect(fit).estimate) == pytest.approx(change[1] - change[0])
 
 
+@pytest.mark.slow
 def test_the_posterior_follows_known_values_to_another_scale():
     design = lb.new_design(100, 4, 3, times=2, raters=4, raters_per_person=2)
     values = item_values(design, 1.0, growth=[0, 0.5], sd=1, ar=0.5, severity=[-0.5, 0, 0, 0.5])

@@ -144,6 +144,7 @@ def test_11_comparison_leaves_out_a_person_and_says_so(waves_nuts):
         lb.compare({"a": waves_nuts, "b": lb.dic(waves_nuts)})
 
 
+@pytest.mark.slow
 def test_12_standard_errors_match_the_scatter_of_estimates():
     design = lb.new_design(500, 4, 3)
     study = lb.recover(

@@ -63,8 +63,15 @@ def assert_near(draws, fit):
         assert (np.abs(found - fit.table(name).estimate) < 0.7 * fit.table(name).se).all()
 
 
-@pytest.mark.parametrize("sampler", ["nutpie", "numpyro"])
-@pytest.mark.parametrize("name", ["summed", "growth"])
+@pytest.mark.parametrize(
+    ("name", "sampler"),
+    [
+        ("summed", "nutpie"),
+        pytest.param("summed", "numpyro", marks=pytest.mark.slow),
+        pytest.param("growth", "nutpie", marks=pytest.mark.slow),
+        pytest.param("growth", "numpyro", marks=pytest.mark.slow),
+    ],
+)
 def test_pymc_samples_the_same_posterior(pm, name, sampler, request):
     fit = request.getfixturevalue(CASES[name][0])
     model = lb.build(fit.spec, fit.data)
@@ -317,6 +324,7 @@ def test_models_that_cannot_make_a_fit_are_refused(pm, waves):
     assert PlainRoute.of(make_design(L(), waves), model).info().get("extension") is None
 
 
+@pytest.mark.slow
 def test_the_jax_back_end_finds_the_same_posterior():
     design = lb.new_design(120, 4, 3, times=2)
     data = lb.simulate(L(), design, item_values(design, 1, mean=0.3, sd=1, correlation=0.5), seed=1)

@@ -193,3 +193,24 @@ def test_one_item_is_enough_without_a_residual():
 def test_curves_that_cannot_be_fitted_are_refused(keys, message):
     with pytest.raises(lb.InputError, match=message):
         lb.check_data(cohort(30), G(**keys))
+
+
+def test_a_wide_table_has_a_column_of_the_covariate_for_each_wave():
+    long = cohort(40).to_frame().drop(columns="age")
+    keys = {
+        "person": "id",
+        "covariates": ["arm", "dose"],
+        "missing": [-9],
+        "missing_in": {"dose": [-9]},
+    }
+    wide = long.pivot(index=["id", "arm"], columns=["item", "time"], values="score")
+    wide.columns = [f"{item}_{time}" for item, time in wide.columns]
+    doses = long.pivot_table("dose", ["id", "arm"], "time").add_prefix("Dose_")
+    table = wide.join(doses.iloc[:, ::-1]).reset_index()[::-1]
+    own = lb.read_responses(table, columns="{item}_{time}", items=list("abcd"), **keys)
+    other = lb.read_responses(long, time="time", item="item", score="score", **keys)
+    pd.testing.assert_frame_equal(own.to_frame(), other.to_frame())
+    with pytest.raises(lb.InputError, match="'dose' has columns for the occasions 1, 2, 3, 4"):
+        lb.read_responses(
+            table.drop(columns="Dose_5"), columns="{item}_{time}", items=list("abcd"), **keys
+        )

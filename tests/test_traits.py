@@ -50,7 +50,7 @@ def test_the_epis_two_traits_agree_with_mirt(shared, reference):
         categories=[2, 1],
     )
     fit = lb.mml(L(traits=expected["traits"]), data)
-    assert fit.log_likelihood == pytest.approx(expected["log_likelihood"], abs=0.3)
+    assert fit.log_likelihood == pytest.approx(expected["log_likelihood"], abs=0.01)
     assert fit.n_parameters == expected["n_parameters"]
     assert estimate(fit.parameters(), "correlation") == pytest.approx(
         expected["correlation"], rel=0.02

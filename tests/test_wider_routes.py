@@ -73,6 +73,10 @@ CASES = {
     ),
     "sparse": (L(invariance="sparse", group="group", item_type=MIXED), panel(2)),
     "two traits": (L(traits=TRAITS, item_type=MIXED, group="group", floor_class=True), panel(2)),
+    "two traits, once": (
+        L(traits={"P": ["a", "c"], "Q": ["b", "d"]}, item_type=MIXED, regression="x"),
+        panel(1),
+    ),
     "cross-lags": (
         L(traits=TRAITS, correlation="markov", random_effects=["person:item"]),
         panel(3),

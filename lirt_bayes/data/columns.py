@@ -58,7 +58,9 @@ class Vocabulary:
         self.names |= {squeeze(name) for name, _, _ in _listed(layout)}
         self.stacked = layout if layout.stacked_roles() else None
         by_time = isinstance(layout.columns, str) and not self.stacked
-        self.patterns = list(_patterns(layout).values()) if by_time else []
+        self.patterns = (
+            [*wave_patterns(str(layout.columns), layout.items).values()] if by_time else []
+        )
         self.blank_is_code = any(is_blank(code) for scale in scales for code in scale)
 
     def __call__(self, name: str) -> bool:
@@ -103,7 +105,7 @@ def _listed(layout: Layout) -> list[tuple[str, str, str]]:
     ]
 
 
-def _patterns(layout: Layout) -> dict[str, re.Pattern[str]]:
+def wave_patterns(template: str, items: Sequence[str]) -> dict[str, re.Pattern[str]]:
     """For each item, what its squeezed column names match, with the occasion as the group."""
 
     def pattern(before: str, after: str) -> str:
@@ -112,15 +114,15 @@ def _patterns(layout: Layout) -> dict[str, re.Pattern[str]]:
         right = r"(?:_|(?<!\d))" if re.match(r"[\s_]+\d", after) else "_?"
         return re.escape(squeeze(before)) + left + "(.+?)" + right + re.escape(squeeze(after))
 
-    before, after = str(layout.columns).split("{time}")
+    before, after = template.split("{time}")
     return {
         item: re.compile(pattern(before.replace("{item}", item), after.replace("{item}", item)))
-        for item in layout.items
+        for item in items
     }
 
 
 def _by_pattern(table: pd.DataFrame, layout: Layout, notes: list[str]) -> list[ScoreColumn]:
-    patterns = _patterns(layout)
+    patterns = wave_patterns(str(layout.columns), layout.items)
     declared = {meaning(squeeze(time)): str(time) for time in layout.times or ()}
     keys = {squeeze(name) for name in layout.key_columns()}
     readings: Readings = {}

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data import cells, scales
+from lirt_bayes.data.by_wave import apart_from_waves, wave_covariates
 from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.columns import Vocabulary, column, score_columns
 from lirt_bayes.data.entries import each_once, sorted_rows, unfold
@@ -164,6 +165,7 @@ def _interpret(
         table = table.copy(deep=False)
         table.attrs = {}
     table, layout = reshaped(body_of(table, notes), layout, notes)
+    whole, (layout, by_wave) = layout, apart_from_waves(table, layout)
     table = without_missing_codes(selected_rows(table, layout, notes), layout)
     id_notes: list[str] = []
     scored, ids = together(
@@ -171,7 +173,11 @@ def _interpret(
         lambda: read_ids(table, layout, id_notes),
     )
     notes += id_notes
-    return scored, read_rows(table, layout, ids, scored.answered, notes), layout
+    rows = read_rows(table, layout, ids, scored.answered, notes)
+    if by_wave and scored.occasions:
+        varying = dict(wave_covariates(table, whole, by_wave, rows, scored.occasions))
+        rows = replace(rows, varying=pd.DataFrame(varying))
+    return scored, rows, layout
 
 
 def _scored(

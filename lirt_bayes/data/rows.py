@@ -183,14 +183,14 @@ def read_rows(
     for name in layout.covariates:
         values, times = column(table, name), len(occasions.labels)
         try:
-            covariates[name] = _covariate(values, person, persons)
+            covariates[name] = covariate_values(values, person, persons)
         except VariesError:
             if times == 1:
                 raise
             visit = np.where(
                 (person >= 0) & (occasions.codes >= 0), person * times + occasions.codes, -1
             )
-            varying[name] = _covariate(values, visit, persons, times)
+            varying[name] = covariate_values(values, visit, persons, times)
             count = (
                 varying[name].groupby(np.arange(len(persons)).repeat(times)).nunique() > 1
             ).sum()
@@ -275,7 +275,7 @@ def _in_use(
     return cells.recode(codes, np.cumsum(used) - 1), [labels[i] for i in np.flatnonzero(used)]
 
 
-def _covariate(
+def covariate_values(
     values: pd.Series, unit: np.ndarray, persons: pd.DataFrame, times: int = 1
 ) -> pd.Series:
     """One value per person or visit: numbers as floats, anything else as ordered labels."""

@@ -12,6 +12,7 @@ _COMMENTS = {
     "person": "what identifies a person; a list if it takes several columns",
     "time": "the occasion",
     "times": "CHECK: the occasions, first to last",
+    "own_time": "each person's own times",
     "age": "each person's own times",
     "rater": "who gave the score",
     "facets": "further conditions of a rating",
@@ -31,6 +32,7 @@ _HINTS = {
 }
 _MODEL_HINTS = {
     "group": '"column"  # a mean for each group',
+    "item_type": '"graded"  # the graded response model',
     "discrimination": '"common"  # one slope for all items',
     "drift": '["item"]  # items that change over time',
     "dependence": '["item"]  # items that echo the previous answer',
@@ -89,8 +91,10 @@ def _model(keys: Keys) -> Keys:
     columns = keys.get("columns", "")
     if _RATED & set(keys) or "{rater}" in str(columns):
         return {"family": "gmfml"}
-    model: Keys = {"family": "gmfml" if "age" in keys else "longitudinal_gpcm"}
-    repeated = {"time", "age"} & set(keys) or isinstance(columns, dict) or "{time}" in columns
+    model: Keys = {"family": "gmfml" if {"age", "own_time"} & set(keys) else "longitudinal_gpcm"}
+    repeated = (
+        {"time", "age", "own_time"} & set(keys) or isinstance(columns, dict) or "{time}" in columns
+    )
     if repeated and len(keys.get("items", ())) != 1:
         model["random_effects"] = ["person:item"]
     return model

@@ -185,7 +185,9 @@ class Roles:
         if (column.is_numeric and not worded) or column.is_date:
             shared = np.median(np.bincount(column.codes + 1)[1:]) > 5
             own = len(column.values) > (LIMITS["occasions"] if shared else _MOST_OCCASIONS)
-            return {"age" if own or column.role == "age" else "time": column.name}
+            if column.role == "age":
+                return {"age": column.name}
+            return {"own_time" if own else "time": column.name}
         scores = [c for c in self.rest if c.is_numeric and c.may_be_scores and self._varies(c)]
         answered = ~np.isnan(row_means(scores)) if scores else np.ones(self.size, bool)
         labels = [column.values[i] for i in pd.unique(column.codes[answered]) if i >= 0]

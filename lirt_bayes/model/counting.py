@@ -23,7 +23,7 @@ def require_enough_items(design: Design, n_parameters: int) -> None:
 def _single_answers(design: Design) -> str | None:
     """With one answer an occasion, only correlations that fade by a rule can show its noise."""
     data = design.data
-    if len(data) > len(data.first_ratings):
+    if len(data) > len(data.first_ratings) or not design.covariance.chains:
         return None
     lags = design.covariance.lags
     # A binary answer has no spread apart from its mean, so each occasion's SD would be unknown.

@@ -87,7 +87,9 @@ class Variation:
             if adjusted and own.allowed_for:
                 continue
             carried = (share @ np.sqrt(own.variance)) ** 2
-            if "item" in own.over:
+            if adjusted and own.name == "rating":
+                carried = self._of_weighted_raters(1 / (total * length))
+            elif "item" in own.over:
                 carried = share**2 @ own.variance / length
             elif own.testlet_share:
                 # A longer test has more testlets of the same size.
@@ -126,10 +128,7 @@ class Variation:
 
     def _of_raters(self) -> list[Source]:
         design, raters, found = self.design, self.design.raters, []
-        data, ones = design.data, np.ones(len(self.item))
-        ratings = np.bincount(raters.of_rating, minlength=len(raters))[: len(raters)] * (
-            raters.aside == 0
-        )
+        data, ones, ratings = design.data, np.ones(len(self.item)), self._ratings
         if data.raters:
             severity = np.cov(self.values["severity"], aweights=ratings, ddof=0)
             found.append(Source("rater", severity * ones, ("rater",), allowed_for=True))
@@ -141,6 +140,17 @@ class Variation:
             variance = np.average(self.values["severity_sd"] ** 2, weights=ratings)
             found.append(Source("rating", variance * ones, ("rater", *data.facets)))
         return found
+
+    def _of_weighted_raters(self, noise: np.ndarray) -> np.ndarray:
+        """A rating's variance in effect, since the model's scores lean on the steadier raters."""
+        precision = 1 / (noise + self.values["severity_sd"] ** 2)
+        return 1 / np.average(precision, 1, self._ratings) - noise[:, 0]
+
+    @property
+    def _ratings(self) -> np.ndarray:
+        raters = self.design.raters
+        counts = np.bincount(raters.of_rating, minlength=len(raters))[: len(raters)]
+        return counts * (raters.aside == 0)
 
     def _of_terms(self) -> list[Source]:
         terms, found = self.design.terms, []

@@ -22,12 +22,12 @@ from lirt_bayes.analysis.comparing.item_tests import (
 from lirt_bayes.analysis.comparing.nesting import tail_chance
 from lirt_bayes.analysis.comparing.ranking import score_tests
 from lirt_bayes.data.keywords import as_tuple
-from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.errors import InputError, suggestion
 from lirt_bayes.inference.search import maximise
 from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.design import Design, make_design
-from lirt_bayes.model.measurement.versions import declared_splits, groups_of
+from lirt_bayes.model.measurement.versions import deciding_response, declared_splits, groups_of
 from lirt_bayes.model.terms.crossings import repeated_items
 from lirt_bayes.routes.choice import for_maximising, has_mml
 from lirt_bayes.spec.models import Spec
@@ -128,6 +128,8 @@ def screen(
             raise InputError(f"The screen has no '{name}'. {suggestion(name, valid)}")
     if not 0 < alpha < 1:
         raise InputError(f"'alpha' cannot be {alpha}. Use a value between 0 and 1.")
+    if spec.invariance:
+        raise InputError('Sparse shifts take the place of a screen. Read fit.table("shift").')
     design = make_design(spec, data)
     columns = _dif_columns(design) if dif is None else list(as_tuple(dif))
     for column in columns:
@@ -191,10 +193,12 @@ def _tests(
     for i, item in enumerate(data.items):
         repeated, dependent = bool(given[i].sum() > 1), i in splits.depends_on
         # With two occasions, a dependent item has drifted already.
-        drifts = splits.drift_from.get(i) == 0 or (dependent and data.n_times == 2)
+        drifts = splits.drift_from.get(i) == 0 or (i in splits.lagged and data.n_times == 2)
         if "drift" in wanted and repeated and not drifts:
             found.append((item, "drift", None))
-        if "dependence" in wanted and repeated and not dependent:
+        # Its lasting effect has answered what a split with empty cells could not be fitted to.
+        answered = i in lasting and _has_empty_cells(data, i)
+        if "dependence" in wanted and repeated and not (dependent or answered):
             found.append((item, "dependence", None))
         if LASTING in wanted and i in may_last and given[i].any() and not dependent:
             found.append((item, LASTING, None))
@@ -207,6 +211,15 @@ def _tests(
         near = maximise(for_maximising(design), tolerance=tolerance_for(fewest))
     # Keys stay unset, so that a column which a test brings in gets its own SDs.
     return [ItemTest(spec, data, *test, seed, near) for test in found]
+
+
+def _has_empty_cells(data: Responses, item: int) -> bool:
+    """In some occasion's table of the item's answers by the previous ones."""
+    earlier, own = deciding_response(data, item, item, 1), np.flatnonzero(data.item == item)
+    now, before = own[earlier >= 0], earlier[earlier >= 0]
+    rows = distinct_rows(data.time[now], data.score[before])[1]
+    cells = distinct_rows(data.time[now], data.score[before], data.score[now])[1]
+    return len(cells) < len(rows) * len(np.unique(data.score[own]))
 
 
 def _least_drift(design: Design) -> int:
@@ -288,7 +301,7 @@ def _remedied(spec: Spec, data: Responses, worst: pd.Series) -> Spec:
 def _one_anchor(spec: Spec, data: Responses) -> str:
     splits, items = declared_splits(spec, data), set(np.unique(data.item).tolist())
     freed_from = {
-        "occasions": {*splits.drift_from, *splits.depends_on} if data.n_times > 1 else set(),
+        "occasions": {*splits.drift_from, *splits.lagged} if data.n_times > 1 else set(),
         "groups": set(splits.dif_column),
     }
     for linked, free in freed_from.items():

@@ -85,7 +85,7 @@ class Several(TraitModel[Any]):
             one.on(one.spec, part, self.means.coding.fitted, self.location_is_known).check()
 
     @property
-    def why_not_markov(self) -> str:
+    def why_not_markov(self) -> str | None:
         return "several traits"
 
     def of_one(self, values: Values, k: int) -> Values:
@@ -135,6 +135,10 @@ class SeveralWaves(Several, Waves):
             partial_labels=labels,
             loading=own.loading.repeat(count, 1),
         )
+
+    @property
+    def why_not_markov(self) -> str | None:
+        return super().why_not_markov if self.positions > 2 else None
 
     def check(self) -> None:
         # Each trait needs only the correlations that are free in this model.

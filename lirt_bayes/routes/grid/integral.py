@@ -32,7 +32,7 @@ class OnGrid(Integral):
         tolerance = 1e-3 * design.data.n_persons if grid else 0.005
         for values in self.spread_out(12):
             inputs = self.observation.inputs(design.state(values))
-            if design.spec.regression:
+            if design.spec.formulas:
                 self._reach_everyone(inputs)
             self.grid, error = refine(self.observation.patterns, self.grid, inputs, tolerance)
             self.error = max(self.error, error)
@@ -68,7 +68,7 @@ class OnGrid(Integral):
     def _own_traits(self, each: int, rng: np.random.Generator, unlinked: bool) -> Chunks:
         from scipy.stats import qmc
 
-        times, total = self.design.data.n_times, each * self.count
+        times, total = self.design.trait.positions, each * self.count
         sobol = qmc.Sobol(times, rng=rng).random_base2(int(np.ceil(np.log2(total))))
         uniform = (sobol[:total] + 2.0**-31).reshape(self.count, each, times)
         turn, pattern = rng.random(times) * unlinked, self.observation.of_person
@@ -119,7 +119,10 @@ class OnGrid(Integral):
 
 def _contradiction(design: Design, person: int) -> str:
     data = design.data
-    own = (f"'{name}' {data.covariate(name).iloc[person]}" for name in design.spec.columns())
+    own = (
+        f"'{name}' {data.by_visit(name).iloc[person * data.n_times]}"
+        for name in design.spec.columns()
+    )
     return (
         f"The covariates of person {data.person_name(person)} ({listing(own)}) predict a trait too "
         "far from what the responses show. Correct them, or leave that person out."

@@ -24,22 +24,27 @@ def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     data, means, version = design.data, design.means, design.items.versions.of_response
     items, parts, lead = design.items, design.parts, design.parts.first
     stratum = means.stratum[means.population[data.person[lead]]]
-    cell, example = distinct_rows(stratum, data.time[lead], parts.condition)
+    # Two traits at one occasion are a chain of two, as one trait at two occasions is.
+    time, (persons, length) = design.trait.position[lead], design.trait.shape
+    cell, example = distinct_rows(stratum, time, parts.condition)
     curve, instance = distinct_rows(items.curve, cell[parts.of_response])
     graded = items.is_ordered[version[instance]]
     curve_answer = starts(np.where(graded, 1, items.max_score[version[instance]] + 1))
     answer = curve_answer[curve] + items.statistic
 
-    per_visit = np.bincount(data.visit, minlength=data.seen.size)
+    per_visit = np.bincount(parts.place[parts.of_response], minlength=persons * length)
+    if design.trait.count > 1:
+        order = np.argsort(parts.place[parts.of_response], kind="stable")
+        answer, curve = answer[order], curve[order]
     row, row_start, in_rows = distinct_sets(answer, per_visit)
     is_more = graded[curve[in_rows]]
     more, more_start = curve[in_rows[is_more]], starts(is_more)[row_start]
     in_rows, row_start = in_rows[~is_more], row_start - more_start
     row_form, form_start, in_forms = distinct_sets(curve[in_rows], np.diff(row_start))
 
-    rows = row.reshape(data.seen.shape)
-    depth = np.maximum((data.seen * np.arange(1, data.n_times + 1)).max(1), 1)
-    before_last = np.where(np.arange(data.n_times) < depth[:, None] - 1, rows, 0)
+    rows, seen = row.reshape(persons, length), per_visit.reshape(persons, length) > 0
+    depth = np.maximum((seen * np.arange(1, length + 1)).max(1), 1)
+    before_last = np.where(np.arange(length) < depth[:, None] - 1, rows, 0)
     stem = distinct_rows(depth, means.population, *before_last.T)[0]
     pattern, person = distinct_rows(stem, rows[np.arange(len(rows)), depth - 1])
     place_on_stem = np.arange(len(person)) - np.searchsorted(stem[person], stem[person])
@@ -69,12 +74,12 @@ def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     )
 
     times, cell_time, cell_person = (
-        np.arange(data.n_times),
-        data.time[lead[example]],
+        np.arange(length),
+        time[example],
         data.person[lead[example]],
     )
-    group, persons = design.covariance.group, np.bincount(means.population)
-    shares = persons / np.bincount(means.stratum, persons)[means.stratum]
+    group, sizes = design.covariance.group, np.bincount(means.population)
+    shares = sizes / np.bincount(means.stratum, sizes)[means.stratum]
     by_stratum = means.stratum[:, None] * len(times) + times
     average = sparse.coo_array(
         (shares.repeat(len(times)), (by_stratum.ravel(), np.arange(by_stratum.size)))
