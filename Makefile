@@ -1,4 +1,4 @@
-PYTHON ?= $(shell command -v python3.12 || command -v python3.13 || echo python3)
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: setup demo test test-slow lint bounds bench studies peers install-check lowest

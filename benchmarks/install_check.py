@@ -18,7 +18,7 @@ def main(*pythons):
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         run(UV, "build", "--wheel", "--python", sys.executable, "--out-dir", folder, ROOT)
         sources = {"wheel": next(Path(folder).glob("*.whl")), "git": f"git+{ROOT.as_uri()}"}
-        for i, (python, kind) in enumerate(product(pythons or ("3.12", "3.13"), sources)):
+        for i, (python, kind) in enumerate(product(pythons or [sys.executable], sources)):
             home = Path(folder, str(i))
             run(UV, "venv", "--python", python, home)
             # Installing needs git's tools on the path, so there the compilers are made to fail.

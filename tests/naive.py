@@ -119,7 +119,7 @@ class Model:
         return self.times.index(row["time"])
 
     def by_brute_force(self, n, points=2**16):
-        """Person n's log-likelihood, from plain draws of the locations."""
+        """Person n's log-likelihood, from normal draws of the locations."""
         rows, mean, covariance = self.locations(n)
         if not rows:
             return 0.0
@@ -127,9 +127,15 @@ class Model:
         sizes, axes = np.linalg.eigh(covariance)
         root = (axes * np.sqrt(sizes.clip(0)))[:, sizes > 1e-10][:, ::-1]
         uniform = stats.qmc.Sobol(root.shape[1], rng=n).random(points)
-        drawn = mean[:, None] + root @ stats.norm.ppf(uniform + 2.0**-31).T
-        terms = [self.log_probability(row, at) for row, at in zip(rows, drawn, strict=True)]
-        return logsumexp(sum(terms)) - np.log(points)
+        raw, centre = stats.norm.ppf(uniform + 2.0**-31), np.zeros(root.shape[1])
+        # Two short rounds move the draws to where the person is.
+        for count in (2**11, 2**11, points):
+            z = centre + raw[:count]
+            drawn = mean[:, None] + root @ z.T
+            terms = [self.log_probability(row, at) for row, at in zip(rows, drawn, strict=True)]
+            weight = sum(terms) + (raw[:count] ** 2 - z**2).sum(1) / 2
+            centre = np.exp(weight - logsumexp(weight)) @ z
+        return logsumexp(weight) - np.log(points)
 
     def seat(self, row):
         return {"rater": row["rater"], "time": row["time"] if self.spec.severity_by_time else None}

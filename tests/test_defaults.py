@@ -23,7 +23,8 @@ def covers(row, truth):
 def test_an_effect_that_fades_is_followed():
     fit = lb.sample(G(group="arm"), faults.fading_effect(1), seed=1)
     effects = lb.treatment_effect(fit)
-    assert all(map(covers, effects.itertuples(), faults.FADING[1:])) and effects.upper[0] < -0.4
+    assert all(map(covers, effects.itertuples(), faults.FADING[1:], strict=True))
+    assert effects.upper[0] < -0.4
     assert (fit.spec.growth, fit.spec.departures) == (1, True)
     means = lb.group_means(fit).query("group == 1").estimate
     line = fit.table("growth").query("group == 1").estimate

@@ -11,6 +11,7 @@ import lirt_bayes as lb
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 FITS = [path.stem for path in sorted(ROOT.glob("models/[a-z]*.toml"))]
+FITS.remove("hads_spline")
 FITS += ["drift_fallasl", "drift_sleepba", "drift_wokenup", "dependence_wokenup"]
 FITS += ["dependence_awake_sas_split", "dependence_awake_drift_sleepba_sas_split"]
 

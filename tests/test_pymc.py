@@ -98,7 +98,9 @@ def test_pymc_samples_the_same_posterior(pm, name, sampler, request):
             first["theta"].to_numpy().ravel()[fit.data.visit]
             - first["deviation"].to_numpy()[fit.data.rating]
         )
-        expected = list(map(reference.log_probability, reference.rows[:10], location))
+        expected = list(
+            map(reference.log_probability, reference.rows[:10], location[:10], strict=True)
+        )
     assert found["responses"][0, 0, :10].to_numpy() == pytest.approx(expected, abs=1e-3)
 
 

@@ -53,7 +53,8 @@ def integrated_apart(fit):
     """The log-likelihood of a probit model without a residual, by adaptive importance sampling."""
     table = fit.parameters()
     ages = pd.DataFrame(fit.data.ages).ffill(axis=1).to_numpy()
-    model, total = naive_wider.Model(fit.spec, replace(fit.data, ages=ages), table), 0.0
+    data = replace(fit.data, ages=ages, persons=fit.data.persons.set_axis(["person"], axis=1))
+    model, total = naive_wider.Model(fit.spec, data, table), 0.0
     slope, beta = (
         table.estimate[table.parameter == name].to_numpy()
         for name in ("discrimination", "threshold")

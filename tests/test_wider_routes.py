@@ -187,7 +187,7 @@ def test_the_guided_and_the_plain_route(design):
         )
     (found,) = model.compile_logp([model["responses"]], sum=False, mode=INTERPRETED)(point | zeros)
     assert np.bincount(data.person, found) == pytest.approx(
-        list(map(reference.with_floor, range(8), expected))
+        list(map(reference.with_floor, range(8), expected, strict=True))
     )
 
 

@@ -24,7 +24,7 @@ type Product = tuple[float, int, int]
 class Value:
     """A sum of products. It takes a slot, and steps, only once something needs it."""
 
-    def __init__(self, tape: "Tape", products: Sequence[Product], slot: int | None = None) -> None:
+    def __init__(self, tape: Tape, products: Sequence[Product], slot: int | None = None) -> None:
         self._tape, self._products, self._slot = tape, products, slot
 
     @property
@@ -35,33 +35,33 @@ class Value:
                 self._tape.record(ADD if i else SET, self._slot, a, b, factor)
         return self._slot
 
-    def __add__(self, other: "Value | float") -> "Value":
+    def __add__(self, other: Value | float) -> Value:
         if not isinstance(other, Value):
             return self + other * self._tape.one if other else self
         return Value(self._tape, [*self._terms, *other._terms])
 
     __radd__ = __add__
 
-    def __mul__(self, other: "Value | float") -> "Value":
+    def __mul__(self, other: Value | float) -> Value:
         if not isinstance(other, Value):
             return Value(self._tape, [(other * factor, a, b) for factor, a, b in self._terms])
         return Value(self._tape, [(1.0, self.slot, other.slot)])
 
     __rmul__ = __mul__
 
-    def __sub__(self, other: "Value | float") -> "Value":
+    def __sub__(self, other: Value | float) -> Value:
         return self + -1.0 * other
 
-    def __rsub__(self, other: float) -> "Value":
+    def __rsub__(self, other: float) -> Value:
         return -1.0 * self + other
 
-    def rsqrt(self) -> "Value":
+    def rsqrt(self) -> Value:
         return self._through(RSQRT)
 
-    def log(self) -> "Value":
+    def log(self) -> Value:
         return self._through(LOG)
 
-    def _through(self, function: int) -> "Value":
+    def _through(self, function: int) -> Value:
         source, result = self.slot, self._tape.empty()
         self._tape.record(function, result.slot, source)
         return result

@@ -49,7 +49,7 @@ Cluster = Annotated[
 ]
 
 
-def model_file(path: Path, data: Path) -> "ModelFile":
+def model_file(path: Path, data: Path) -> ModelFile:
     if path.suffix.casefold() in (".csv", ".tsv", ".xlsx", ".sas7bdat", ".xpt"):
         from lirt_bayes.spec.sas import read_sas_names
 
@@ -59,7 +59,7 @@ def model_file(path: Path, data: Path) -> "ModelFile":
     return read_model(path)
 
 
-def read_like(fit: "Fit", data: Path, model: Path | None = None, **changes: Any) -> "Responses":
+def read_like(fit: Fit, data: Path, model: Path | None = None, **changes: Any) -> Responses:
     """Other responses on a fit's scales, laid out as its own file was or as `model` says."""
     from lirt_bayes.data.layout import Layout
     from lirt_bayes.spec.files import ModelFile, read_model

@@ -102,7 +102,7 @@ def screen(
     found = replace(found, layout=found.layout.replace(covariates=covariates))
     responses = found.read(data)
 
-    def keep(so_far: "Screen") -> None:
+    def keep(so_far: Screen) -> None:
         later = ["steps.csv", "model.toml"] * (stepwise and not len(so_far.steps))
         write_csv(out / "screen.csv", so_far.table, outdates=later)
         if stepwise:

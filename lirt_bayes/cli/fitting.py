@@ -78,7 +78,7 @@ def fit(
         require_macro_model(found.spec, responses.n_times)
     names = [*folder.FIT_FILES, *folder.REPORT_FILES, *folder.SAS_FILES]
 
-    def keep(run: "Fit") -> None:
+    def keep(run: Fit) -> None:
         run.info["layout"] = found.layout.keywords()
         folder.write_interim(run, out)
 

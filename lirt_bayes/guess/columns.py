@@ -51,7 +51,7 @@ class Column:
     values: list[Any]
 
     @classmethod
-    def read(cls, name: str, filled: pd.Series) -> "Column":
+    def read(cls, name: str, filled: pd.Series) -> Column:
         codes, found = cells.distinct(filled)
         if len(found) > 1000:
             # No scale has so many, and working out what each means would be slow.

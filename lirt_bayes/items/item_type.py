@@ -93,7 +93,7 @@ class Curves:
         own = self.alpha[version], self.beta[:, version], location, chance, score
         return Derivatives(*self._by_type(version, lambda item_type: item_type.derivatives(*own)))
 
-    def blurred(self, sd: np.ndarray) -> "Averaged":
+    def blurred(self, sd: np.ndarray) -> Averaged:
         return Averaged(self.types, self.alpha, self.beta, sd)
 
     def draw(

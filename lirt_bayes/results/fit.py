@@ -92,7 +92,7 @@ class Fit:
         persons = np.sum(self.data.seen.any(1) & (self.data.shares > 0))
         return float(np.log(persons) * self.effective_parameters - 2 * self.log_likelihood)
 
-    def trait(self, name: str) -> "Fit":
+    def trait(self, name: str) -> Fit:
         """One of several `traits`, with its items and their parameters, as plots need it."""
         from lirt_bayes.results.one_trait import one_trait
 
@@ -101,7 +101,7 @@ class Fit:
         return self._traits[name]
 
     @cached_property
-    def _traits(self) -> dict[str, "Fit"]:
+    def _traits(self) -> dict[str, Fit]:
         return {}
 
     def design_for(self, data: Responses | None) -> Design:

@@ -20,7 +20,7 @@ type Limits = tuple[np.ndarray, np.ndarray]
 class Top(NamedTuple):
     """`error` is that of integrating the latent variables out of `log_likelihood`."""
 
-    route: "MarginalRoute"
+    route: MarginalRoute
     x: np.ndarray
     log_likelihood: float
     error: float
@@ -36,7 +36,7 @@ class MarginalRoute(Route):
 
     @abstractmethod
     def maximised(
-        self, x: np.ndarray, near: "MarginalRoute | None", tolerance: float, advance: Advance
+        self, x: np.ndarray, near: MarginalRoute | None, tolerance: float, advance: Advance
     ) -> Top:
         """From x, integrating ever more closely. With `near`, x is from that route's maximum.
 

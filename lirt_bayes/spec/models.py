@@ -305,7 +305,7 @@ class Spec(Keywords):
             keys["group_sd"] = [name for name in self.group_sd if name in groupings]
         return self.replace(traits={}, **keys)
 
-    def reported_like(self, other: "Spec") -> Self:
+    def reported_like(self, other: Spec) -> Self:
         """With the keys that only say how results are reported as they are in `other`."""
         if self.has_covariates and other.has_covariates:
             return self.replace(centre_covariates=other.centre_covariates)

@@ -60,7 +60,9 @@ class _Shifts:
             noise = -noise if i % 2 else rng.standard_normal(len(condition))
             deviation = found.spread * noise if by_rating else found.deviation[i]
             location = found.trait[i] - design.raters.offset(values)[condition] - deviation
-            location = location[design.parts.rating] + (found.effects[i] if design.terms else 0)
+            location = location[design.parts.rating] + (
+                found.effects[i] if design.has_effects else 0
+            )
             self.states.append((design.items.curves(values), location[design.parts.of_response]))
         self.usual = self._solve(data.rater)[0]
 

@@ -68,7 +68,7 @@ def reported_scale(scale: str | tuple[float, float]) -> tuple[float, float]:
 def mean_and_sd(given: object, key: str) -> tuple[float, float]:
     try:
         mean, sd = np.array(given.split(",") if isinstance(given, str) else given, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         mean = sd = np.nan
     if not (np.isfinite(mean) and 0 < sd < np.inf):
         raise InputError(f"'{key}' cannot be {given!r}. Give a mean and a positive SD.")

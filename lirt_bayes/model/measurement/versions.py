@@ -53,7 +53,7 @@ class Versions:
     def baseline(self) -> np.ndarray:
         return np.diff(self.item, prepend=-1) > 0
 
-    def counterparts(self, other: "Versions") -> np.ndarray:
+    def counterparts(self, other: Versions) -> np.ndarray:
         """Each version's namesake in `other`, or else its item's baseline version there."""
         own, others = map(pd.MultiIndex.from_arrays, (self.keys, other.keys))
         same = others.get_indexer(own)

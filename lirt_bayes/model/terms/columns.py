@@ -37,7 +37,7 @@ class Column:
     labels: list[Any]
     by_person: np.ndarray | None = None
 
-    def owned_by(self, data: Responses, person: np.ndarray) -> "Column":
+    def owned_by(self, data: Responses, person: np.ndarray) -> Column:
         """For the same responses, divided among persons who each stand for a `person` of these."""
         if self.kind is Kind.PERSON:
             return replace(self, code=data.person)

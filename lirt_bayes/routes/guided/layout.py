@@ -39,7 +39,7 @@ class Share:
     parts: slice
 
     @classmethod
-    def of(cls, design: Design, start: int = 0, stop: int | None = None) -> "Share":
+    def of(cls, design: Design, start: int = 0, stop: int | None = None) -> Share:
         data, ends = design.data, [start, design.data.n_persons if stop is None else stop]
         owners = data.person, design.parts.place // design.trait.positions
         return cls(slice(*ends), *(slice(*np.searchsorted(owner, ends)) for owner in owners))
