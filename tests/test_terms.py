@@ -140,8 +140,9 @@ def test_teachers_are_not_blamed_for_their_classes():
             fit = lb.mml(G(severity="fixed", random_effects=terms), data)
             found += list(fit.table("severity").eval("lower > 0 or upper < 0"))
             errors += list(fit.table("growth").se) * (terms is None)
-    # The mean of twelve classes, whose effects have an SD of 0.6 on this scale.
-    assert np.mean(errors) == pytest.approx(0.6 / 12**0.5, rel=0.35)
+    # The mean of twelve classes, whose effects have an SD of 0.6 on this scale. The panels' SD
+    # includes their errors of about 0.7, so the mean's error may be larger by that much.
+    assert 0.6 < np.mean(errors) * 12**0.5 < np.hypot(0.6, 0.7)
     assert np.mean(missed[None]) < 0.13 and np.mean(missed[()]) > 0.3
     assert any("rater_panel" in text for text in lb.checks(fit).findings())
     safe = lb.mml(G(severity="fixed"), data)

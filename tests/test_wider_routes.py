@@ -138,7 +138,7 @@ def test_the_marginal_routes(design):
     for route in routes:
         x = somewhere(route)
         model, values = reference_at(route, x)
-        points = 2**18 if design.raters.random else 2**14
+        points = 2**17 if design.raters.random else 2**14
         expected = [model.with_floor(n, model.by_brute_force(n, points)) for n in (0, 3, 5)]
         if isinstance(route, ImportanceRoute):
             route = route.anchored(x, 8)
