@@ -333,8 +333,9 @@ class Prior:
             (0.1, 4) if not self.growth else (0.01, 2) if spec.sparse_prior else (1, 1)
         )
         persons, means = list(model.data.persons.person), {}
+        by_person = {person: model.normal(n)[0] for n, person in enumerate(persons)}
         for row in model.rows:
-            mean = model.normal(persons.index(row["person"]))[0][model.times.index(row["time"])]
+            mean = by_person[row["person"]][model.times.index(row["time"])]
             labels = frozenset((k, v) for k, v in model.version(row).items() if v is not None)
             means.setdefault(labels, []).append(mean / self.unit)
         widths = []

@@ -39,7 +39,7 @@ def test_from_a_bare_file_to_scores(run, tmp_path):
     assert "Anchors between times 1 and 2: awake, fallasl" in run(
         "check data.csv --model first.toml"
     )
-    assert "Converged" in run("fit data.csv --model first.toml --seed 1 --out a")
+    assert "Converged" in run("fit data.csv --model model.toml --seed 1 --out a")
     assert {path.name for path in (tmp_path / "a").iterdir()} == {
         "fit.nc",
         "parameters.csv",

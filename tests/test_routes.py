@@ -23,6 +23,7 @@ from test_likelihood import (
 import lirt_bayes as lb
 from lirt_bayes.model.design import make_design
 from lirt_bayes.model.free import Unconstraining
+from lirt_bayes.model.values import labels_for
 from lirt_bayes.routes.choice import beyond_the_grid, has_mml, marginal_model
 from lirt_bayes.routes.grid.quadrature import Grid
 from lirt_bayes.routes.grid.route import GridRoute
@@ -117,14 +118,18 @@ def somewhere(route):
 def reference_prior(route, x):
     """The naive prior, times the volume that a unit cube of x takes among what it is a prior of."""
 
-    def prior(x):
-        return naive.Prior(reference_at(route, x)[0], route.working(x).drawn)
+    design, x = route.design, x[: route.layout.n_parameters]
+    labels = labels_for(design, route.reported(x))
 
-    x = x[: route.layout.n_parameters]
+    def prior(x):
+        table = labels.assign(estimate=np.concatenate(list(route.reported(x).values())))
+        return naive.Prior(naive.Model(design.spec, design.data, table), route.working(x).drawn)
+
+    here = prior(x)
     jacobian = np.array(
-        [np.subtract(prior(x + h).point, prior(x - h).point) / 2e-5 for h in 1e-5 * np.eye(len(x))]
+        [np.subtract(prior(x + h).point, here.point) for h in 1e-7 * np.eye(len(x))]
     )
-    return prior(x).log_density + np.linalg.slogdet(jacobian @ jacobian.T)[1] / 2
+    return here.log_density + np.linalg.slogdet(1e14 * jacobian @ jacobian.T)[1] / 2
 
 
 def pymc_point(route, model, x):

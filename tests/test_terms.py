@@ -13,6 +13,7 @@ import lirt_bayes as lb
 from lirt_bayes.cli.common import app
 from lirt_bayes.guess.first_file import propose
 from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.guided.route import GuidedRoute
 
 L, G = lb.LongitudinalGPCM, lb.GMFML
 ITEMS = list("abcd")
@@ -296,3 +297,20 @@ def test_the_epi_by_mml_agrees_with_two_tier_quadrature(shared, reference):
     assert fit.log_likelihood == pytest.approx(exact, abs=3 * fit.info["monte_carlo_error"])
     # mirt's bfactor finds 0.912.
     assert rho == pytest.approx(0.912, abs=0.003)
+
+
+@pytest.mark.parametrize("terms", [[], ["person:item"]])
+def test_steep_items_do_not_run_away_before_sampling(terms, waves, waves_mml):
+    route = GuidedRoute.of(make_design(L(random_effects=terms), waves)).tuned()
+    slopes = route.reported(route.mode[: route.layout.n_parameters])["discrimination"]
+    assert np.log(slopes / waves_mml.table("discrimination").estimate).abs().max() < np.log(2)
+
+
+@pytest.mark.slow
+def test_the_model_that_init_proposes_converges_on_the_sleep_data(sleep):
+    spec = L(random_effects=["person:item"])
+    fit, maximum = lb.sample(spec, sleep, seed=1), lb.mml(spec, sleep)
+    assert fit.converged
+    assert (
+        (fit.parameters().estimate - maximum.parameters().estimate).abs() < fit.parameters().se
+    ).all()

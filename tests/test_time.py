@@ -60,7 +60,7 @@ def integrated_apart(fit):
         for name in ("discrimination", "threshold")
     )
     beta = np.pad(beta.reshape(len(slope), -1), ((0, 0), (1, 1)), constant_values=(-99, 99))
-    points = stats.norm.ppf(stats.qmc.Sobol(4, rng=0).random(512))
+    points = stats.norm.ppf(stats.qmc.Sobol(4, rng=0).random(2048))
     for n in range(fit.data.n_persons):
         item, time, score = (
             getattr(fit.data, key)[fit.data.person == n] for key in ("item", "time", "score")
@@ -69,7 +69,7 @@ def integrated_apart(fit):
         sizes, axes = np.linalg.eigh(covariance)
         root, centre, scale = (axes * sizes.clip(0) ** 0.5)[:, -4:], np.zeros(4), np.eye(4)
         raw = points * np.random.default_rng(n).choice([-1, 1], 4)
-        for _ in range(3):
+        for _ in range(5):
             z = centre + raw @ scale.T
             trait = (mean + z @ root.T)[:, time]
             above, beyond = (ndtr(slope[item] * (trait - beta[item, score + k])) for k in (0, 1))

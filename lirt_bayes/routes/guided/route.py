@@ -26,6 +26,7 @@ from lirt_bayes.routes.optimise import Objective, climb, information, whitening
 MOST_MISSING = 0.85
 # With fewer latent variables, steps grow long enough to diverge where an effect turns outlier.
 _FEW_LATENTS = 1000
+_MOST_ROUNDS, _LOSS_BY_PERSON = 12, 0.02
 
 
 @dataclass(frozen=True)
@@ -79,25 +80,38 @@ class GuidedRoute(CompiledRoute):
         a variational bound on the marginal posterior, which a joint mode does not: that collapses
         SDs.
         """
-        route, rng, responses = self, np.random.default_rng(0), len(self.design.data)
+        rng, responses = np.random.default_rng(0), len(self.design.data)
         x, size = self.layout.start, self.layout.n_parameters
         x[size:], dense = rng.standard_normal(len(x) - size), min(size, MOST_WHITENED)
-        basis = np.eye(dense) * responses**-0.5 * 3
-        for attempt in range(12):
-            route, x = route.anchored(x, steps=3 if attempt else 8)._informed(x)
-            density = route.density(coordinates=Coordinates.straight(x[:dense], basis))
-            z = np.append(np.zeros(dense), x[dense:])
-            before = density(z)[0]
-            z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
-            x = np.append(density.coordinates.values(z[:dense]), z[dense:])
+        basis, negligible = np.eye(dense) * responses**-0.5 * 3, 0.02 * size + 1
+        route = self.anchored(x, steps=8)
+        for attempt in range(1, _MOST_ROUNDS + 1):
+            route, x = route._informed(x)
+            x, gain = route._climbed(x, basis)
             precision = information(route.density(), x, dense, threads=responses > 20_000)
             basis = whitening(precision, least=0.02)
-            advance(1 - 0.6 ** (attempt + 1))
-            if attempt and density(z)[0] - before < 0.02 * size + 1:
+            advance(1 - 0.6**attempt)
+            if attempt == _MOST_ROUNDS or (attempt > 1 and gain < negligible):
                 break
+            moved = route.anchored(x, steps=3)
+            # New anchors that lower the bound show a guide that suits steep items badly. Their
+            # slopes would then grow without end, to narrow it.
+            loss = route.density()(x)[0] - moved.density()(x)[0]
+            if loss > negligible + _LOSS_BY_PERSON * self.design.data.n_persons:
+                break
+            route = moved
         x[size:] = 0
         coordinates = Coordinates.straight(x[:dense], route._widened(x, basis, rng))
         return replace(route, mode=x, coordinates=coordinates)
+
+    def _climbed(self, x: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
+        """The best parameters for x's raw variables, and what they gain."""
+        size, dense = self.layout.n_parameters, len(basis)
+        density = self.density(coordinates=Coordinates.straight(x[:dense], basis))
+        z = np.append(np.zeros(dense), x[dense:])
+        before = density(z)[0]
+        z[:size] = climb(_leading(density, z, size), z[:size], tolerance=0.1, iterations=60)
+        return np.append(density.coordinates.values(z[:dense]), z[dense:]), density(z)[0] - before
 
     def _informed(self, x: np.ndarray) -> tuple[Self, np.ndarray]:
         """Told how much the data say about each effect, and x in the coordinates that follow."""
