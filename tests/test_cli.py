@@ -74,9 +74,9 @@ def test_compare_screen_simulate_and_recover(run, tmp_path):
         and (tmp_path / "a/OUT_thres.csv").exists()
     )
     run("screen data.csv --model model.toml --stepwise --out s")
-    assert len(pd.read_csv("s/screen.csv")) == 8 and lb.read_model("s/model.toml") == lb.read_model(
-        "model.toml"
-    )
+    counts = pd.read_csv("s/screen.csv").test.value_counts().to_dict()
+    assert counts == {"drift": 4, "dependence": 4, "person:item": 4}
+    assert lb.read_model("s/model.toml") == lb.read_model("model.toml")
     run(
         "simulate model.toml --values a/parameters.csv --design "
         "data.csv --persons 600 --seed 1 --out sim.csv"

@@ -24,7 +24,7 @@ def test_integrated_growth_likelihood_matches_brute_force(rated_nuts):
     assert lb.loo(rated_nuts).integration_error < 0.7
 
 
-@pytest.mark.parametrize("family", ["waves", "raters"])
+@pytest.mark.parametrize("family", ["waves", pytest.param("raters", marks=pytest.mark.slow)])
 def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
     design = lb.new_design(40, 4, 3, times=2, dropout=0.2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)
@@ -70,6 +70,7 @@ def test_high_pareto_k_is_repaired_by_refits(monkeypatch, waves_nuts):
     assert repaired.pointwise == pytest.approx(good.pointwise, abs=0.15)
 
 
+@pytest.mark.slow
 def test_kfold_scores_each_person_by_a_fit_to_the_other_folds():
     design = lb.new_design(90, 4, 3, times=2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)

@@ -44,6 +44,7 @@ def test_a_group_that_skips_an_occasion_stays_on_its_line_there():
     assert design.means.free_map.shape[1] == 9 - 1
 
 
+@pytest.mark.slow
 def test_a_cohort_difference_is_not_read_as_change():
     data = faults.cohorts(1)
     fit = lb.sample(G(), data, seed=1)
@@ -53,6 +54,7 @@ def test_a_cohort_difference_is_not_read_as_change():
     assert list(means.labels[~means.tied].query("parameter == 'cohort'").term) == ["entry"]
 
 
+@pytest.mark.slow
 def test_a_varied_response_is_no_effect():
     fit = lb.mml(L(group="arm"), faults.varied_response(1, 5000, 5000))
     assert covers(lb.treatment_effect(fit).iloc[0], 0)
@@ -100,6 +102,7 @@ def test_a_harsh_rater_among_alike_ones_is_found():
     assert lb.rater_report(fit).table.flag.tolist() == [""] * 24 + ["harsh"]
 
 
+@pytest.mark.slow
 def test_a_rater_who_is_harsh_at_one_occasion_is_found():
     design, severity = (
         lb.new_design(150, 4, 4, times=3, raters=20, raters_per_person=2),

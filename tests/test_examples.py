@@ -27,6 +27,7 @@ def test_sleep_reanalysis(monkeypatch, shared, tmp_path, capsys):
         assert lower < value < upper
 
 
+@pytest.mark.slow
 def test_rater_study(monkeypatch, tmp_path):
     assert "erratic" in run(monkeypatch, "rater_study", 80, tmp_path)["raters"].table.flag[11]
 

@@ -24,7 +24,7 @@ def with_class(shares=(0.2, 0.4), persons=900, seed=0):
 SPEC = L(group="arm", group_sd=False, floor_class=True)
 
 
-@pytest.mark.parametrize("way", ["mml", "grid", "sampled"])
+@pytest.mark.parametrize("way", ["mml", "grid", pytest.param("sampled", marks=pytest.mark.slow)])
 def test_the_class_and_the_others_are_recovered(way):
     data, member = with_class()
     fit = (

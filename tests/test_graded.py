@@ -96,6 +96,7 @@ def test_known_values_on_a_far_scale_need_their_population():
     pd.testing.assert_frame_equal(far, near, atol=0.02)
 
 
+@pytest.mark.slow
 def test_nuts_recovers_graded_items_and_loo_prefers_them(tmp_path):
     data, trait = graded()
     fit, gpcm = (

@@ -163,6 +163,7 @@ def test_a_run_that_is_stopped_in_its_rerun_keeps_the_first(waves, tmp_path, mon
     assert files(tmp_path / "out") == set(folder.FIT_FILES)
 
 
+@pytest.mark.slow
 def test_a_stopped_stepwise_screen_keeps_its_rounds_and_can_go_on(tmp_path, monkeypatch):
     design, true = lb.new_design(800, 5, 2, times=2), L(drift=["item1", "item2"])
     moved = {"item1, time 2": [0.8], "item2, time 2": [-1.3]}

@@ -35,6 +35,7 @@ def test_sleep_posterior_matches_stan(sleep, reference):
     assert list(table.se) == pytest.approx(sd, rel=0.07)
 
 
+@pytest.mark.slow
 def test_default_priors_leave_the_slopes_of_a_long_test_alone():
     design = lb.new_design(200, 30, 5)
     data = lb.simulate(L(), design, item_values(design), seed=1)
@@ -49,6 +50,7 @@ def test_defaults_converge_where_no_maximum_exists(sleep):
     assert fit.converged and "rest on their prior" in repr(fit)
 
 
+@pytest.mark.slow
 def test_m1_converges_and_finds_the_slope_ratio(shared, reference):
     model = lb.read_model(ROOT / "models/M1.toml")
     fit = lb.sample(
@@ -245,6 +247,7 @@ def test_bad_settings_are_refused(option, waves):
         lb.sample(L(), waves, **option)
 
 
+@pytest.mark.slow
 def test_the_prior_spares_the_terms_of_an_uncentred_covariate():
     born = np.random.default_rng(0).normal(1960, 10, 400)
     design = lb.new_design({"a": 200, "b": 200}, 4, 3, covariates={"born": born, "x": born - 1960})
@@ -258,6 +261,7 @@ def test_the_prior_spares_the_terms_of_an_uncentred_covariate():
     assert ((posterior.estimate - best.estimate).abs() < 0.3 * best.se).all()
 
 
+@pytest.mark.slow
 def test_group_means_over_age_follow_the_same_persons_despite_dropout():
     design = lb.new_design({"a": 60, "b": 60}, 3, 3, times=3)
     ages = np.random.default_rng(0).uniform(0, 10, (120, 1)) + np.array([0, 1, 4])

@@ -67,11 +67,12 @@ def assert_near(draws, fit):
     ("name", "sampler"),
     [
         ("summed", "nutpie"),
-        pytest.param("summed", "numpyro", marks=pytest.mark.slow),
-        pytest.param("growth", "nutpie", marks=pytest.mark.slow),
-        pytest.param("growth", "numpyro", marks=pytest.mark.slow),
+        ("summed", "numpyro"),
+        ("growth", "nutpie"),
+        ("growth", "numpyro"),
     ],
 )
+@pytest.mark.slow
 def test_pymc_samples_the_same_posterior(pm, name, sampler, request):
     fit = request.getfixturevalue(CASES[name][0])
     model = lb.build(fit.spec, fit.data)

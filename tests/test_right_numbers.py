@@ -39,6 +39,7 @@ def test_reliability_borrows_nothing_from_covariates():
     assert list(adjusted.reliability) == pytest.approx(list(plain.reliability), abs=0.005)
 
 
+@pytest.mark.slow
 def test_likelihood_scores_and_reliability_count_the_raters_variation():
     data, trait = faults.varying_raters(1)
     fit = lb.sample(G(), data, seed=1)

@@ -163,13 +163,24 @@ def test_the_grid(design):
     assert found == pytest.approx(total, abs=1e-4)
 
 
-@examples(20)
+@examples(5)
 @given(studies())
 @example(make_design(*SAMPLED["M11"]))
-@example(make_design(*SAMPLED["three random terms"]))
 @example(make_design(*SAMPLED["testlets and sites"]))
-@example(make_design(*SAMPLED["crossed with raters"]))
 def test_the_guided_and_the_plain_route(design):
+    assert_guided_and_plain(design)
+
+
+@pytest.mark.slow
+@examples(30)
+@given(studies())
+@example(make_design(*SAMPLED["three random terms"]))
+@example(make_design(*SAMPLED["crossed with raters"]))
+def test_those_routes_on_many_more_models(design):
+    assert_guided_and_plain(design)
+
+
+def assert_guided_and_plain(design):
     guided, plain = GuidedRoute.of(design), PlainRoute.of(design)
     x = somewhere(guided)
     guided, x = guided.anchored(x, steps=2)._informed(x)

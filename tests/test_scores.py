@@ -153,6 +153,7 @@ def test_treatment_effect_with_dropout_at_random():
         assert restated[column].item() == pytest.approx(refitted[column].item(), rel=2e-3)
 
 
+@pytest.mark.slow
 def test_growth_over_each_persons_own_ages():
     rng = np.random.default_rng(0)
     frame = lb.new_design(150, 4, 4, times=4, dropout=0.1).to_frame()

@@ -65,6 +65,7 @@ def test_a_study_resumes_and_shows_its_failures(serial, tmp_path, monkeypatch):
         study(4, out=tmp_path, seed=1)
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_serial_result(serial):
     from distributed import Client, LocalCluster
 

@@ -266,6 +266,7 @@ def test_terms_that_cannot_be_fitted_are_refused(keys, message):
         lb.check_data(in_sites(4)[0], L(**keys))
 
 
+@pytest.mark.slow
 def test_the_epi_by_mml_agrees_with_two_tier_quadrature(shared, reference):
     items = reference("wider_models")["epi_two_traits"]["traits"]["N"]
     data = lb.read_responses(

@@ -31,7 +31,7 @@ def two_traits(persons=400, seed=0):
     return lb.read_responses(table, person="id", time="time", covariates="arm"), trait
 
 
-@pytest.fixture(scope="module", params=["mml", "nuts"])
+@pytest.fixture(scope="module", params=["mml", pytest.param("nuts", marks=pytest.mark.slow)])
 def fitted(request):
     data, trait = two_traits()
     spec = L(traits=TRAITS, item_type="graded", correlation="markov", group="arm", group_sd=False)
