@@ -140,7 +140,7 @@ def _compile(graph: Graph, vectors: int, name: str) -> Any:
         folder = pytensor.config.base_compiledir / "numba"
         from pytensor.compile.compilelock import lock_ctx
 
-        _log.info("Compiling. This happens once, and takes up to half a minute.")
+        _log.info("Compiling. This happens once, and takes up to a minute or so.")
         # Compiling makes millions of objects, and collecting among them only adds seconds.
         gc.disable()
         until_compiled.callback(gc.enable)
