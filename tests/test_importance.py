@@ -9,6 +9,7 @@ from cases import GROWTH, item_values, rated
 from scipy import stats
 
 import lirt_bayes as lb
+from lirt_bayes.analysis.studies import published
 from lirt_bayes.inference import mml
 from lirt_bayes.model.component import repeated
 from lirt_bayes.routes.grid.integral import OnGrid
@@ -83,6 +84,14 @@ def test_random_coefficients_are_recovered_and_may_be_singular():
     assert test.p == pytest.approx(stats.chi2.sf(test.statistic, [1, 2]).mean())
     with pytest.raises(lb.InputError, match="correlation between occasions"):
         lb.likelihood_ratio_test(lb.mml(G(growth=1, ar=1), fits[0].data), fits[0])
+
+
+def test_needless_random_coefficients_leave_the_rest_as_certain_as_it_was():
+    data = lb.simulate(published.MODELS["M8"], published.m8_design(), published.m8_values(), seed=1)
+    fit = lb.mml(published.MODELS["M10"], data)
+    assert fit.converged and (fit.table("random_sd").lower == 0).all()
+    # Without them it is 0.031.
+    assert 0.03 < fit.table("sd").se[0] < 0.06
 
 
 def surveyed(seed, persons=900):

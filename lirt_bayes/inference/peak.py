@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.linalg import orth
+from scipy.linalg import eigvalsh, orth
 
 from lirt_bayes.inference.search import Maximum
 from lirt_bayes.model.traits.correlations import lagged_pairs
@@ -15,6 +15,8 @@ from lirt_bayes.routes.optimise import FIRM, Objective, covariance_factor
 _FLAT = 1e-3
 # In standard errors. Calling such an SD 0 costs 0.005 of log-likelihood.
 _AS_GOOD_AS_ZERO = 0.1
+# As a share of the trait's SD.
+_NEAR_ZERO = 0.15
 _SINGULAR = (
     "The random coefficients' covariance is singular, or nearly so. That is a valid maximum, but "
     "their correlations say little."
@@ -41,6 +43,10 @@ def at_the_peak(found: Maximum) -> Peak:
     route, x, (lower, upper) = found.route, found.x, found.route.limits
     rough, info = route.for_curvature(), dict[str, Any]()
     precision, edges = rough.curvature(x), _at_an_edge(route, x)
+    is_signed = route.layout.each(lambda free: free.is_signed) > 0
+    _mend_near_zero(route, x, is_signed, precision)
+    if _hold_correlations(route, x, precision):
+        edges.setdefault(_SINGULAR, _correlations(route))
     loose = np.any([np.zeros(len(x), bool), *edges.values()], axis=0)
     inside = (x > lower + 1e-6) & (x < upper - 1e-6) | loose
     if loose.any():
@@ -59,13 +65,49 @@ def at_the_peak(found: Maximum) -> Peak:
         is_flat = values[0] < _FLAT or not inside.all()
         if values[0] < FIRM and not loose.any():
             is_flat = is_flat or _curvature_along(rough.objective(), x, factor[:, 0]) < _FLAT
-    is_signed = route.layout.each(lambda free: free.is_signed) > 0
     zero = is_signed & (np.abs(x) < _AS_GOOD_AS_ZERO * np.linalg.norm(factor, axis=1))
     if route.design.data.weights is not None:
         factor, info["effective_parameters"] = _sandwich(rough, x, factor, zero)
     sign = _signs(route, is_signed & (x < 0))
     x, factor = np.where(zero, 0, sign * x), sign[:, None] * factor
     return Peak(x, found.log_likelihood + gain, factor, bool(is_flat), shortfall, info)
+
+
+def _mend_near_zero(
+    route: MarginalRoute, x: np.ndarray, is_signed: np.ndarray, precision: np.ndarray
+) -> None:
+    """Measure a small SD's curvature over a distance, where that at the maximum is slight.
+
+    The likelihood is a function of its square, and so may fall only as its fourth power. Few points
+    can even make it seem to rise.
+    """
+    reach, objective = _NEAR_ZERO * route.design.rough_sd, route.objective()
+    for i in np.flatnonzero(is_signed & (np.abs(x) < reach) & (np.diag(precision) < reach**-2)):
+        step = reach * (np.arange(len(x)) == i)
+        fall = (objective(x - step)[1] - objective(x + step)[1])[i]
+        precision[i, i] = max(precision[i, i], fall / (2 * reach))
+
+
+def _hold_correlations(route: MarginalRoute, x: np.ndarray, precision: np.ndarray) -> bool:
+    """Part the random coefficients' correlations from the rest, if a small SD leaves them flat."""
+    own = route.working(x).trait.covariance
+    if not len(own.random_partial):
+        return False
+    is_small = np.abs(own.random_sd).min() < _NEAR_ZERO * route.design.rough_sd
+    if not is_small or eigvalsh(precision, subset_by_index=[0, 0])[0] > _FLAT:
+        return False
+    held = _correlations(route)
+    alone = precision[held, held].clip(0)
+    precision[held] = precision[:, held] = 0
+    precision[held, held] = alone
+    return True
+
+
+def _correlations(route: MarginalRoute) -> np.ndarray:
+    """Marks for those of the random coefficients."""
+    marks = np.zeros(route.layout.n_parameters, bool)
+    marks[route.layout[route.model.trait.random[1]]] = True
+    return marks
 
 
 def _newton(
@@ -115,7 +157,7 @@ def _at_an_edge(route: MarginalRoute, x: np.ndarray) -> dict[str, np.ndarray]:
     if len(own.random_partial):
         vanishes = np.abs(own.random_sd).min(initial=np.inf) < 0.02 * route.design.rough_sd
         if vanishes or np.abs(own.random_partial).max() > 0.95:
-            found[_SINGULAR] = np.isin(index, index[route.layout[route.model.trait.random[1]]])
+            found[_SINGULAR] = _correlations(route)
     empty = working.floor_share * route.design.data.n_persons < 0.1
     if route.model.further and empty.any():
         found[_NO_CLASS] = np.isin(
