@@ -116,6 +116,7 @@ def test_a_rater_who_is_harsh_at_one_occasion_is_found():
     assert found[2] - found[:2].mean() == pytest.approx(2.5 * 19 / 20, abs=0.6)
 
 
+@pytest.mark.slow
 def test_one_item_a_rating_has_fixed_severity(shared):
     layout = {"person": "ExamineeID", "rater": "RaterID", "facets": "TimeID", "items": "Score"}
     data = lb.read_responses(shared / "data/uto_drift.csv", **layout)

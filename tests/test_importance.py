@@ -105,6 +105,7 @@ def surveyed(seed, persons=900):
     )
 
 
+@pytest.mark.slow
 def test_weights_undo_informative_sampling_with_honest_errors():
     rows = pd.concat([lb.mml(L(), surveyed(seed)).table("mean") for seed in range(40)])
     assert rows.estimate.mean() == pytest.approx(0.3, abs=0.04)

@@ -185,6 +185,7 @@ def test_a_panel_that_turns_harsher_is_not_read_as_decline():
         )
 
 
+@pytest.mark.slow
 def test_deviations_are_kept_only_on_request_but_dic_needs_none(rated_nuts):
     assert list(rated_nuts.idata["latent"]) == ["trait"]
     fit = lb.sample(
