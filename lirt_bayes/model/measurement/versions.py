@@ -1,6 +1,7 @@
 """Drift, dependence and DIF as one mapping from a response to its item's version."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
@@ -49,7 +50,7 @@ class Versions:
     def item(self) -> np.ndarray:
         return self.keys[0]
 
-    @property
+    @cached_property
     def baseline(self) -> np.ndarray:
         return np.diff(self.item, prepend=-1) > 0
 
