@@ -60,6 +60,7 @@ studies: setup
 peers: setup
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/random_effects.py mixed
+	$(BIN)/python benchmarks/wider.py brms
 
 install-check: setup
 	$(BIN)/python benchmarks/install_check.py $(PYTHONS)

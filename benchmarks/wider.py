@@ -1,9 +1,10 @@
 """Graded items, several traits, splines and sparse shifts: speed and coverage.
 
-python benchmarks/wider.py [lcmm] [mirt] [waves] [sparse]
+python benchmarks/wider.py [lcmm] [mirt] [waves] [brms] [sparse]
 """
 
 import json
+import os
 import sys
 import tempfile
 import warnings
@@ -16,6 +17,7 @@ from common import COMMAND, DATA, ROOT, SHARED, peer, questionnaire, run, sectio
 import lirt_bayes as lb
 
 L, HERE = lb.LongitudinalGPCM, Path(__file__).parent
+DRAWS = 1000
 
 
 def wide(data):
@@ -62,26 +64,41 @@ def mirt():
         print(f"{fit.log_likelihood:.2f} in {ours:.2f} s; mirt {theirs}; {ratio:.0f}x", flush=True)
 
 
-def waves(draws=1000):
-    """300 persons, six five-category items and four waves. dynamirt must be installed."""
-    design, rates = lb.new_design(300, 6, 5, times=4), {}
+def graded_waves(kind="graded"):
+    """300 persons, six five-category items and four waves, and the ESS per second on them."""
+    design, spec = lb.new_design(300, 6, 5, times=4), L(item_type=kind, correlation="markov")
     values = questionnaire(design, mean=[0.2, 0.3, 0.4], sd=1, correlation=0.7)
-    for kind in ("gpcm", "graded"):
-        spec = L(item_type=kind, correlation="markov")
-        data = lb.simulate(spec, design, values, seed=1)
-        runs = (lb.sample(spec, data, draws=draws, seed=seed) for seed in (1, 2, 3))
-        rates[kind] = np.median(
-            [fit.converged * fit.info["min_ess_bulk"] / fit.info["seconds"]["fit"] for fit in runs]
-        )
+    data = lb.simulate(spec, design, values, seed=1)
+    runs = (lb.sample(spec, data, draws=DRAWS, seed=seed) for seed in (1, 2, 3))
+    return data, np.median(
+        [fit.converged * fit.info["min_ess_bulk"] / fit.info["seconds"]["fit"] for fit in runs]
+    )
+
+
+def peers_rate(table, *command, options):
     with tempfile.TemporaryDirectory() as folder:
-        wide(data).to_csv(path := f"{folder}/wide.csv")
-        theirs = json.loads(
-            run(sys.executable, HERE / "with_dynamirt.py", path, 5, draws)[2].splitlines()[-1]
-        )
-    rates["dynamirt"] = theirs["ess"] / theirs["seconds"]
-    ours = rates.pop("graded")
-    for name, rate in rates.items():
-        print(f"{ours:.0f} ESS/s against {name}'s {rate:.1f}, {ours / rate:.2f}x")
+        table.to_csv(path := f"{folder}/table.csv")
+        theirs = json.loads(run(*command, path, *options)[2].splitlines()[-1])
+    return theirs["ess"] / theirs["seconds"]
+
+
+def show(ours, name, rate):
+    print(f"{ours:.0f} ESS/s against {name}'s {rate:.1f}, {ours / rate:.2f}x", flush=True)
+
+
+def waves():
+    """dynamirt must be installed."""
+    data, ours = graded_waves()
+    show(ours, "the GPCM", graded_waves("gpcm")[1])
+    command = sys.executable, HERE / "with_dynamirt.py"
+    show(ours, "dynamirt", peers_rate(wide(data), *command, options=(5, DRAWS)))
+
+
+def brms():
+    """It needs an Rscript with brms, which LIRT_RSCRIPT may name."""
+    data, ours = graded_waves()
+    command = os.environ.get("LIRT_RSCRIPT", "Rscript"), HERE / "with_brms.R"
+    show(ours, "brms", peers_rate(data.to_frame(), *command, options=[DRAWS]))
 
 
 def sparse(trials=100):
@@ -108,4 +125,4 @@ def sparse(trials=100):
 if __name__ == "__main__":
     # Every fit counts, and short runs suffice for rates.
     warnings.simplefilter("ignore", lb.ConvergenceWarning)
-    sections([lcmm, mirt, waves, sparse])
+    sections([lcmm, mirt, waves, brms, sparse])
