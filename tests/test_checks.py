@@ -116,6 +116,7 @@ def test_rater_faults():
     assert contrasts["r06", "item3"] > 0.4 and contrasts["r07", "B"] < -0.3
 
 
+@pytest.mark.slow
 def test_with_random_severity_an_erratic_rater_shows_in_the_sd():
     design = lb.new_design(150, 3, 4, raters=5)
     data = lb.simulate(

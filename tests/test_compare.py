@@ -24,7 +24,8 @@ def test_integrated_growth_likelihood_matches_brute_force(rated_nuts):
     assert lb.loo(rated_nuts).integration_error < 0.7
 
 
-@pytest.mark.parametrize("family", ["waves", pytest.param("raters", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("family", ["waves", "raters"])
+@pytest.mark.slow
 def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
     design = lb.new_design(40, 4, 3, times=2, dropout=0.2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)

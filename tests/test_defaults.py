@@ -95,6 +95,7 @@ def test_means_are_reported_at_the_samples_covariates(formula):
     assert effect.standardised / effect.estimate == pytest.approx(0.5**0.5, abs=0.04)
 
 
+@pytest.mark.slow
 def test_a_harsh_rater_among_alike_ones_is_found():
     data, true = faults.harsh_rater(1)
     fit = lb.sample(G(), data, seed=1)

@@ -250,6 +250,7 @@ def test_numbered_groups_are_groups_in_an_interaction(aged):
 
 
 @pytest.mark.parametrize("formula", ["I(center(age) * center(age))", "bs(age, df=4)"])
+@pytest.mark.slow
 def test_a_persons_score_does_not_depend_on_who_else_is_scored(aged, formula):
     table, data = aged
     fit = lb.mml(lb.LongitudinalGPCM(regression=formula), data)

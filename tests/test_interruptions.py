@@ -218,6 +218,7 @@ def test_an_unhelpful_machine(tmp_path):
     assert "set NUMBA_CACHE_DIR" in ended.stderr and not list(tmp_path.glob("lirt-bayes-*"))
 
 
+@pytest.mark.slow
 def test_cache_files_that_were_cut_short_are_made_again(tmp_path):
     script = (
         "import numpy as np; from lirt_bayes.routes.guided.kernel.proposal import *; "

@@ -28,6 +28,7 @@ def read(table, **layout):
     return lb.read_responses(table, **{"person": "person", "categories": range(1, 5)} | layout)
 
 
+@pytest.mark.slow
 def test_1_an_unused_category_keeps_its_place(table):
     data = read(table.replace({"item1": {3: 4}}))
     with pytest.warns(lb.ConvergenceWarning, match=r"nobody answered 3 for \(item1\)"):
