@@ -44,7 +44,8 @@ def at_the_peak(found: Maximum) -> Peak:
     rough, info = route.for_curvature(), dict[str, Any]()
     precision, edges = rough.curvature(x), _at_an_edge(route, x)
     is_signed = route.layout.each(lambda free: free.is_signed) > 0
-    _mend_near_zero(route, x, is_signed, precision)
+    objective = route.objective()
+    _mend_near_zero(route, objective, x, is_signed, precision)
     if _hold_correlations(route, x, precision):
         edges.setdefault(_SINGULAR, _correlations(route))
     loose = np.any([np.zeros(len(x), bool), *edges.values()], axis=0)
@@ -60,7 +61,7 @@ def at_the_peak(found: Maximum) -> Peak:
     if found.causes.texts:
         factor = factor[:, values > _FLAT]
     else:
-        x, gain, gradient = _newton(route, x, factor[:, values >= FIRM])
+        x, gain, gradient = _newton(route, objective, x, factor[:, values >= FIRM])
         shortfall = float(np.sum((factor.T @ gradient) ** 2) / 2)
         is_flat = values[0] < _FLAT or not inside.all()
         if values[0] < FIRM and not loose.any():
@@ -74,14 +75,18 @@ def at_the_peak(found: Maximum) -> Peak:
 
 
 def _mend_near_zero(
-    route: MarginalRoute, x: np.ndarray, is_signed: np.ndarray, precision: np.ndarray
+    route: MarginalRoute,
+    objective: Objective,
+    x: np.ndarray,
+    is_signed: np.ndarray,
+    precision: np.ndarray,
 ) -> None:
     """Measure a small SD's curvature over a distance, where that at the maximum is slight.
 
     The likelihood is a function of its square, and so may fall only as its fourth power. Few points
     can even make it seem to rise.
     """
-    reach, objective = _NEAR_ZERO * route.design.rough_sd, route.objective()
+    reach = _NEAR_ZERO * route.design.rough_sd
     for i in np.flatnonzero(is_signed & (np.abs(x) < reach) & (np.diag(precision) < reach**-2)):
         step = reach * (np.arange(len(x)) == i)
         fall = (objective(x - step)[1] - objective(x + step)[1])[i]
@@ -111,10 +116,9 @@ def _correlations(route: MarginalRoute) -> np.ndarray:
 
 
 def _newton(
-    route: MarginalRoute, x: np.ndarray, firm: np.ndarray
+    route: MarginalRoute, objective: Objective, x: np.ndarray, firm: np.ndarray
 ) -> tuple[np.ndarray, float, np.ndarray]:
     """Steps to the exact maximum. Returns it, what they gained, and the gradient there."""
-    objective = route.objective()
     value, gradient = objective(x)
     before = value
     for _ in range(5):
