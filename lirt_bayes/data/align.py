@@ -10,7 +10,7 @@ from lirt_bayes.data.cells import meaning, squeeze
 from lirt_bayes.data.responses import Responses, sort_order
 from lirt_bayes.errors import InputError, listing
 
-_LABELS = ("items", "categories", "times", "time_values", "raters")
+_LABELS = ("items", "categories", "times", "time_values", "raters", "rater_covariates")
 
 
 def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) -> Responses:
@@ -19,9 +19,12 @@ def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) 
     Only the facets at the positions in `open_facets` may have new levels.
     """
     same_facets = list(map(squeeze, new.facets)) == list(map(squeeze, fitted.facets))
-    if bool(new.raters) != bool(fitted.raters) or not same_facets:
+    same_roles = bool(new.raters) == bool(fitted.raters)
+    same_roles &= bool(new.rating_times) == bool(fitted.rating_times)
+    if not (same_roles and same_facets):
         raise InputError(
-            "The new data must have the fit's 'rater' and 'facets'. Read them the same way."
+            "The new data must have the fit's 'rater', 'rating_time' and 'facets'. Read them the "
+            "same way."
         )
     if (new.ages is None) != (fitted.ages is None):
         raise InputError(
@@ -55,6 +58,15 @@ def aligned(new: Responses, fitted: Responses, open_facets: Sequence[int] = ()) 
     moved = replace(
         moved, facets=facets, varying=varying, **{key: getattr(fitted, key) for key in _LABELS}
     )
+    if new.rating_time is not None:
+        moved = replace(
+            moved,
+            rating_time=_positions(
+                new.rating_time, new.rating_times, fitted.rating_times, "rating time"
+            ),
+            rating_times=fitted.rating_times,
+            rating_time_values=fitted.rating_time_values,
+        )
     return moved.select(sort_order(*moved.keys)[0])
 
 

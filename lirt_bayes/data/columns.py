@@ -53,7 +53,7 @@ class Vocabulary:
         self.labelled = {
             squeeze(name)
             for name in layout.key_columns()
-            if name not in (layout.time, layout.count)
+            if name not in (layout.time, layout.rating_time, layout.count)
         }
         self.names |= {squeeze(name) for name, _, _ in _listed(layout)}
         self.stacked = layout if layout.stacked_roles() else None

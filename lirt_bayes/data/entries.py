@@ -66,7 +66,8 @@ def each_once(data: Responses, row: pd.Index, layout: Layout, notes: list[str]) 
             f"Person {data.person_name(data.person[first])} has two responses to "
             f"'{data.items[data.item[first]]}' at time {data.times[data.time[first]]}{by} (rows "
             f"{row[first]} and {row[second]}; {repeat.sum():,} repeats in all). "
-            "If a column tells them apart, add it to 'person', 'time', 'rater' or 'facets'. "
+            "If a column tells them apart, add it to 'person', 'time', 'rater', 'rating_time' or "
+            "'facets'. "
             'Otherwise correct the rows, or set duplicates = "first", "last" or "drop".'
         )
     later, earlier = np.append(False, repeat), np.append(repeat, False)

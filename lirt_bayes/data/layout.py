@@ -25,6 +25,9 @@ class Layout(Keywords):
     own_time: str | None = None
     age: str | None = None
     rater: str | Names | None = None
+    rating_time: str | None = None
+    rating_times: Annotated[Labels | dict[str, float] | None, BeforeValidator(as_tuple)] = None
+    rating_time_bins: Labels = ()
     facets: Names = ()
     items: Names = ()
     columns: str | dict[str, dict[str, Names]] | None = None
@@ -63,12 +66,27 @@ class Layout(Keywords):
             raise ValueError("'times' picks occasions. Say where they are in 'time' or 'columns'.")
         if self.time_bins and (not self.time or self.times is not None):
             raise ValueError("'time_bins' cuts the 'time' column. Give 'time' and no 'times'.")
+        self._check_rating_time(has_rater=bool(self.rater) or "rater" in stacked)
         return self
 
     @property
     def clock(self) -> str | None:
         """The column with each person's own times."""
         return self.own_time or self.age
+
+    def _check_rating_time(self, has_rater: bool) -> None:
+        if self.rating_time and not has_rater:
+            raise ValueError("'rating_time' is when a rater gave a rating. Name the 'rater' too.")
+        if self.rating_time and self.rating_time == self.time:
+            raise ValueError(
+                f"'{self.time}' cannot be both 'time' and 'rating_time'. For a severity at each "
+                "occasion, keep 'time' and set severity_by_time = true."
+            )
+        keys = (self.rating_times is not None) + bool(self.rating_time_bins)
+        if keys > bool(self.rating_time):
+            raise ValueError(
+                "Name the column in 'rating_time', with either 'rating_times' or 'rating_time_bins'."
+            )
 
     def _check_pattern(self, pattern: str, stacked: list[str]) -> None:
         roles = _PLACE.findall(pattern)
@@ -118,9 +136,9 @@ class Layout(Keywords):
 
     def key_columns(self) -> list[str]:
         """The named columns that hold something other than scores."""
-        single = [
-            name for name in (self.time, self.clock, self.item, self.count, self.weight) if name
-        ]
+        single = filter(
+            None, (self.time, self.clock, self.rating_time, self.item, self.count, self.weight)
+        )
         return [
             *self.person,
             *single,
@@ -141,18 +159,21 @@ def long_layout(data: Responses) -> Layout:
     """The layout of `data.to_frame()`."""
     times = dict(zip(map(str, data.times), data.time_values.tolist(), strict=True))
     scales: Any = dict(zip(data.items, data.categories, strict=True))
-    name = data.frame_names
+    name, days = data.frame_names, data.rating_times
+    listed = dict(zip(map(str, days), data.rating_time_values.tolist(), strict=True))
     return Layout(
         person=list(data.persons),
         time=name["time"],
         times=None if data.times == data.time_values.tolist() else times,
         age=None if data.ages is None else name["age"],
         rater=name["rater"] if data.raters else None,
+        rating_time=name["rating_time"] if days else None,
+        rating_times=None if days == list(listed.values()) else listed,
         facets=list(data.facets),
         item=name["item"],
         score=name["score"],
         items=data.items,
         categories=data.categories[0] if len(set(data.categories)) == 1 else scales,
-        covariates=[*data.covariates, *data.varying],
+        covariates=list(dict.fromkeys([*data.covariates, *data.varying, *data.rater_covariates])),
         weight=None if data.weights is None else name["weight"],
     )

@@ -15,7 +15,8 @@ from lirt_bayes.data.limits import LIMITS, require_within
 from lirt_bayes.errors import InputError, listing
 
 NOT_USED = -2
-_FEWER = "Group them with 'time_bins', or name the column in 'age' for each person's own times."
+_OR_AGES = ", or name the column in 'age' for each person's own times"
+_FEWER = f"Group them with 'time_bins'{_OR_AGES}."
 # REDCap ends each event's name with its arm.
 ARM = r"(?i)_arm_(\w+)$"
 _UNIT = r"(?:hour|day|week|wk|month|year|yr)s?"
@@ -62,6 +63,22 @@ def read_occasions(column: pd.Series, layout: Layout, notes: list[str]) -> Occas
     require_within("occasions", len(times), f"Column '{column.name}'", _FEWER)
     label = iso_date if dates else cells.tidy_number
     return Occasions(cells.recode(codes, ranks), [label(time) for time in times], times)
+
+
+def read_rating_times(column: pd.Series, layout: Layout, notes: list[str]) -> Occasions:
+    """They are read as occasions are, under keys of their own."""
+    keys = {"times": layout.rating_times, "time_bins": layout.rating_time_bins}
+    try:
+        found = read_occasions(column, layout.model_copy(update=keys), notes)
+    except InputError as error:
+        text = re.sub("'(time|times|time_bins)'", r"'rating_\1'", str(error))
+        raise InputError(text.replace(_OR_AGES, "")) from None
+    if (unlisted := found.codes == NOT_USED).any():
+        raise InputError(
+            f"Column '{column.name}' has '{column[unlisted].iloc[0]}', which 'rating_times' lacks. "
+            "Add it, or leave those rows out with 'where'."
+        )
+    return found
 
 
 def moments(column: pd.Series, notes: list[str]) -> np.ndarray:

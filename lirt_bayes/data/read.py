@@ -62,6 +62,10 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
         Cuts that group the values of `time` into occasions.
     own_time, age : column
         Two names for each person's own time at each visit, such as months since entry.
+    rating_time : column
+        When each rating was made, as numbers or dates. The performance stays the same.
+    rating_times, rating_time_bins
+        For that column, what `times` and `time_bins` are for `time`.
     facets : columns
         Further conditions of a rating, such as the task.
     items : list
@@ -80,7 +84,7 @@ def read_responses(source: str | Path | pd.DataFrame, **layout: Any) -> Response
     reverse : list
         Items whose codes run against the trait.
     covariates : columns
-        Columns to keep, with a value for each person or for each visit.
+        Columns to keep, with a value for each person, for each visit or for each rater.
     count : column
         How many persons each row stands for.
     weight : column
@@ -113,11 +117,19 @@ def read_layout(
         occasions.codes[None] if scored.occasions else occasions.codes[:, None],
         *([rows.rater[:, None]] if rows.raters else []),
         *rows.facet.T[:, :, None],
+        *([rows.rated.codes[:, None]] if rows.rated else []),
         scored.item,
     ]
     order, settled = sorted_rows(keys, rows.usable)
     score, person, time, *conditions, item = unfold([scored.score, *keys], filled, order)
     rater = conditions.pop(0) if rows.raters else np.zeros(len(person), np.int32)
+    rated: dict[str, Any] = {}
+    if rows.rated:
+        rated = {
+            "rating_time": conditions.pop(),
+            "rating_times": rows.rated.labels,
+            "rating_time_values": rows.rated.times,
+        }
     data = Responses(
         person=person,
         time=time,
@@ -137,6 +149,8 @@ def read_layout(
         spaced=occasions.spaced,
         weights=rows.weights,
         varying=rows.varying,
+        rater_covariates=rows.rater_covariates,
+        **rated,
     )
     if not settled:
         row = rows.numbers[order][filled[order].nonzero()[0]]

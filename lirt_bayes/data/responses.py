@@ -44,6 +44,10 @@ class Responses:
         Each person's survey weight.
     varying : DataFrame
         Columns that differ between a person's visits, with a row for each person and occasion.
+    rating_time : integer array, or None
+        Each response's position in `rating_times`, whose times are `rating_time_values`.
+    rater_covariates : DataFrame
+        Columns with one value for each rater, aligned with `raters`.
     """
 
     person: np.ndarray
@@ -65,6 +69,10 @@ class Responses:
     spaced: bool = True
     weights: np.ndarray | None = None
     varying: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rating_time: np.ndarray | None = None
+    rating_times: list[Any] = field(default_factory=list)
+    rating_time_values: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    rater_covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def __len__(self) -> int:
         return len(self.score)
@@ -76,6 +84,7 @@ class Responses:
             "item": len(self.items),
             "occasion": self.n_times,
             "rater": len(self.raters),
+            "rating time": len(self.rating_times),
         }
         sizes = ", ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items() if n)
         return "\n".join([sizes, *self.notes])
@@ -181,7 +190,8 @@ class Responses:
 
     @property
     def _rating_keys(self) -> list[np.ndarray]:
-        return [self.person, self.time, *([self.rater] if self.raters else []), *self.facet.T]
+        keys = [self.person, self.time, *([self.rater] if self.raters else []), *self.facet.T]
+        return keys if self.rating_time is None else [*keys, self.rating_time]
 
     def person_name(self, person: int | np.integer) -> str:
         return " ".join(map(str, self.persons.iloc[person]))
@@ -197,6 +207,11 @@ class Responses:
                 f"Column '{name}' varies within person {self.person_name(who)} ({shown}), but must "
                 "have one value per person here. Correct it, or make a column with the first value."
             )
+        if not found and squeeze(name) in map(squeeze, self.rater_covariates):
+            raise InputError(
+                f"Column '{name}' describes the raters, and varies within a person. Use it in "
+                "'rater_regression'."
+            )
         if not found:
             raise InputError(
                 f"The model uses the column '{name}', which was not kept when the data were read "
@@ -211,6 +226,24 @@ class Responses:
                 "persons who have it with 'where'."
             )
         return values
+
+    def rater_covariate(self, name: str) -> pd.Series:
+        """A column of the raters that a model uses, which must be complete."""
+        found = [
+            own for kept, own in self.rater_covariates.items() if squeeze(kept) == squeeze(name)
+        ]
+        if not found:
+            raise InputError(
+                f"'rater_regression' uses '{name}', which is no column with one value for each "
+                f"rater (those kept: {listing(self.rater_covariates) or 'none'}). Add it to "
+                "'covariates', and check that it is the same in all of a rater's rows."
+            )
+        if len(absent := np.flatnonzero(found[0].isna())):
+            raise InputError(
+                f"Column '{name}' is missing for the raters "
+                f"{listing(self.raters[i] for i in absent)}. Fill it in."
+            )
+        return found[0]
 
     def by_visit(self, name: str) -> pd.Series:
         """Any covariate, for each person at each occasion. At a missed one it is as it last was."""
@@ -232,7 +265,8 @@ class Responses:
 
     def select(self, keep: np.ndarray) -> Self:
         """Only some of the responses. Persons, occasions, items and raters stay as they are."""
-        keys = ("person", "time", "item", "rater", "facet", "score")
+        keys = ["person", "time", "item", "rater", "facet", "score"]
+        keys += ["rating_time"] * bool(self.rating_times)
         return replace(self, **{key: getattr(self, key)[keep] for key in keys})
 
     def select_persons(self, keep: np.ndarray) -> Self:
@@ -270,9 +304,10 @@ class Responses:
     @property
     def frame_names(self) -> dict[str, str]:
         """The names of `to_frame`'s own columns, which give way to the user's."""
-        taken = set(map(squeeze, (*self.persons, *self.covariates, *self.varying, *self.facets)))
-        roles = ("time", "age", "rater", "item", "score", "weight")
-        return {role: f"response_{role}" if role in taken else role for role in roles}
+        kept = *self.covariates, *self.varying, *self.rater_covariates
+        taken = set(map(squeeze, (*self.persons, *kept, *self.facets)))
+        roles = ("time", "age", "rater", "rating_time", "item", "score", "weight")
+        return {role: f"response_{role}" if squeeze(role) in taken else role for role in roles}
 
     def to_frame(self) -> pd.DataFrame:
         """The responses as a long table, with the user's own labels and codes."""
@@ -287,6 +322,10 @@ class Responses:
             columns[own["age"]] = self.ages[self.person, self.time]
         if self.raters:
             columns[own["rater"]] = pd.Index(self.raters)[self.rater]
+        for name, values in self.rater_covariates.items():
+            columns.setdefault(name, values.array.take(self.rater))
+        if self.rating_time is not None:
+            columns[own["rating_time"]] = pd.Index(self.rating_times)[self.rating_time]
         for (name, levels), codes in zip(self.facets.items(), self.facet.T, strict=True):
             columns[name] = pd.Index(levels)[codes]
         columns[own["item"]] = pd.Index(self.items)[self.item]

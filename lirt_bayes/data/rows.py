@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,14 @@ from lirt_bayes.data import cells
 from lirt_bayes.data.columns import column, column_position
 from lirt_bayes.data.layout import Layout
 from lirt_bayes.data.limits import require_within
-from lirt_bayes.data.occasions import NOT_USED, Occasions, moments, read_occasions, visits_by_age
+from lirt_bayes.data.occasions import (
+    NOT_USED,
+    Occasions,
+    moments,
+    read_occasions,
+    read_rating_times,
+    visits_by_age,
+)
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.errors import InputError, listing, suggestion
 
@@ -41,6 +49,8 @@ class Rows:
     ages: np.ndarray | None
     weights: np.ndarray | None
     varying: pd.DataFrame
+    rated: Occasions | None
+    rater_covariates: pd.DataFrame
 
 
 def selected_rows(table: pd.DataFrame, layout: Layout, notes: list[str]) -> pd.DataFrame:
@@ -167,6 +177,10 @@ def read_rows(
         codes, labels = cells.without_padding(found, [person, *when], name, notes)
         require_within("raters", len(labels), f"Column '{name}'", "Is it the right column?")
         conditions[name] = codes, labels.tolist()
+    rated = None
+    if layout.rating_time:
+        rated = read_rating_times(column(table, layout.rating_time), layout, notes)
+        keys[layout.rating_time] = rated.codes
     keys = {name: codes for name, (codes, _) in ids.items()} | keys
     keys |= {name: codes for name, (codes, _) in conditions.items()}
 
@@ -179,22 +193,18 @@ def read_rows(
         times = len(occasions.labels)
         visit = np.where(usable, person * times + occasions.codes, -1)
         ages = _constant(layout.clock, age, None, visit, persons, times).reshape(-1, times)
-    covariates, varying = {}, {}
+    covariates, varying, of_raters = {}, {}, {}
     for name in layout.covariates:
-        values, times = column(table, name), len(occasions.labels)
+        values = column(table, name)
+        if raters:
+            with suppress(VariesError):
+                own = np.where(usable, rater, -1)
+                of_raters[name] = covariate_values(values, own, pd.DataFrame({"rater": raters}))
         try:
             covariates[name] = covariate_values(values, person, persons)
         except VariesError:
-            if times == 1:
-                raise
-            visit = np.where(
-                (person >= 0) & (occasions.codes >= 0), person * times + occasions.codes, -1
-            )
-            varying[name] = covariate_values(values, visit, persons, times)
-            count = (
-                varying[name].groupby(np.arange(len(persons)).repeat(times)).nunique() > 1
-            ).sum()
-            notes.append(f"'{name}' varies between the visits of {count:,} persons.")
+            with suppress(*[VariesError] * (name in of_raters)):
+                varying[name] = _by_visit(values, person, persons, occasions, notes)
     return Rows(
         numbers=table.index,
         usable=usable,
@@ -211,7 +221,24 @@ def read_rows(
         if layout.weight
         else None,
         varying=pd.DataFrame(varying),
+        rated=rated,
+        rater_covariates=pd.DataFrame(of_raters),
     )
+
+
+def _by_visit(
+    values: pd.Series,
+    person: np.ndarray,
+    persons: pd.DataFrame,
+    occasions: Occasions,
+    notes: list[str],
+) -> pd.Series:
+    times = len(occasions.labels)
+    visit = np.where((person >= 0) & (occasions.codes >= 0), person * times + occasions.codes, -1)
+    found = covariate_values(values, visit, persons, times)
+    count = (found.groupby(np.arange(len(persons)).repeat(times)).nunique() > 1).sum()
+    notes.append(f"'{values.name}' varies between the visits of {count:,} persons.")
+    return found
 
 
 def _weights(

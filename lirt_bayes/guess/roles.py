@@ -172,7 +172,7 @@ class Roles:
             and "time" in readings["occasions"]
         ):
             readings["rating_days"] = {
-                "facets": [*self.proposal.data.get("facets", []), self.time.name]
+                f"rating_{key}": value for key, value in readings["occasions"].items()
             }
         question = f"Is '{self.time.name}' when the persons performed, or when they were rated?"
         self.proposal.offer("time", question, readings)

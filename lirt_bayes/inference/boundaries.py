@@ -8,9 +8,12 @@ import numpy as np
 from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.graph import Working
-from lirt_bayes.model.labels import describe
+from lirt_bayes.model.labels import describe, pick
 from lirt_bayes.model.measurement.extremes import one_sided
 from lirt_bayes.spec.parameters import FLATTEST, STEEPEST
+
+# On the log scale, from the typical rater.
+_FAR_FACTOR = 4.0
 
 
 @dataclass
@@ -69,6 +72,15 @@ def empty_cells(design: Design) -> Causes:
             who = listing(describe(raters.severity_labels.iloc[stuck]))
             causes.texts.append(f"Only one extreme score was given by {who}.")
             causes.mark("severity", np.arange(len(raters.known)))
+            if raters.drifts:
+                causes.texts.append("Join rating times with 'rating_time_bins'.")
+    for name, own in (
+        ("rater_step", design.raters.steps),
+        ("facet_step", design.raters.facet_steps),
+    ):
+        if own.unused:
+            causes.texts.append(f"Empty cell: there is no score of {listing(own.unused, 5)}.")
+            causes.mark(name, np.arange(len(own.support)))
     return causes
 
 
@@ -110,6 +122,14 @@ def runaways(design: Design, working: Working, causes: Causes) -> None:
         )
         causes.mark("threshold", np.flatnonzero(np.isin(items.threshold_version, flat)))
     causes.mark("discrimination", np.append(steep, flat))
+    for name in design.styles.factors:
+        size = np.log(getattr(working.styles, name))
+        size -= np.median(size)
+        for sign, limit in ((1, "infinity"), (-1, "0")):
+            if len(far := np.flatnonzero(sign * size > _FAR_FACTOR)):
+                who = listing(pick(design.data.raters, far))
+                causes.texts.append(f"The {name} of {who} goes to {limit}.")
+                causes.mark(name, far)
     partials, sds = design.covariance.partial_labels, design.covariance.sd_labels
     edges = {
         design.trait.partial_parameter: (np.abs(own.partial) > 0.999, "1 in size", partials),

@@ -25,6 +25,7 @@ from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.inference_data import free_values, inference_data
 from lirt_bayes.results.verdict import Verdict
 from lirt_bayes.routes.choice import for_maximising, require_mml
+from lirt_bayes.routes.route import Route
 from lirt_bayes.spec.models import Spec
 
 
@@ -68,6 +69,7 @@ def fit_mml(design: Design, progress: bool = False) -> Fit:
 
     values, free = route.reported_and_free(peak.x[None, None])
     errors = np.hstack([errors, *_from_sampling_panels(design, route.reported(peak.x))])
+    errors = np.hstack([errors, *_from_sampling_raters(route, peak.x, peak.factor)])
     labels, unbounded = labels_for(design, values), _unbounded(design, found.causes)
     loosest = labels.iloc[np.argsort(-np.abs(errors[:, 0]))[:3]] if peak.is_flat else None
     groups = {
@@ -109,6 +111,21 @@ def _from_sampling_panels(design: Design, values: Values) -> Iterator[np.ndarray
         moves = panel_errors(panel, design.trait, sd)
         still = np.zeros((len(moves["random_effect"]), 1))
         yield _side_by_side({name: moves.get(name, still * x) for name, x in values.items()}).T
+
+
+def _from_sampling_raters(route: Route, x: np.ndarray, factor: np.ndarray) -> Iterator[np.ndarray]:
+    """More columns of errors, for a regression that speaks of all raters such as these."""
+    design, values = route.design, route.reported(x)
+    if not design.raters.regression:
+        return
+    targets = design.styles.by_rater(values)
+    errors = along(lambda at: _side_by_side(design.styles.by_rater(route.reported(at))), x, factor)
+    for name, own in zip(targets, np.split(errors, len(targets)), strict=True):
+        moves = design.raters.regression.errors(targets[name], own)
+        still = np.zeros((len(moves), 1))
+        yield _side_by_side(
+            {key: moves if key == name else still * v for key, v in values.items()}
+        ).T
 
 
 def _side_by_side(values: Values) -> np.ndarray:

@@ -18,6 +18,7 @@ _CELLS_EACH, _MORE_CELLS = 10, 1000
 _DIMENSIONS = {
     "item": "item",
     "rater": "rater",
+    "rating_time": "rating_time",
     "trait": "trait",
     "time": "time",
     "given": "given",
@@ -61,7 +62,7 @@ class Axes:
 
 def parameter_axes(design: Design, name: str) -> Axes:
     """A version or rater that is not split fills all its cells. Other cells are constant or NaN."""
-    rows = design.labels.get(name)
+    rows = (design.labels | design.raters.prior_labels()).get(name)
     if rows is None or not rows.notna().to_numpy().any():
         return Axes({}, np.zeros((), int), np.zeros(0), 1)
     held, value = design.trait.held().get(name, (rows[:0], np.nan))
@@ -118,6 +119,7 @@ def _dimensions(
     levels = {
         "item": data.items,
         "rater": data.raters,
+        "rating_time": data.rating_times,
         "trait": list(design.spec.traits),
         "time": data.times,
         "given": [_NOT_GIVEN, *_distinct(versions.given)],

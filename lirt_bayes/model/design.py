@@ -15,10 +15,12 @@ from lirt_bayes.model.component import NOTHING, Component, Values, WorkingScale
 from lirt_bayes.model.floor import FloorClass
 from lirt_bayes.model.graph import Further, Model, State
 from lirt_bayes.model.linear import indicator
+from lirt_bayes.model.measurement.bank import Bank
 from lirt_bayes.model.measurement.items import Items, item_defaults, item_design
 from lirt_bayes.model.measurement.priors import item_graph
 from lirt_bayes.model.parts import Parts, find_parts
 from lirt_bayes.model.raters.raters import Raters, rater_defaults, rater_design
+from lirt_bayes.model.raters.styles import Styles
 from lirt_bayes.model.start import Start, rough_values
 from lirt_bayes.model.terms.defaults import term_defaults
 from lirt_bayes.model.terms.graph import TermGraph
@@ -57,7 +59,16 @@ class Design:
 
     @property
     def components(self) -> tuple[Component, ...]:
-        return self.items, self.raters, self.trait, self.terms, self.trends, self.floor
+        return self.items, self.styles, self.raters, self.trait, self.terms, self.trends, self.floor
+
+    @cached_property
+    def styles(self) -> Styles:
+        return Styles(self.items, self.raters)
+
+    @property
+    def bank(self) -> Bank:
+        """The slopes and thresholds that the responses follow, with any raters' styles in them."""
+        return self.styles.readings if self.styles else self.items
 
     @cached_property
     def trends(self) -> Trends:
@@ -124,14 +135,20 @@ class Design:
         """
         rough, slope, items = self.rough, self._rough_slope, self.items
         is_wider = self.has_effects or self.floor or self.spec.invariance or items.is_ordered.any()
-        wide = bool(is_wider or not (pooled or lean))
+        of_raters = self.styles or self.raters.drifts or self.raters.regression
+        wide = bool(is_wider or of_raters or not (pooled or lean))
         further = None
         if wide:
-            further = Further(self.trends.graph(), self.parts.from_trends, self.floor.graph())
+            further = Further(
+                self.trends.graph(),
+                self.parts.from_trends,
+                self.floor.graph(),
+                self.styles.graph(pooled),
+            )
         return Model(
             item_graph(items, self.scale, rough.centres, slope, rough.thresholds / slope, wide),
             self.trait.graph(rough.coefficients / slope, self.rough_sd, pooled, random=not lean),
-            self.raters.graph(self.scale, self.rough_sd, pooled, lean),
+            self.raters.graph(self.scale, self.rough_sd, pooled, lean, wide),
             self._term_graph(pooled) if wide else None,
             further,
         )
@@ -139,8 +156,7 @@ class Design:
     def state(self, values: Values) -> State:
         """What reported values amount to."""
         return State(
-            alpha=values["discrimination"],
-            beta=values["threshold"],
+            *self.bank.parameters(values),
             mean=self.trait.flat_mean(values),
             covariance=self.covariance.maps(self.trait.covariance_values(values)),
             offset=self.offset(values),
@@ -163,13 +179,18 @@ class Design:
             return offset
         return offset + self.terms.in_trait(values)[self.parts.place]
 
-    def usual_curves(self, values: Values) -> Curves:
-        """The items as a function of the trait alone: averaged over the persons' own terms."""
-        curves = self.items.curves(values)
+    def usual_curves(self, values: Values, as_rated: bool = False) -> Curves:
+        """The items as a function of the trait alone: averaged over the persons' own terms.
+
+        They are those of a typical rater, or `as_rated` those of the `bank`.
+        """
+        curves, item = self.items.curves(values), self.items.versions.item
+        if as_rated and self.styles:
+            curves, item = self.bank.curves(values), item[self.styles.readings.maps.alpha.column]
         if not any(own.is_personal for own in self.terms.crossings):
             return curves
         variance = self.terms.own(values).sd ** 2 @ self.terms.reach
-        return curves.blurred(np.sqrt(variance)[self.items.versions.item])
+        return curves.blurred(np.sqrt(variance)[item])
 
     def _term_graph(self, pooled: bool) -> TermGraph:
         terms, maps = self.terms, self.parts.to_conditions
@@ -202,6 +223,7 @@ def make_design(spec: Spec, data: Responses, set_aside: bool = False) -> Design:
     design.raters.check(design.items, design.means)
     design.terms.check(design.raters.random)
     design.trends.check()
+    design.styles.check()
     return design
 
 
@@ -232,7 +254,7 @@ def for_persons(design: Design, data: Responses) -> Design:
 
 def resolved(spec: Spec, data: Responses) -> Spec:
     """With every unset key as is safe for these data. One that has no bearing stays None."""
-    choices = item_defaults(spec, data) | rater_defaults(data) | term_defaults(spec, data)
+    choices = item_defaults(spec, data) | rater_defaults(spec, data) | term_defaults(spec, data)
     if spec.has_covariates:
         choices["centre_covariates"] = True
     return trait_type(spec).with_defaults(spec, data).decided(choices)

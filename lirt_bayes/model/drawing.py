@@ -16,7 +16,7 @@ def draw_responses(
     design: Design, values: Values, rng: np.random.Generator
 ) -> tuple[Responses, np.ndarray]:
     """New responses, and the traits behind them, less any clusters' effects."""
-    versions, raters, curves = design.items.versions, design.raters, design.items.curves(values)
+    versions, raters, curves = design.items.versions, design.raters, design.bank.curves(values)
     trait = design.trait.draw(values, rng)
     deviation = raters.spread(values)[raters.condition] * rng.standard_normal(len(raters.condition))
     parts, terms = design.parts, design.terms
@@ -36,6 +36,9 @@ def draw_responses(
             with_responses(versions, data, design.items.fitted, loosely=True) if now else versions
         )
         version = current.of_response
+        if design.styles:
+            own = design.styles.readings_for(version) if now else design.bank
+            version, curves = own.of_response, own.curves(values)
         due = np.flatnonzero(turn == now)
         for rows in np.array_split(due, len(due) // _CHUNK + 1):
             score[rows] = curves.draw(version[rows], location[rows], rng)

@@ -69,13 +69,14 @@ class Outliers:
 
 @dataclass(frozen=True)
 class PooledEffect:
-    """Free values ~ Normal(their outliers, spread), with the spread estimated."""
+    """Free values ~ Normal(their outliers + their regression, spread), with the spread estimated."""
 
     spread: Free
     free: Free
     to_levels: Map
     information: np.ndarray
     outliers: Outliers | None = None
+    regression: FixedEffect | None = None
 
     @classmethod
     def of(
@@ -85,6 +86,7 @@ class PooledEffect:
         constraint: Matrix,
         known: Any = 0.0,
         outliers: Matrix | None = None,
+        regression: FixedEffect | None = None,
     ) -> Self:
         size = constraint.shape[1]
         return cls(
@@ -93,12 +95,15 @@ class PooledEffect:
             Map.of(constraint, known),
             np.zeros(size),
             None if outliers is None else Outliers.of(name, constraint, outliers),
+            regression,
         )
 
     def build(self, scope: Scope) -> Array:
         # An effect without levels has no spread, and the log of 0 would spoil the density.
         spread = total(scope.draw(self.spread)) + 1e-100
         centre = self.outliers.build(scope, spread) if self.outliers else 0.0
+        if self.regression:
+            centre = centre + self.regression.build(scope)
         law = Law(normal, (centre, spread), ByPosteriorSD(self.information))
         return self.to_levels(scope.draw(self.free, law))
 

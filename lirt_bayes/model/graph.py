@@ -12,7 +12,7 @@ from lirt_bayes.model.component import NOTHING
 from lirt_bayes.model.effects import FixedEffect
 from lirt_bayes.model.free import Free, Scope
 from lirt_bayes.model.measurement.graph import ItemGraph, ItemValues
-from lirt_bayes.model.raters.graph import RaterGraph, RaterValues
+from lirt_bayes.model.raters.graph import RaterGraph, RaterValues, StyleGraph, StyleValues
 from lirt_bayes.model.terms.graph import TermGraph, TermValues
 from lirt_bayes.model.traits.graph import CovarianceValues, TraitGraph, TraitValues
 
@@ -26,13 +26,14 @@ class Working(NamedTuple):
     terms: TermValues
     trend: Array
     floor_share: Array
+    styles: StyleValues
     drawn: dict[str, Array]
 
 
 class State(NamedTuple):
     """All that a route needs of the parameters, as flat arrays.
 
-    `mean` is by population and occasion, and `offset` is by the parts' condition, and has all
+    `alpha` and `beta` are those of the design's `bank`. `mean` is by population and occasion, and `offset` is by the parts' condition, and has all
     the effects that persons share. `spread` is by the ratings' condition.
     """
 
@@ -48,11 +49,12 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Further:
-    """The items' trends, and the floor class."""
+    """The items' trends, the floor class and the raters' styles."""
 
     trend: FixedEffect
     from_trends: Map
     floor_share: Free
+    styles: StyleGraph
 
 
 @dataclass(frozen=True)
@@ -68,23 +70,24 @@ class Model:
         items = self.items.build(scope, trait.coefficients)
         raters = self.raters.build(scope)
         terms = self.terms.build(scope) if self.terms else TermValues()
-        trend = floor_share = NOTHING
+        trend, floor_share, styles = NOTHING, NOTHING, StyleValues()
         if self.further:
-            trend, floor_share = (
-                self.further.trend.build(scope),
-                scope.draw(self.further.floor_share),
-            )
-        return Working(items, trait, raters, terms, trend, floor_share, scope.drawn)
+            trend = self.further.trend.build(scope)
+            floor_share = scope.draw(self.further.floor_share)
+            styles = self.further.styles.build(scope)
+        return Working(items, trait, raters, terms, trend, floor_share, styles, scope.drawn)
 
     def state(self, working: Working) -> State:
         offset = self.raters.to_conditions.offset(working.raters)
         if self.terms:
             offset = self.terms.to_conditions.offset(offset, working.terms.effect)
+        items = working.items
         if self.further:
             offset = offset + self.further.from_trends(working.trend)
+            items = self.further.styles.to_readings(items, working.styles)
         return State(
-            alpha=working.items.alpha,
-            beta=working.items.beta,
+            alpha=items.alpha,
+            beta=items.beta,
             mean=self.trait.to_mean(working.trait.coefficients),
             covariance=self.trait.to_covariance(working.trait.covariance),
             offset=offset,

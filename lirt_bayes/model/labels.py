@@ -18,6 +18,7 @@ LABELS = (
     "group",
     "dif_group",
     "rater",
+    "rating_time",
     "step",
     "between",
     "term",

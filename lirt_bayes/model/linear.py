@@ -1,5 +1,6 @@
 """Sparse linear maps from free coordinates to constrained parameters."""
 
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -49,6 +50,25 @@ def null_basis(constraints: np.ndarray) -> Matrix:
 @cache
 def zero_sum(size: int) -> Matrix:
     return null_basis(np.ones((1, size)))
+
+
+def balanced(group: np.ndarray, free: Collection[int] = ()) -> Matrix:
+    """An orthonormal basis of values that sum to zero in each group, and are 0 where that is -1.
+
+    The groups in `free` need not balance.
+    """
+    order = np.argsort(group, kind="stable")[np.count_nonzero(group < 0) :]
+    blocks = [
+        sparse.eye_array(size) if one in free else zero_sum(size)
+        for one, size in zip(*np.unique(group[order], return_counts=True), strict=True)
+    ]
+    return sparse.csr_array(indicator(order, len(group)).T @ block_diagonal(blocks))
+
+
+def averaging(group: np.ndarray, size: int) -> Matrix:
+    """From values to the mean of each group."""
+    members = indicator(group, size).T
+    return sparse.csr_array(members / members.sum(1).clip(1)[:, None])
 
 
 def block_diagonal(blocks: list[Matrix]) -> Matrix:

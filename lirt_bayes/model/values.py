@@ -44,7 +44,9 @@ def reported(design: Design, model: Model, working: Working, hyperparameters: li
         | trait.named_means(coefficients)
         | trait.reported_covariance(working.trait.covariance)
         | working.raters._asdict()
+        | working.styles._asdict()
     )
+    found |= design.styles.regressions(found, working.drawn)
     if design.terms and model.terms:
         sd = model.terms.reported_sd(working.terms)
         found["random_sd"] = joined([found["random_sd"], sd]) if "random_sd" in found else sd
@@ -86,7 +88,7 @@ def set_aside(design: Design) -> Values:
 
 
 def labels_for(design: Design, names: Iterable[str]) -> pd.DataFrame:
-    scalars = dict.fromkeys(names_of(Part.PRIOR), label_table())
+    scalars = dict.fromkeys(names_of(Part.PRIOR), label_table()) | design.raters.prior_labels()
     return stack_labels({name: (design.labels | scalars)[name] for name in names})
 
 

@@ -50,6 +50,8 @@ def serialised(fit: Fit) -> tuple[bytes | memoryview, bytes]:
     }
     arrays = {key: ("response", getattr(fit.data, key)) for key in _KEYS}
     arrays |= {f"facet{i}": ("response", codes) for i, codes in enumerate(fit.data.facet.T)}
+    if fit.data.rating_time is not None:
+        arrays["rating_time"] = "response", fit.data.rating_time
     arrays["description"] = "byte", np.frombuffer(json.dumps(description).encode(), np.uint8)
     # Parameters are stored as flat lists, whose labels can be of any type and need no padding.
     by_draw = [fit.idata["posterior"].sizes[dim] for dim in BY_DRAW]
@@ -117,7 +119,10 @@ def _describe(data: Responses) -> dict[str, Any]:
         "persons": data.persons.to_dict("list"),
         "covariates": {name: column(values) for name, values in data.covariates.items()},
         "varying": {name: column(values) for name, values in data.varying.items()},
+        "rater_covariates": {name: column(v) for name, v in data.rater_covariates.items()},
         "time_values": data.time_values.tolist(),
+        "rating_times": data.rating_times,
+        "rating_time_values": data.rating_time_values.tolist(),
         "ages": None if data.ages is None else data.ages.tolist(),
         "weights": None if data.weights is None else data.weights.tolist(),
     }
@@ -166,6 +171,12 @@ def _restore(tree: xr.DataTree, version: int, path: Path) -> Fit:
         spaced=stored.get("spaced", True),
         weights=None if stored.get("weights") is None else np.array(stored["weights"]),
         varying=pd.DataFrame({k: column(v) for k, v in stored.get("varying", {}).items()}),
+        rating_time=arrays.get("rating_time"),
+        rating_times=stored.get("rating_times", []),
+        rating_time_values=np.array(stored.get("rating_time_values", [])),
+        rater_covariates=pd.DataFrame(
+            {k: column(v) for k, v in stored.get("rater_covariates", {}).items()}
+        ),
     )
     verdict, spec, info = (
         description["verdict"],

@@ -15,6 +15,7 @@ from lirt_bayes.data.layout import Layout, PartialLayout
 from lirt_bayes.data.read import read_layout
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError, listing, suggestion
+from lirt_bayes.spec.formula import formula_columns
 from lirt_bayes.spec.models import Spec, spec_from_dict
 
 
@@ -32,7 +33,8 @@ class ModelFile:
         """
         keys = set(map(squeeze, self.layout.key_columns()))
         clusters = [name for name in self.spec.term_columns() if squeeze(name) not in keys]
-        used = *self.layout.covariates, *self.spec.columns(), *clusters
+        of_raters = formula_columns(own) if (own := self.spec.rater_keys.regression) else []
+        used = *self.layout.covariates, *self.spec.columns(), *clusters, *of_raters
         kept = {squeeze(name): name for name in used}
         layout = self.layout.replace(covariates=list(kept.values()))
         if like is None:

@@ -59,6 +59,12 @@ class RaterKeys(NamedTuple):
     by_time: bool = False
     heavy_tails: bool = False
     allow_disconnected: bool = False
+    slope: bool = False
+    steps: str | None = None
+    steps_by: str | None = None
+    drifts: bool = False
+    regression: str | None = None
+    within: str | None = None
 
 
 class Spec(Keywords):
@@ -76,7 +82,7 @@ class Spec(Keywords):
     discrimination : "free", "common" or list of items
         A slope per item, one for all, or one per listed item and one for the rest.
     steps : "item" or "shared"
-        Partial credit, or rating scale.
+        Partial credit, or a rating scale for all items with the same number of categories.
     drift : list of items, or dict of item to occasion
         Items with parameters of their own at each occasion, or at each from the given one on.
     dependence : list of items, or dict of item to item
@@ -387,6 +393,20 @@ class GMFML(Spec):
         two answers from taking an endless slope. On where few responses leave such categories.
     severity_by_time : bool
         Give each rater a severity, and an SD, at each occasion.
+    rater_slope : bool
+        Let raters differ in how sharply their scores follow the trait.
+    rater_steps : "stretch" or "free"
+        Let raters differ in their use of the categories: by one factor on the steps, which is
+        above 1 for a rater who crowds the middle, or step by step.
+    rater_drift : bool
+        Let each rater's severity follow a random walk. On where the data have a `rating_time`.
+    rater_regression : str
+        A formula on the raters' own columns, for their severities and any slopes and stretches.
+    raters_within : facet, or "item"
+        Centre the raters within the stations that they serve. A station's difficulty then includes
+        its examiners' mean severity.
+    steps_by : facet
+        Give each of its levels, such as each task, steps of its own.
     heteroskedastic : bool
         Give each group its own covariance of the random growth coefficients.
     reference_item : item
@@ -417,6 +437,12 @@ class GMFML(Spec):
     heavy_tails: bool | None = None
     sparse_prior: bool | None = None
     severity_by_time: bool = False
+    rater_slope: bool = False
+    rater_steps: Literal["stretch", "free"] | None = None
+    rater_drift: bool | None = None
+    rater_regression: str | None = None
+    raters_within: str | None = None
+    steps_by: str | None = None
     heteroskedastic: bool = False
     reference_item: str | None = None
     allow_disconnected: bool = False
@@ -437,6 +463,12 @@ class GMFML(Spec):
             by_time=self.severity_by_time,
             heavy_tails=bool(self.heavy_tails),
             allow_disconnected=self.allow_disconnected,
+            slope=self.rater_slope,
+            steps=self.rater_steps,
+            steps_by=self.steps_by,
+            drifts=bool(self.rater_drift),
+            regression=self.rater_regression,
+            within=self.raters_within,
         )
 
     def reported_like(self, other: Spec) -> Self:
@@ -467,6 +499,12 @@ class GMFML(Spec):
             raise InputError(
                 "Without a residual, persons differ only by growth terms in 'random_effects', such "
                 "as \"intercept\". Add those, and remove any 'ar', 'group_sd' and 'sd_by_time'."
+            )
+        if self.rater_regression:
+            formula_columns(self.rater_regression)
+        if self.rater_drift and self.severity_by_time:
+            raise InputError(
+                "Severity follows either 'rater_drift' or 'severity_by_time'. Keep one."
             )
         if self.traits and self.reference_item:
             raise InputError("'reference_item' can set the unit of one trait only. Remove it.")

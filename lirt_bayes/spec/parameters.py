@@ -157,6 +157,18 @@ _RECORDS = (
     Parameter("severity", Part.RATERS),
     Parameter("severity_sd", Part.RATERS, Support.MAY_VANISH, limits=(-30, 30)),
     Parameter("facet", Part.RATERS, priors={_PAPER_2: "normal(0, 3)"}, balanced_in=(_PAPER_2,)),
+    Parameter(
+        "facet_step", Part.RATERS, priors={_PAPER_2: "normal(0, 2)"}, balanced_in=(_PAPER_2,)
+    ),
+    # The free values of these two are contrasts of their logs.
+    Parameter("rater_slope", Part.RATERS, Support.POSITIVE, Scaling.UNCHANGED, limits=(-8, 8)),
+    Parameter("rater_stretch", Part.RATERS, Support.POSITIVE, Scaling.UNCHANGED, limits=(-8, 8)),
+    Parameter("rater_step", Part.RATERS),
+    Parameter("rater_regression", Part.RATERS, priors={_PAPER_2: "normal(0, 2)"}),
+    *(
+        Parameter(name, Part.RATERS, scaling=Scaling.UNCHANGED, priors={_PAPER_2: "normal(0, 1)"})
+        for name in ("rater_slope_regression", "rater_stretch_regression")
+    ),
     Parameter("random_effect", Part.SHARED),
     Parameter(
         "severity_spread", Part.PRIOR, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(1)"}
@@ -173,6 +185,20 @@ _RECORDS = (
         Support.MAY_VANISH,
         Scaling.UNCHANGED,
         {_PAPER_2: "half_normal(0.5)"},
+    ),
+    *(
+        Parameter(
+            name, Part.PRIOR, Support.MAY_VANISH, Scaling.UNCHANGED, {_PAPER_2: "half_normal(0.5)"}
+        )
+        for name in ("rater_slope_spread", "rater_stretch_spread")
+    ),
+    Parameter(
+        "rater_step_spread", Part.PRIOR, Support.MAY_VANISH, priors={_PAPER_2: "half_normal(1)"}
+    ),
+    # Of the change from the first rating time to the last: by rater, and of all raters together.
+    *(
+        Parameter(name, Part.PRIOR, Support.POSITIVE, priors={_PAPER_2: "lognormal(-1.5, 1)"})
+        for name in ("drift_sd", "shared_drift_sd")
     ),
     Parameter("shift_scale", Part.PRIOR, Support.POSITIVE, priors=_both("half_normal(0.1)")),
     Parameter(

@@ -139,9 +139,9 @@ def _rating_log_likelihood(
     design: Design, values: Values, places: np.ndarray, spread: np.ndarray
 ) -> np.ndarray:
     """At evenly spaced locations, with the rater's deviation integrated out."""
-    data, size = design.data, len(design.items.max_score)
-    chance = design.items.curves(values).probabilities(np.arange(size)[:, None], places)
-    answer = data.score * size + design.items.versions.of_response
+    data, size = design.data, len(design.bank.max_score)
+    chance = design.bank.curves(values).probabilities(np.arange(size)[:, None], places)
+    answer = data.score * size + design.bank.of_response
     members = sparse.csr_array(
         (np.ones(len(data)), answer, np.append(data.rating_start, len(data))),
         (len(data.rating_start), len(chance) * size),

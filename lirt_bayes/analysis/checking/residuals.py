@@ -67,7 +67,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
     data, design, estimates = fit.data, fit.design, fit.estimates()
     count = int(np.clip(2 ** np.floor(np.log2(3e6 / len(data))), 4, 64))
     draws = fit.draws(count) if fit.method == "nuts" else repeated(estimates, count)
-    version, condition = design.items.versions.of_response, design.raters.condition
+    version, condition = design.bank.of_response, design.raters.condition
     cell, kept = (
         shared_cells(data),
         bool(data.raters or data.facets or not design.covariance.chains),
@@ -79,7 +79,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
         in_class = floor_chance(design, draws)
         for i, drawn in enumerate(source.states(rng)):
             values, trait, location, deviation = drawn
-            curves, own = design.items.curves(values), trait[data.rating_visit]
+            curves, own = design.bank.curves(values), trait[data.rating_visit]
             at = location[design.parts.of_response]
             if design.floor:
                 # A member's answers are certain, and say nothing of a trait.
@@ -108,7 +108,7 @@ def residuals(fit: Fit, seed: int = 0) -> Residuals:
                     agreement += chance * (np.bincount(cell, chance)[cell] - chance) / 4
     residual, variance, fourth, traits, deviations, apart = map(np.array, zip(*rows, strict=True))
     alpha, spread = (
-        estimates["discrimination"][version],
+        design.bank.parameters(estimates).alpha[version],
         design.raters.spread(estimates)[condition],
     )
     return Residuals(

@@ -137,13 +137,13 @@ class Variation:
             variance = np.var([next(effects) for _ in levels], ddof=len(levels) > 1)
             found.append(Source(name, variance * ones, (name,), allowed_for=True))
         if raters.random:
-            variance = np.average(self.values["severity_sd"] ** 2, weights=ratings)
+            variance = np.average(self.values["severity_sd"][raters.sd_of] ** 2, weights=ratings)
             found.append(Source("rating", variance * ones, ("rater", *data.facets)))
         return found
 
     def _of_weighted_raters(self, noise: np.ndarray) -> np.ndarray:
         """A rating's variance in effect, since the model's scores lean on the steadier raters."""
-        precision = 1 / (noise + self.values["severity_sd"] ** 2)
+        precision = 1 / (noise + self.values["severity_sd"][self.design.raters.sd_of] ** 2)
         return 1 / np.average(precision, 1, self._ratings) - noise[:, 0]
 
     @property

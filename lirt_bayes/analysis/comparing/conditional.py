@@ -10,6 +10,7 @@ from lirt_bayes.analysis.comparing.criteria import Criterion, require_comparable
 from lirt_bayes.errors import InputError
 from lirt_bayes.items.inputs_compiled import Answers
 from lirt_bayes.model.component import Values
+from lirt_bayes.model.design import Design
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import integral
 from lirt_bayes.routes.guided.guide import log_cpo
@@ -47,7 +48,7 @@ def dic(fit: Fit) -> Conditional:
         raise InputError(
             "DIC conditions on each person's trait, which a floor class lacks. Use loo."
         )
-    terms = partial(_terms, sorted_answers(design, Share.of(design)))
+    terms = partial(_terms, design, sorted_answers(design, Share.of(design)))
     if "conditional" in fit.idata.children:
         kept = fit.idata["conditional"]
         deviance, pointwise = kept["deviance"].to_numpy(), kept["log_cpo"].to_numpy()
@@ -61,9 +62,9 @@ def dic(fit: Fit) -> Conditional:
     )
 
 
-def _terms(answers: Answers, values: Values, location: np.ndarray) -> np.ndarray:
+def _terms(design: Design, answers: Answers, values: Values, location: np.ndarray) -> np.ndarray:
     """The responses' log-likelihoods, in `response_order`."""
-    arguments = values["discrimination"], values["threshold"], location
+    arguments = *design.bank.parameters(values), location
     return response_terms(*map(np.ascontiguousarray, arguments), answers)
 
 
@@ -78,5 +79,5 @@ def _drawn_afterwards(
         deviance.append(-2 * found.sum())
         inverse_sum += np.exp(-found)
         location_sum += location
-    pointwise = log_cpo(fit.design.items, inverse_sum / source.count)
+    pointwise = log_cpo(fit.design.bank, inverse_sum / source.count)
     return np.array(deviance), pointwise, location_sum / source.count

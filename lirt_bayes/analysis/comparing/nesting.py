@@ -70,7 +70,9 @@ def _at_zero(null: Design, larger: Design) -> int:
     a, b = null.covariance, larger.covariance
     new = (b.terms - a.terms) * (b.random_set.max() + 1) + b.chains - a.chains
     new += len(larger.floor) * (not null.floor)
-    raters = (larger.raters.aside == 0).sum() * (larger.raters.random > null.raters.random)
+    raters = (np.bincount(larger.raters.sd_of, larger.raters.aside) == 0).sum() * (
+        larger.raters.random > null.raters.random
+    )
     return int(new + raters + len(_personal_terms(larger) - _personal_terms(null)))
 
 
@@ -192,6 +194,13 @@ def _effect_gap(null: Design, larger: Design) -> str | None:
     known = [design.spec.known.get("severity", {}).items() for design in (null, larger)]
     facets = [set(raters.facet_labels.term) for raters in (a, b)]
     more = a.random > b.random or a.by_time > b.by_time or (len(a) and not len(b))
+    small, large = null.spec.rater_keys, larger.spec.rater_keys
+    more = more or a.drifts > b.drifts or small.slope > large.slope
+    more = (
+        more
+        or small.steps not in (None, large.steps)
+        or small.steps_by not in (None, large.steps_by)
+    )
     if more or not facets[0] <= facets[1] or not known[1] <= known[0]:
         return "the smaller one has rater or facet effects that the larger lacks"
     if len(null.floor) > len(larger.floor):

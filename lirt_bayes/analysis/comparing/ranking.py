@@ -32,7 +32,7 @@ class _Scores:
     def __init__(self, null: Maximum) -> None:
         self.design = design = null.route.design
         data, values = design.data, null.route.reported(null.x)
-        version, curves = design.items.versions.of_response, design.items.curves(values)
+        version, curves = design.bank.of_response, design.bank.curves(values)
         pair, self.pair_example = distinct_rows(data.person, data.item)
         place = design.parts.place[design.parts.of_response]
         self.by_item = self.by_variance = self.by_trait = np.zeros(1)
@@ -73,7 +73,7 @@ class _Scores:
     def _by_item(self, curves: Curves, location: np.ndarray) -> np.ndarray:
         """Each response's gradient by those parameters of its item that a split would free."""
         design, steps = self.design, np.eye(len(curves.beta))[..., None]
-        version, score = design.items.versions.of_response, design.data.score
+        version, score = design.bank.of_response, design.data.score
 
         def log_chance(own: Curves) -> np.ndarray:
             return np.log(

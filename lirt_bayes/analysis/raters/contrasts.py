@@ -63,7 +63,7 @@ class _Shifts:
             location = location[design.parts.rating] + (
                 found.effects[i] if design.has_effects else 0
             )
-            self.states.append((design.items.curves(values), location[design.parts.of_response]))
+            self.states.append((design.bank.curves(values), location[design.parts.of_response]))
         self.usual = self._solve(data.rater)[0]
 
     def table(self, by: str, labels: list[Any], level: np.ndarray) -> pd.DataFrame:
@@ -107,7 +107,7 @@ class _Shifts:
 
     def _solve(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's shift, and each response's information there."""
-        data, version = self.fit.data, self.fit.design.items.versions.of_response
+        data, version = self.fit.data, self.fit.design.bank.of_response
         floor, ceiling = at_the_ends(self.fit.design, cell, cell.max() + 1)
         slope = np.bincount(cell, self.alpha) / np.maximum(np.bincount(cell), 1)
         inward = _INWARD * slope * (floor.astype(int) - ceiling)

@@ -28,7 +28,7 @@ def likelihood_scores(
     do the person's own terms, over which the items' curves are averaged. Both results are NaN
     where there are no responses, and for ML at the floor and the ceiling.
     """
-    data, version = design.data, design.items.versions.of_response
+    data, version = design.data, design.bank.of_response
     part = design.parts.of_response
     offset, errors = design.below_trait(values)[part], _shared_errors(design, values)
     answer = distinct_rows(version, design.parts.condition[part], data.score)[0]
@@ -36,7 +36,10 @@ def likelihood_scores(
         # Visits with the same answers may still differ in which of them share an effect.
         answer = np.arange(len(data))
     row, start, entries = distinct_sets(answer, np.bincount(data.visit, minlength=data.seen.size))
-    curves, thresholds = design.usual_curves(values), values["threshold"][design.items.aside == 0]
+    curves, thresholds = (
+        design.usual_curves(values, as_rated=True),
+        values["threshold"][design.items.aside == 0],
+    )
     found = np.empty((2, len(start) - 1))
     for a in range(0, len(start) - 1, _ROWS):
         bounds = start[a : a + _ROWS + 1]

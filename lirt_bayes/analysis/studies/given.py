@@ -15,7 +15,9 @@ from lirt_bayes.errors import InputError, listing, suggestion
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design, require_suited, trait_type
 from lirt_bayes.model.labels import LABELS, describe, pick
+from lirt_bayes.model.raters.graph import StyleValues
 from lirt_bayes.model.raters.links import raters_per_performance
+from lirt_bayes.model.raters.raters import Raters
 from lirt_bayes.model.terms.defaults import term_defaults
 from lirt_bayes.model.values import from_origin, rescaled
 from lirt_bayes.spec.models import Spec
@@ -66,6 +68,8 @@ def complete_values(design: Design, given: Given, rng: np.random.Generator) -> V
         drawn = _from_population(name, design, given | values, rng)
         if name in given or drawn is not None:
             values[name] = _arrange(name, rows, given.get(name, {}), drawn)
+    if all(name in values for name in ("severity", *design.styles.factors)):
+        values = design.styles.regressions(values, {}) | values
     if "threshold" not in values and "difficulty" in values:
         if "step" in labels:
             _need("step", values)
@@ -110,7 +114,7 @@ def _arrange(name: str, rows: pd.DataFrame, given: Any, fallback: np.ndarray | N
             table[str(key)] = value
     # A version or occasion that is not given takes the values of the item or rater as a whole.
     splits: tuple[str, ...] = (
-        ("given", "time", "dif_group") if {"item", "rater"} & set(rows) else ()
+        ("given", "time", "rating_time", "dif_group") if {"item", "rater"} & set(rows) else ()
     )
     splits = ("item",) if name == "random_sd" else splits
     optional = [name for name in splits if name in rows]
@@ -136,16 +140,40 @@ def _from_population(
     def scatter(spread: str, size: int) -> np.ndarray:
         return np.ravel(given.get(spread, 0.0))[0] * rng.standard_normal(size)
 
+    def predicted(regression: str) -> np.ndarray:
+        columns = raters.regression.columns
+        if regression not in given:
+            return np.zeros(len(columns))
+        return columns @ _arrange(regression, design.labels[regression], given[regression], None)
+
     if name == "random_effect" and "random_sd" in given:
         sd = design.terms.own(given).sd[design.terms.sd_of_effect]
         return sd * rng.standard_normal(len(sd))
     if name == "severity" and "severity_spread" in given:
         main = raters.main_map @ scatter("severity_spread", raters.main_map.shape[1])
+        main = main + predicted("rater_regression")[raters.rater] + _walked(raters, given, rng)
         return main + raters.drift_map @ scatter("severity_drift_spread", raters.drift_map.shape[1])
+    if name in StyleValues._fields and f"{name}_spread" in given:
+        basis = design.styles.constraint(name)
+        own = basis @ scatter(f"{name}_spread", basis.shape[1])
+        return (
+            np.exp(own + predicted(f"{name}_regression")) if name in design.styles.factors else own
+        )
     if name == "severity_sd" and "log_sd_mean" in given:
         centre = np.ravel(given["log_sd_mean"])[0]
-        return np.exp(centre + scatter("log_sd_spread", len(raters.known)))
+        return np.exp(centre + scatter("log_sd_spread", len(raters.sd_labels)))
     return None
+
+
+def _walked(raters: Raters, given: dict[str, Any], rng: np.random.Generator) -> np.ndarray | float:
+    """Random walks, where `drift_sd` or `shared_drift_sd` is given. Constraints come later."""
+    if not raters.drifts:
+        return 0.0
+    walks = raters.walks()
+    own = _arrange("drift_sd", raters.prior_labels()["drift_sd"], given.get("drift_sd", 0.0), None)
+    sd = walks.sd_of_move(np.append(own, np.ravel(given.get("shared_drift_sd", 0.0))[0]))
+    drift = walks.to_levels(sd * rng.standard_normal(len(sd)))
+    return drift - raters.mean_severity(drift)[raters.rater]
 
 
 def _need(name: str, values: Values) -> np.ndarray:
@@ -198,7 +226,7 @@ def _from_origin(design: Design, values: Values, coefficients: np.ndarray, origi
 def _identified(design: Design, values: Values) -> Values:
     """Impose the model's constraints. Only removing a shared severity changes the data."""
     items, trait = design.items, design.trait
-    values = values | design.raters.constrained(values)
+    values = values | design.raters.constrained(values) | design.styles.constrained(values)
     if "departure" in values:
         values = restated(values, design, design)
     values = _from_origin(

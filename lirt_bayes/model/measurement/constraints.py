@@ -7,7 +7,7 @@ from scipy import sparse
 
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.errors import InputError, listing
+from lirt_bayes.errors import InputError
 from lirt_bayes.model.linear import Matrix, block_diagonal, indicator, null_basis, starts, zero_sum
 from lirt_bayes.model.measurement.kinds import Owners, item_traits
 from lirt_bayes.model.measurement.versions import Versions
@@ -80,7 +80,6 @@ def threshold_maps(
     Its level is then their mean. That of an `ordered` version is its middle threshold.
     """
     max_score = data.max_score[versions.item]
-    _require_equal_lengths(data, versions, owners.shape)
     start, version = starts(max_score), np.repeat(np.arange(len(max_score)), max_score)
     step = np.arange(len(version)) - start[version]
     apart = np.isin(owners.shape, owners.shape[owners.level != owners.shape])
@@ -133,15 +132,6 @@ def _agreed(shapes: np.ndarray) -> np.ndarray:
     if np.ptp(shapes, axis=0).max() > 0.01:
         raise InputError('The known thresholds do not share their steps. Use steps = "item".')
     return shapes.mean(0)
-
-
-def _require_equal_lengths(data: Responses, versions: Versions, shape: np.ndarray) -> None:
-    if (data.max_score[versions.item] != data.max_score[versions.item[shape]]).any():
-        sizes = (f"{item} {m + 1}" for item, m in zip(data.items, data.max_score, strict=True))
-        raise InputError(
-            f"Shared steps need equal category counts, but the items have: {listing(sizes)}. "
-            "Declare the same 'categories' for all, or use steps = \"item\"."
-        )
 
 
 def known_values(

@@ -6,7 +6,7 @@ Holding such a parameter far out gives the likelihood of the data without it.
 import numpy as np
 
 from lirt_bayes.data.responses import Responses
-from lirt_bayes.model.measurement.kinds import item_traits
+from lirt_bayes.model.measurement.kinds import scales
 from lirt_bayes.spec.models import Spec
 
 # Far enough out for the flattest slope. A rater must stay within the thresholds that are set aside.
@@ -28,8 +28,8 @@ def score_range(spec: Spec, data: Responses) -> tuple[np.ndarray, np.ndarray]:
         return low, high
     # Shared steps need a category in some item only, and none if they are known.
     bottom, top = 0 * low, data.max_score.copy()
-    trait = item_traits(spec, data)
-    for own in () if spec.known.get("threshold") else trait == np.unique(trait)[:, None]:
+    scale = scales(spec, data)
+    for own in () if spec.known.get("threshold") else scale == np.unique(scale)[:, None]:
         scores = np.flatnonzero(used[own].any(0))
         bottom[own], top[own] = scores.min(initial=top[own].max()), scores.max(initial=0)
     return np.where(low == top, top, bottom), np.where(high == bottom, bottom, top)

@@ -8,22 +8,29 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from lirt_bayes.backend.arrays import Array, Map, joined
-from lirt_bayes.backend.deferred import pt
+from lirt_bayes.backend.arrays import Array, Map
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
-from lirt_bayes.items.item_type import Curves, ItemType
+from lirt_bayes.items.item_type import ItemType
 from lirt_bayes.model.component import NOTHING, Component, Equation, Values
 from lirt_bayes.model.labels import label_table, pick
 from lirt_bayes.model.linear import Matrix, indicator, starts
+from lirt_bayes.model.measurement.bank import Bank, ordered
 from lirt_bayes.model.measurement.constraints import (
     ThresholdMaps,
     known_thresholds,
     slope_maps,
     threshold_maps,
 )
-from lirt_bayes.model.measurement.extremes import FAR_THRESHOLD, category_use, score_range
-from lirt_bayes.model.measurement.kinds import Owners, find_owners, item_traits, item_types
+from lirt_bayes.model.measurement.extremes import category_use, score_range
+from lirt_bayes.model.measurement.graph import ItemValues
+from lirt_bayes.model.measurement.kinds import (
+    Owners,
+    find_owners,
+    item_traits,
+    item_types,
+    scale_names,
+)
 from lirt_bayes.model.measurement.versions import (
     Versions,
     find_versions,
@@ -37,14 +44,12 @@ FEW_RESPONSES = 300
 
 
 @dataclass(frozen=True)
-class Items(Component):
+class Items(Bank, Component):
     """The measurement parameters of every version, as maps from free coordinates.
 
     log slopes = slope_map @ free + known_log_slope
 
-    Thresholds lie in one vector, version after version. `known` marks versions with known ones.
-    Versions are those of the `fitted` data.
-    `aside` is -1 or 1 for a threshold that is set aside at that infinity, and 0 for the others.
+    `known` marks versions with known thresholds. Versions are those of the `fitted` data.
     """
 
     spec: Spec
@@ -62,37 +67,12 @@ class Items(Component):
     aside: np.ndarray
     threshold_labels: pd.DataFrame
 
-    @cached_property
-    def threshold_start(self) -> np.ndarray:
-        """Where each version's thresholds start, and where the last one's end."""
-        return starts(self.max_score)
+    @property
+    def of_response(self) -> np.ndarray:
+        return self.versions.of_response
 
-    @cached_property
-    def threshold_version(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.max_score)), self.max_score)
-
-    @cached_property
-    def kind(self) -> np.ndarray:
-        """Each version's type, as the kernels know it."""
-        return sum(own.code * marks for own, marks in self.types.items()) + 0 * self.max_score
-
-    @cached_property
-    def is_ordered(self) -> np.ndarray:
-        return _ordered(self.types)
-
-    @cached_property
-    def curve_start(self) -> np.ndarray:
-        """For the kernels, a version is one curve, or if it is ordered one for each score."""
-        return starts(1 + self.max_score * self.is_ordered)
-
-    @cached_property
-    def statistic(self) -> np.ndarray:
-        """Each response's score, or 0 where its curve has that in it."""
-        return self.data.score * ~self.is_ordered[self.versions.of_response]
-
-    @cached_property
-    def curve(self) -> np.ndarray:
-        return self.curve_start[self.versions.of_response] + self.data.score - self.statistic
+    def parameters(self, values: Values) -> ItemValues:
+        return ItemValues(values["discrimination"], values["threshold"])
 
     @cached_property
     def trait(self) -> np.ndarray:
@@ -103,18 +83,6 @@ class Items(Component):
     def fixed_slope(self) -> np.ndarray:
         """Marks the versions whose slope has no free coordinate."""
         return self.slope_map.count_nonzero(axis=1) == 0
-
-    def same_steps(self, first: np.ndarray) -> np.ndarray:
-        """Each threshold's counterpart, given where each version's counterparts start."""
-        return (first - self.threshold_start[:-1])[self.threshold_version] + np.arange(
-            self.threshold_start[-1]
-        )
-
-    @cached_property
-    def threshold_support(self) -> np.ndarray:
-        """The responses in the rarer of each threshold's two categories, plus one."""
-        below = np.arange(len(self.threshold_version)) + self.threshold_version
-        return np.minimum(self.counts[below], self.counts[below + 1]) + 1
 
     def owner(self, matrix: Matrix) -> np.ndarray:
         """The first version that each free coordinate of one of the `threshold_maps` belongs to."""
@@ -162,11 +130,13 @@ class Items(Component):
             return self.threshold_labels[stepped]
         own = np.flatnonzero(stepped & (self._step_source == np.arange(len(stepped))))
         rows = self.threshold_labels.loc[own, ["step", "between"]]
-        if not self.spec.traits:
-            return rows
-        return rows.assign(
-            trait=pick(list(self.spec.traits), self.trait[self.threshold_version[own]])
-        )
+        version, rows["term"] = self.threshold_version[own], None
+        for k in np.unique(self.trait[version]):
+            of_trait = self.trait[version] == k
+            rows.loc[of_trait, "term"] = scale_names(self.max_score[version[of_trait]])
+        if self.spec.traits:
+            rows["trait"] = pick(list(self.spec.traits), self.trait[version])
+        return rows.dropna(axis=1, how="all")
 
     @cached_property
     def _step_source(self) -> np.ndarray:
@@ -174,8 +144,8 @@ class Items(Component):
         if self.spec.steps == "item":
             return np.arange(len(self.threshold_version))
         order = np.argsort(self.idle, kind="stable")
-        _, first = np.unique(self.trait[order], return_index=True)
-        return self.same_steps(self.threshold_start[order[first][self.trait]])
+        _, first, scale = np.unique(self.owners.shape[order], True, True)
+        return self.same_steps(self.threshold_start[order[first][scale[np.argsort(order)]]])
 
     def on(self, data: Responses) -> Self:
         """The same parameters, for other responses to the same items."""
@@ -251,27 +221,6 @@ class Items(Component):
             "step": self.aside[self.step_labels.index] != 0,
         }
 
-    def curves(self, values: Values) -> Curves:
-        beta = np.append(values["threshold"], np.inf)[self._threshold_at]
-        return Curves(self.types, values["discrimination"], beta)
-
-    def logits(self, values: Values, location: Array) -> Array:
-        """For a PyMC model: response x score, at each response's location."""
-        version, place = self.versions.of_response, self._threshold_at.T
-        alpha, beta = values["discrimination"][version], values["threshold"]
-        beta = (joined([beta, np.full(1, FAR_THRESHOLD)]) if np.ptp(self.max_score) else beta)[
-            place
-        ]
-        first, *others = self.types
-        logits = first.logits(alpha, beta[version], location)
-        for other in others:
-            own = other.logits(alpha, beta[version], location)
-            logits = pt.where(self.types[other][version, None], own, logits)
-        if np.ptp(self.max_score):
-            beyond = np.arange(place.shape[1] + 1) > self.max_score[version, None]
-            logits = logits + np.where(beyond, -np.inf, 0)
-        return logits
-
     def equations(self) -> list[Equation]:
         spec, data = self.spec, self.data
         location = "&theta;<sub>nt</sub>"
@@ -313,12 +262,6 @@ class Items(Component):
         found[0].sentences.extend(sentences)
         return found
 
-    @cached_property
-    def _threshold_at(self) -> np.ndarray:
-        """By step and version, a threshold's position, or -1 beyond the version's last."""
-        step = np.arange(self.max_score.max())[:, None]
-        return np.where(step < self.max_score, self.threshold_start[:-1] + step, -1)
-
 
 def item_defaults(spec: Spec, data: Responses) -> dict[str, Any]:
     """A category of so few answers, among so few, could let a slope isolate them."""
@@ -353,7 +296,7 @@ def item_design(
     max_score = data.max_score[versions.item]
     types, owners = item_types(spec, data, versions), find_owners(spec, data, versions)
     known, counts = (
-        known_thresholds(spec, data, versions, owners, _ordered(types)),
+        known_thresholds(spec, data, versions, owners, ordered(types)),
         category_counts(versions, data),
     )
     held, version = (
@@ -379,15 +322,11 @@ def item_design(
         max_score,
         counts,
         *slope_maps(spec, data, versions, owners.slope, idle),
-        threshold_maps(data, versions, owners, _ordered(types), known, aside != 0, closed),
+        threshold_maps(data, versions, owners, ordered(types), known, aside != 0, closed),
         held,
         aside,
         threshold_labels(versions, data),
     )
-
-
-def _ordered(types: dict[ItemType, np.ndarray]) -> np.ndarray:
-    return np.any([marks & own.is_ordered for own, marks in types.items()], axis=0)
 
 
 def _in_words(varies: str | dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.items.gpcm import GPCM
@@ -70,7 +70,19 @@ def find_owners(spec: Spec, data: Responses, versions: Versions) -> Owners:
         listed = () if spec.discrimination == "common" else spec.discrimination
         items = [item_position(name, data.items, "discrimination") for name in listed]
         slope = _first_alike(np.where(np.isin(versions.item, items), slope, -1 - trait))
-    return Owners(slope, level, _first_alike(trait) if spec.steps == "shared" else shape)
+    if spec.steps == "shared":
+        shape = _first_alike(scales(spec, data)[versions.item])
+    return Owners(slope, level, shape)
+
+
+def scales(spec: Spec, data: Responses) -> np.ndarray:
+    """Numbers the sets of items that can share their steps: those of one trait and length."""
+    return distinct_rows(item_traits(spec, data), data.max_score)[0]
+
+
+def scale_names(max_score: np.ndarray) -> list[str | None]:
+    """What tells sets of steps apart, if they are of several lengths."""
+    return [f"{m + 1} categories" if np.ptp(max_score) else None for m in max_score]
 
 
 def _first_alike(keys: np.ndarray) -> np.ndarray:

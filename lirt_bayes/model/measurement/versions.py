@@ -142,8 +142,12 @@ def deciding_response(data: Responses, item: int, on: int, lag: int) -> np.ndarr
     later, earlier = np.flatnonzero(data.item == item), np.flatnonzero(data.item == on)
     both = np.append(later, earlier)
     time = np.append(data.time[later], data.time[earlier] + lag)
-    key = combine(data.person[both], time, data.rater[both], *data.facet[both].T)
-    return np.append(earlier, -1)[pd.Index(key[len(later) :]).get_indexer(key[: len(later)])]
+    again = [] if lag or data.rating_time is None else [data.rating_time[both]]
+    key = combine(data.person[both], time, data.rater[both], *data.facet[both].T, *again)
+    # Of a performance that the rater scored twice, the last rating counts.
+    last = ~pd.Index(key[len(later) :]).duplicated("last")
+    found = pd.Index(key[len(later) :][last]).get_indexer(key[: len(later)])
+    return np.append(earlier[last], -1)[found]
 
 
 def version_keys(splits: Splits, data: Responses) -> np.ndarray:

@@ -8,6 +8,7 @@ from lirt_bayes.errors import InputError, listing
 from lirt_bayes.model.labels import pick, position
 from lirt_bayes.model.linear import components, first_dependent
 from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.raters.layout import station_facet
 from lirt_bayes.model.traits.means import Means
 from lirt_bayes.spec.models import Spec
 
@@ -41,11 +42,15 @@ def require_linked(
     rater = data.rater[data.rating_start]
     rater = np.where(np.isin(rater, known), min(known, default=0), rater)
     _require_across_occasions(data, rater)
-    linked = not spec.rater_keys.allow_disconnected
+    linked, within = not spec.rater_keys.allow_disconnected, spec.rater_keys.within
     if linked:
         _require_across_persons(data, rater)
+    if linked and not within:
         _require_across_items(data, items, rater)
-    _require_across_conditions(data, means, rater * linked, facets)
+    station = station_facet(spec, data)
+    if station is not None:
+        _require_across_conditions(data, means, 0 * rater, facets)
+    _require_across_conditions(data, means, rater * linked, [i for i in facets if i != station])
 
 
 def _sides(labels: list, node: np.ndarray, rater: np.ndarray) -> list[str]:
@@ -81,7 +86,8 @@ def _require_across_items(data: Responses, items: Items, rater: np.ndarray) -> N
     if sides := _sides(data.items, item, rater[data.rating[pairs]]):
         raise InputError(
             f"No chain of raters links the items {sides[0]} with {sides[1]}, so a hard item cannot "
-            f"be told from a harsh panel. Add a rater to both, {_OPT_IN}"
+            f"be told from a harsh panel. Add a rater to both, compare raters within their "
+            f'own items by raters_within = "item", {_OPT_IN}'
         )
 
 
@@ -115,7 +121,8 @@ def _require_across_conditions(
         if first_dependent(within) is not None:
             raise InputError(
                 f"No chain of raters links the levels of the facet '{name}', so a hard level "
-                f"cannot be told from a harsh panel. Add a rater to several levels, {_OPT_IN}"
+                f"cannot be told from a harsh panel. Add a rater to several levels, compare "
+                f'raters within their own by raters_within = "{name}", {_OPT_IN}'
             )
 
 

@@ -21,8 +21,8 @@ SUBDIVISIONS = 3
 
 def group_patterns(design: Design, grid: np.ndarray) -> OnPatterns:
     keep_freed_memory()
-    data, means, version = design.data, design.means, design.items.versions.of_response
-    items, parts, lead = design.items, design.parts, design.parts.first
+    data, means, version = design.data, design.means, design.bank.of_response
+    items, parts, lead = design.bank, design.parts, design.parts.first
     stratum = means.stratum[means.population[data.person[lead]]]
     # Two traits at one occasion are a chain of two, as one trait at two occasions is.
     time, (persons, length) = design.trait.position[lead], design.trait.shape

@@ -10,7 +10,7 @@ from lirt_bayes.items.inputs_compiled import Probes
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.graph import State
 from lirt_bayes.model.linear import distinct_sets, starts
-from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.measurement.bank import Bank
 from lirt_bayes.routes.guided.graph import Guide
 from lirt_bayes.routes.guided.guide import place
 from lirt_bayes.routes.guided.kernel.states import response_terms
@@ -23,16 +23,16 @@ _MOST_DIRECTIONS, _MOST_STEPS, _MATCHED = 40, 12, 1e-3
 
 def first_guide(design: Design, trait_sd: float, share: Share | None = None) -> Guide:
     """Anchored at the items' centre."""
-    laid, versions = lay_out(design, share or Share.of(design)), len(design.items.max_score)
+    laid, versions = lay_out(design, share or Share.of(design)), len(design.bank.max_score)
     anchor = np.zeros(len(laid.places.person))
     site, probes = _probes(design, laid, anchor, 2 * trait_sd, np.zeros(versions))
-    pivot = Map.of(_pivot_weights(design.items, np.ones(versions))[None])
+    pivot = Map.of(_pivot_weights(design.bank, np.ones(versions))[None])
     return Guide(laid.places._replace(site=site), laid.program, laid.answers, probes, pivot, laid)
 
 
 def anchored(design: Design, guide: Guide, state: State, steps: int) -> Guide:
     """With each part's anchor moved, by Newton steps, to its conditional mean."""
-    items, nothing = design.items, np.zeros(0)
+    items, nothing = design.bank, np.zeros(0)
     noise = np.random.default_rng(0).standard_normal(len(guide.laid.owner))
     weights = _pivot_weights(items, state.alpha)
     places = guide.places._replace(scale=nothing)
@@ -120,7 +120,7 @@ def _moments(guide: Guide, state: State, directions: np.ndarray) -> tuple[np.nda
     return centre, (placed.squares - len(rows) * centre**2).clip(1e-12) / 2
 
 
-def _pivot_weights(items: Items, alpha: np.ndarray) -> np.ndarray:
+def _pivot_weights(items: Bank, alpha: np.ndarray) -> np.ndarray:
     """Weights for a mean of the thresholds that leans on those that the data fix best."""
     # One that rests on a few answers can wander far, and would take the mean along.
     support = np.maximum(items.threshold_support - 5, 0.01) * (items.aside == 0)
@@ -132,7 +132,7 @@ def _probes(
     design: Design, laid: Laid, anchor: np.ndarray, width: float, unit_weight: np.ndarray
 ) -> tuple[np.ndarray, Probes]:
     """Each part's site, and the probes. Anchors are rounded, so that parts share them."""
-    items, own = design.items, laid.share.responses
+    items, own = design.bank, laid.share.responses
     curve, score = items.curve[own], items.statistic[own]
     part = design.parts.of_response[own] - laid.share.parts.start
     rounded = np.rint(3 * anchor / width).astype(np.int64)

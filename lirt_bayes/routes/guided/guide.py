@@ -7,7 +7,7 @@ import numpy as np
 from lirt_bayes.backend.arrays import floats
 from lirt_bayes.items.inputs_compiled import INFO, PULL
 from lirt_bayes.model.graph import State
-from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.measurement.bank import Bank
 from lirt_bayes.routes.guided.graph import Guide
 from lirt_bayes.routes.guided.kernel.importance import importance_log_likelihood
 from lirt_bayes.routes.guided.kernel.parts import LOCATION, OFFSET
@@ -35,7 +35,7 @@ class Placed:
     squares: np.ndarray
 
 
-def log_cpo(items: Items, mean_inverse: np.ndarray) -> np.ndarray:
+def log_cpo(items: Bank, mean_inverse: np.ndarray) -> np.ndarray:
     """Each response's log CPO, from its mean inverse likelihood in `response_order`."""
     found = np.empty(len(mean_inverse))
     found[response_order(items)] = -np.log(mean_inverse)

@@ -20,7 +20,9 @@ def informed(model: Model, design: Design, state: State, by_part: np.ndarray) ->
         np.bincount(raters.of_rating, values, len(raters))[: len(raters)]
         for values in (about_deviation, 2 * (variance * about_deviation) ** 2)
     )
-    model = replace(model, raters=model.raters.informed(on_severity, on_log_sd))
+    model = replace(
+        model, raters=model.raters.informed(on_severity, np.bincount(raters.sd_of, on_log_sd))
+    )
     if not model.terms:
         return model
 

@@ -16,7 +16,7 @@ from lirt_bayes.items.inputs_compiled import Answers
 from lirt_bayes.machine import keep_freed_memory
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.linear import distinct_sets, starts
-from lirt_bayes.model.measurement.items import Items
+from lirt_bayes.model.measurement.bank import Bank
 from lirt_bayes.routes.guided.gaussian import (
     Latent,
     PersonTape,
@@ -63,14 +63,14 @@ class Laid:
     deviation_at: np.ndarray
 
 
-def response_order(items: Items, responses: slice = slice(None)) -> np.ndarray:
+def response_order(items: Bank, responses: slice = slice(None)) -> np.ndarray:
     """The responses by version and score."""
     answer = _answer(items, responses)
     return np.argsort(answer.astype(np.min_scalar_type(answer.max(initial=0))), kind="stable")
 
 
 def sorted_answers(design: Design, share: Share) -> Answers:
-    items, own = design.items, share.responses
+    items, own = design.bank, share.responses
     part = design.parts.of_response[own][response_order(items, own)] - share.parts.start
     counts = np.bincount(_answer(items, own), minlength=len(items.counts))
     version = np.repeat(np.arange(len(items.max_score)), np.diff(items.curve_start))
@@ -84,8 +84,8 @@ def sorted_answers(design: Design, share: Share) -> Answers:
     )
 
 
-def _answer(items: Items, own: slice) -> np.ndarray:
-    return starts(items.max_score + 1)[items.versions.of_response[own]] + items.data.score[own]
+def _answer(items: Bank, own: slice) -> np.ndarray:
+    return starts(items.max_score + 1)[items.of_response[own]] + items.data.score[own]
 
 
 def lay_out(design: Design, share: Share) -> Laid:

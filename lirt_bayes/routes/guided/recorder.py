@@ -64,7 +64,7 @@ class Latents:
             "deviance": (("chain", "draw"), self.deviance),
             "log_cpo": (
                 "response",
-                log_cpo(design.items, self.inverse_likelihood_sum.sum(0) / count),
+                log_cpo(design.bank, self.inverse_likelihood_sum.sum(0) / count),
             ),
             "location": (
                 "rating" if design.parts.are_ratings else "part",

@@ -37,7 +37,7 @@ def observe(design: Design, values: Values) -> None:
         location = location - Map.of(design.trends.matrix(np.arange(len(data))))(values["trend"])
     if terms:
         location = location + terms.beside_trait(values, _standard_normal)
-    logits = design.items.logits(values, location)
+    logits = design.bank.logits(values, location)
     if design.floor:
         logits = design.floor.logits(values, logits)
     pm.Categorical("responses", logit_p=logits, observed=data.score, dims="response")
@@ -62,6 +62,8 @@ def identity(design: Design) -> str:
         data.fingerprint,
         data.items,
         data.rater.tobytes(),
+        design.raters.of_rating.tobytes(),
+        design.raters.regression.columns.tobytes(),
         design.means.basis.tobytes(),
     )
     return hashlib.sha256(repr(parts).encode()).hexdigest()

@@ -34,7 +34,9 @@ class PlainRoute(SamplingRoute):
         model, raters = design.model(pooled=True), design.raters
         # Roughly, a rating's error has half the trait's variance. Only speed depends on it.
         ratings = np.bincount(raters.of_rating, minlength=len(raters))[: len(raters)]
-        informed = model.raters.informed(2 * ratings / design.rough_sd**2, ratings / 5)
+        informed = model.raters.informed(
+            2 * ratings / design.rough_sd**2, np.bincount(raters.sd_of, ratings) / 5
+        )
         terms = model.terms and model.terms.informed(_persons(design) / design.rough_sd**2)
         return cls(design, replace(model, raters=informed, terms=terms), given)
 
