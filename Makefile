@@ -47,6 +47,7 @@ bench: setup
 	$(BIN)/python benchmarks/release.py
 	$(BIN)/python benchmarks/random_effects.py paper_2 epi screen
 	$(BIN)/python benchmarks/wider.py lcmm mirt waves
+	$(BIN)/python benchmarks/raters.py speed
 
 studies: setup
 	$(BIN)/python benchmarks/convergence.py
@@ -56,11 +57,13 @@ studies: setup
 	$(BIN)/python benchmarks/paper2.py
 	$(BIN)/python benchmarks/random_effects.py clusters tasks
 	$(BIN)/python benchmarks/wider.py sparse
+	$(BIN)/python benchmarks/raters.py faults real
 
 peers: setup
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/random_effects.py mixed
 	$(BIN)/python benchmarks/wider.py brms
+	$(BIN)/python benchmarks/raters.py maxima
 
 install-check: setup
 	$(BIN)/python benchmarks/install_check.py $(PYTHONS)

@@ -7,6 +7,7 @@ right, each true value's rank among its posterior draws is uniform.
 """
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -135,6 +136,30 @@ def graded_traits(rng):
     )
 
 
+def rater_styles(rng):
+    """Random severity with drift, slopes, stretches and a regression, all at once."""
+    widths = {"severity": 0.5, "rater_slope": 0.3, "rater_stretch": 0.3, "log_sd": 0.3}
+    walks = {"drift_sd": rng.lognormal(-1, 0.5, 6), "shared_drift_sd": rng.lognormal(-1, 0.5)}
+    effects = ("rater_regression", "rater_slope_regression", "rater_stretch_regression")
+    priors = SHARED | {"discrimination": "lognormal(0, 0.3)", "log_sd_mean": "normal(-0.5, 0.3)"}
+    priors |= {f"{name}_spread": f"half_normal({width})" for name, width in widths.items()}
+    priors |= dict.fromkeys(walks, "lognormal(-1, 0.5)") | dict.fromkeys(effects, "normal(0, 0.3)")
+    log_slopes = rng.normal(0, 0.3, 3)
+    values = {
+        "discrimination": np.exp(log_slopes - log_slopes.mean()),
+        "threshold": rng.normal(0, 1, 6),
+        "growth": 0,
+        "sd": rng.lognormal(0, 0.3),
+        "log_sd_mean": rng.normal(-0.5, 0.3),
+    }
+    values |= {f"{name}_spread": abs(rng.normal(0, width)) for name, width in widths.items()}
+    values |= walks | {name: rng.normal(0, 0.3) for name in effects}
+    design = lb.new_design(50, 3, 3, raters=6, raters_per_person=3, rating_times=3)
+    design = replace(design, rater_covariates=pd.DataFrame({"trained": [0.0, 1.0] * 3}))
+    keys = {"rater_slope": True, "rater_regression": "trained", "heavy_tails": False}
+    return lb.GMFML(**keys, priors=priors), design, values
+
+
 def ranks(family, seed):
     rng = np.random.default_rng(seed)
     spec, design, given = family(rng)
@@ -153,7 +178,7 @@ def ranks(family, seed):
 
 
 def main(replications=200, *names):
-    models = longitudinal, gmfml, lasting, tasks_and_sites, graded_traits
+    models = longitudinal, gmfml, lasting, tasks_and_sites, graded_traits, rater_styles
     for family in (one for one in models if one.__name__ in names or not names):
         table = pd.DataFrame([ranks(family, seed) for seed in range(int(replications))])
         p = table.apply(

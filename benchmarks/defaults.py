@@ -134,9 +134,7 @@ def raters():
     fixed = G(severity="fixed")
     found = fits(mml, fixed, lambda seed: faults.crossed_panel(seed, backwards=True))
     flags = [lb.rater_report(fit).table.flag.tolist() for fit in found]
-    print(
-        "Backwards rater alone is flagged in", flags.count([""] * 4 + ["runs against the others"])
-    )
+    print("Backwards rater alone is flagged in", flags.count([""] * 4 + ["backwards"]))
     found = fits(mml, fixed, lambda seed: faults.crossed_panel(seed, bad_day=1.5))
     flagged("Bad day", found, "0 for day 2")
     flagged(
@@ -157,7 +155,7 @@ def real():
         "uto_drift": {
             "person": "ExamineeID",
             "rater": "RaterID",
-            "facets": "TimeID",
+            "rating_time": "TimeID",
             "items": "Score",
         },
     }

@@ -152,3 +152,28 @@ def crossed_panel(seed, backwards=False, bad_day=0.0, persons=60):
     )
     location -= rng.normal(0, 0.3, 5)[rater] + bad_day * (rater == 0) * (day == 2)
     return ratings(rng, location, person, rater, items=3, day=day)
+
+
+RATER_FAULTS = ("harsh", "noisy", "blunt", "central", "extreme", "backwards", "drifting")
+
+
+def faulty_raters(seed, planted=True, persons=500):
+    """20 raters of about 100 ratings each, over five days. The first have the `RATER_FAULTS`."""
+    rng = np.random.default_rng(seed)
+    severity = rng.normal(0, 0.35, (20, 1)) * np.ones(5)
+    sd, slope, stretch = np.full(20, 0.3), np.ones(20), np.ones(20)
+    if planted:
+        severity[0], sd[1], slope[2], stretch[3:5] = 2.0, 1.2, 0.4, (1.8, 0.5)
+        severity[6] += np.linspace(-0.75, 0.75, 5)
+    person = np.arange(persons).repeat(4)
+    rater = rng.random((persons, 20)).argsort(1)[:, :4].ravel()
+    day = rng.integers(5, size=len(rater))
+    location = rng.normal(0, 1.2, persons)[person] - rng.normal(severity[rater, day], sd[rater])
+    table = pd.DataFrame({"person": person, "rater": rater, "day": day})
+    steps = stretch[rater, None] * np.array([-1.8, -0.6, 0.6, 1.8])
+    for item, (alpha, delta) in enumerate([(0.8, -0.4), (1, 0), (1, 0.1), (1.25, 0.3)]):
+        odds = alpha * slope[rater, None] * (location[:, None] - delta - steps)
+        logits = np.pad(odds.cumsum(1), ((0, 0), (1, 0)))
+        score = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+        table[f"item{item}"] = np.where((rater == 5) & planted, 4 - score, score)
+    return lb.read_responses(table, person="person", rater="rater", rating_time="day")

@@ -28,9 +28,7 @@ def _either(name: str, numeric: Callable[[np.ndarray], np.ndarray]) -> Callable[
 
 
 exp, log, sqrt = _either("exp", np.exp), _either("log", np.log), _either("sqrt", np.sqrt)
-log1p, expm1 = _either("log1p", np.log1p), _either("expm1", np.expm1)
-sinh, cosh = _either("sinh", np.sinh), _either("cosh", np.cosh)
-arcsinh = _either("arcsinh", np.arcsinh)
+expm1 = _either("expm1", np.expm1)
 softplus = _either("softplus", lambda x: np.logaddexp(0, x))
 sigmoid = _either("sigmoid", lambda x: np.exp(-np.logaddexp(0, -x)))
 

@@ -78,8 +78,9 @@ def _positions(
     places = [exact.get(str(label), by_meaning.get(meaning(label), -1)) for label in labels]
     found = np.array(places, np.int32)[codes]
     if (found < 0).any():
+        new = " To measure new raters, use new_raters or the command 'raters'." * (what == "rater")
         raise InputError(
             f"The fit has no {what} '{labels[codes[found.argmin()]]}'; it has {listing(fitted)}. "
-            "Correct it, or leave those responses out."
+            f"Correct it, or leave those responses out.{new}"
         )
     return found

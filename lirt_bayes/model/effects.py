@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy import sparse
 
-from lirt_bayes.backend.arrays import Array, Map, log1p, sqrt, total
+from lirt_bayes.backend.arrays import Array, Map, sqrt, total
 from lirt_bayes.backend.deferred import pm, pt
 from lirt_bayes.backend.trees import unseen
 from lirt_bayes.model.free import Free, Law, Role, Scope, normal
 from lirt_bayes.model.linear import Matrix
-from lirt_bayes.model.transforms import SOFT_UNIT, ByPosteriorSD, LogUntil
+from lirt_bayes.model.transforms import SOFT_UNIT, ByPosteriorSD, Log
 from lirt_bayes.spec.models import Spec
 
 # In logits, the widths of an outlier's prior. They leave 2% of levels more than a logit from where
 # the others would put them, and keep one with only extreme scores finite.
 NARROW, WIDE = 0.05, 3.0
-_RATIO = NARROW / WIDE / math.sqrt(2)
 
 
 @dataclass(frozen=True)
@@ -46,37 +46,25 @@ class FixedEffect:
 
 
 @dataclass(frozen=True)
-class Outliers:
-    """Shifts ~ Cauchy(0, NARROW), damped by Normal(0, WIDE): nearly all slight, and a few large."""
-
-    free: Free
-    to_free: Map
-    variance: np.ndarray
-    members: Matrix = unseen()
-
-    @classmethod
-    def of(cls, name: str, constraint: Matrix, members: Matrix) -> Self:
-        """`members` has a column for each possible outlier, which marks the levels it covers."""
-        to_free = (constraint.T @ (members / members.sum(0).clip(1))).tocsr()
-        kept = to_free.power(2).sum(0) > 1e-12
-        free = Free(f"{name}_outlier", np.zeros(kept.sum()), Role.OUTLIER)
-        return cls(free, Map.of(to_free[:, kept]), np.ones(kept.sum()), members[:, kept])
-
-    def build(self, scope: Scope, spread: Array) -> Array:
-        error = sqrt(spread**2 + self.variance + (2 * NARROW) ** 2)
-        return self.to_free(scope.draw(self.free, Law(_damped_cauchy, (error,), LogUntil(NARROW))))
-
-
-@dataclass(frozen=True)
 class PooledEffect:
-    """Free values ~ Normal(their outliers + their regression, spread), with the spread estimated."""
+    """Free values ~ Normal(0, spread), with the spread estimated. Any `regression` adds to them.
+
+    With heavy tails each also has a shift ~ Cauchy(0, NARROW), damped by Normal(0, WIDE): nearly
+    all slight, and a few large. Such a shift is Normal(0, NARROW / divisor), for a standard normal
+    divisor above NARROW / WIDE. Sampling the divisors leaves no ridge between a far level's shift
+    and the spread. The constraint then comes after the prior, by `to_contrasts`.
+    """
 
     spread: Free
+    excess: Free
     free: Free
+    to_variances: Map
+    to_contrasts: Map
     to_levels: Map
     information: np.ndarray
-    outliers: Outliers | None = None
-    regression: FixedEffect | None = None
+    regression: FixedEffect | None
+    # Levels x free values: how far each bears on each.
+    reach: Matrix = unseen()
 
     @classmethod
     def of(
@@ -88,50 +76,66 @@ class PooledEffect:
         outliers: Matrix | None = None,
         regression: FixedEffect | None = None,
     ) -> Self:
-        size = constraint.shape[1]
+        """`outliers` has a column for each possible one, which marks the levels that it covers."""
+        reach, tails = constraint, 0
+        to_contrasts = sparse.eye_array(constraint.shape[1], format="csr")
+        if outliers is not None:
+            to_contrasts = (constraint.T @ (outliers / outliers.sum(0).clip(1))).tocsr()
+            kept = to_contrasts.power(2).sum(0) > 1e-12
+            reach, to_contrasts, tails = outliers[:, kept], to_contrasts[:, kept], kept.sum()
+        size = reach.shape[1]
         return cls(
-            Free.of(spec, f"{name}_spread", np.full(min(size, 1), 0.4 / SOFT_UNIT)),
-            Free(name, np.zeros(size), Role.POOLED),
-            Map.of(constraint, known),
-            np.zeros(size),
-            None if outliers is None else Outliers.of(name, constraint, outliers),
-            regression,
+            spread=Free.of(spec, f"{name}_spread", np.full(min(size, 1), 0.4 / SOFT_UNIT)),
+            excess=Free(f"{name}_outlier", np.zeros(tails), Role.OUTLIER),
+            free=Free(name, np.zeros(size), Role.POOLED),
+            to_variances=Map.of(sparse.eye_array(size, tails)),
+            to_contrasts=Map.of(to_contrasts),
+            to_levels=Map.of(constraint, known),
+            information=np.zeros(size),
+            regression=regression,
+            reach=reach,
         )
 
+    @property
+    def surplus(self) -> int:
+        """The free values that only the prior bears on."""
+        return len(self.free) - len(self.to_contrasts.offset)
+
     def build(self, scope: Scope) -> Array:
-        # An effect without levels has no spread, and the log of 0 would spoil the density.
-        spread = total(scope.draw(self.spread)) + 1e-100
-        centre = self.outliers.build(scope, spread) if self.outliers else 0.0
+        divisor = NARROW / WIDE + scope.draw(self.excess, Law(_excess, (), Log()))
+        variance = total(scope.draw(self.spread)) ** 2 + self.to_variances((NARROW / divisor) ** 2)
+        law = Law(normal, (0.0, sqrt(variance)), ByPosteriorSD(self.information))
+        contrasts = self.to_contrasts(scope.draw(self.free, law))
         if self.regression:
-            centre = centre + self.regression.build(scope)
-        law = Law(normal, (centre, spread), ByPosteriorSD(self.information))
-        return self.to_levels(scope.draw(self.free, law))
+            contrasts = contrasts + self.regression.build(scope)
+        return self.to_levels(contrasts)
+
+    def least_free(self, contrasts: np.ndarray) -> np.ndarray:
+        """The smallest free values that give these contrasts."""
+        own = self.to_contrasts
+        return Map(own.column, own.row, own.value, np.zeros(len(self.free)))(contrasts)
 
     def informed(self, information: np.ndarray) -> Self:
         """In the coordinates that suit this much information on each level."""
-        levels, outliers = self.to_levels, self.outliers
-        own = np.bincount(levels.column, levels.value**2 * information[levels.row], len(self.free))
-        if outliers:
-            outliers = replace(outliers, variance=1 / (1 + outliers.members.T @ information))
-        return replace(self, information=own.astype(float), outliers=outliers)
+        own = self.reach.power(2).T @ information[: self.reach.shape[0]]
+        return replace(self, information=own.astype(float))
 
 
 type Effect = FixedEffect | PooledEffect
 
 
-def _damped_cauchy(error: Array, shape: Any) -> Array:
-    """`error` is there for the transform alone."""
+def _excess(shape: Any) -> Array:
+    """How far a standard normal lies above NARROW / WIDE, given that it does."""
+    least = NARROW / WIDE
+    tail = math.erfc(least / math.sqrt(2))
 
-    def log_density(value: Array, error: Array) -> Array:
-        area = math.pi * NARROW * math.exp(_RATIO**2) * math.erfc(_RATIO)
-        return -log1p((value / NARROW) ** 2) - (value / WIDE) ** 2 / 2 - math.log(area)
+    def log_density(value: Array) -> Array:
+        return -((value + least) ** 2) / 2 - math.log(tail * math.sqrt(math.pi / 2))
 
-    def draw(error: Array, size: Any) -> Array:
-        # A Cauchy is a ratio of normals, and the damping keeps the divisor away from 0.
-        divisor = math.sqrt(2) * pt.erfcinv(pm.Uniform.dist(0, math.erfc(_RATIO), size=size))
-        return NARROW * pm.Normal.dist(size=size) / divisor
+    def draw(size: Any) -> Array:
+        return math.sqrt(2) * pt.erfcinv(pm.Uniform.dist(0, tail, size=size)) - least
 
-    def centre(variable: Array, size: Any, error: Array) -> Array:
-        return pt.zeros_like(error)
+    def centre(variable: Array, size: Any) -> Array:
+        return pt.ones(size)
 
-    return pm.CustomDist.dist(error, dist=draw, logp=log_density, support_point=centre, shape=shape)
+    return pm.CustomDist.dist(dist=draw, logp=log_density, support_point=centre, shape=shape)

@@ -10,13 +10,10 @@ import numpy as np
 
 from lirt_bayes.backend.arrays import (
     Array,
-    arcsinh,
-    cosh,
     exp,
     expm1,
     log,
     sigmoid,
-    sinh,
     softplus,
     sqrt,
 )
@@ -112,26 +109,3 @@ class ByPosteriorSD(Transform):
     def _shrunk(self, centre: Array, spread: Array) -> tuple[Array, Array]:
         share = 1 / (1 + spread**2 * self.information)
         return centre * share, spread * sqrt(share)
-
-
-@dataclass(frozen=True, eq=False)
-class LogUntil(Transform):
-    """Logarithmic from `narrow` until the data can tell a value from 0, and in their error beyond.
-
-    So the posterior of a value with a sharp peak and long tails is about as wide wherever it lies.
-    """
-
-    name = "compressed"
-    narrow: float
-
-    def backward(self, raw: Array, *arguments: Array) -> Array:
-        (error,) = arguments
-        return error * arcsinh(self.narrow / error * sinh(raw))
-
-    def forward(self, value: Array, *arguments: Array) -> Array:
-        (error,) = arguments
-        return arcsinh(error / self.narrow * sinh(value / error))
-
-    def log_jacobian(self, raw: Array, *arguments: Array) -> Array:
-        (error,) = arguments
-        return log(self.narrow * cosh(raw) / cosh(self.backward(raw, error) / error))

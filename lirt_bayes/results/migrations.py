@@ -12,6 +12,7 @@ from lirt_bayes.data.cells import squeeze
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.design import Design, resolved
+from lirt_bayes.model.effects import PooledEffect
 from lirt_bayes.model.free import Layout
 from lirt_bayes.model.graph import Model
 from lirt_bayes.model.linear import Matrix
@@ -90,6 +91,9 @@ def _free(design: Design, model: Model, values: Values) -> Values:
     if "severity" in values:
         to_levels, maps = model.raters.severity.to_levels, (raters.main_map, raters.drift_map)
         drawn["severity"], drawn["severity_drift"] = _solved(values["severity"], to_levels, *maps)
+        for effect in (model.raters.severity, model.raters.drift):
+            if isinstance(effect, PooledEffect):
+                drawn[effect.free.name] = effect.least_free(drawn[effect.free.name])
     if "severity_sd" in values:
         drawn["log_sd"] = np.log(values["severity_sd"]) - values["log_sd_mean"]
     return drawn

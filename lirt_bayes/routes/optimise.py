@@ -8,6 +8,7 @@ from scipy.linalg import LinAlgError, cholesky, eigh
 from scipy.linalg.lapack import dtrtri
 from scipy.optimize import Bounds, minimize
 
+from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.threads import cores, in_threads
 
 # A precision on the free scales that leaves no doubt of a maximum.
@@ -108,6 +109,25 @@ def information(
             fill(i)
     found += found.T
     return found
+
+
+def along_the_ridge(density: Objective, mode: np.ndarray, basis: np.ndarray) -> Coordinates:
+    """Coordinates that bend with the direction in which most parameters move together.
+
+    That is the trait's unit, which multiplies means and thresholds, or a blunt rater's slope, which
+    divides that rater's severity. Where it is far less certain than they are, the posterior is a
+    thin, curved ridge.
+    """
+    dense = len(basis)
+    scaled = basis / np.linalg.norm(basis, axis=1)[:, None]
+    along = eigh(scaled.T @ scaled, subset_by_index=[dense - 1] * 2)[1][:, 0]
+    step = np.pad(basis @ along, (0, len(mode) - dense))
+    # The gradient that both sides share points to the ridge, one Newton step away.
+    shared = (density(mode + step)[1] + density(mode - step)[1]) / 2 - density(mode)[1]
+    pull = np.nan_to_num(shared[:dense] @ basis, posinf=0, neginf=0)
+    axis, centre = np.linalg.solve(basis.T, along), mode[:dense]
+    bend = basis @ (pull - along * (along @ pull))
+    return Coordinates(centre, basis, axis, bend, vertex=centre)
 
 
 def covariance_factor(precision: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,7 @@ from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
+from lirt_bayes.model.effects import PooledEffect
 from lirt_bayes.model.free import Free, Layout, Numbers, Role
 from lirt_bayes.model.graph import Model, State, Working
 from lirt_bayes.model.values import reported
@@ -70,7 +71,9 @@ class Route(ABC):
 
     def info(self) -> dict[str, Any]:
         """What a fit records about how it was computed."""
-        return {"traits": self.name, "n_parameters": self.layout.count(Role.PARAMETER, Role.POOLED)}
+        count = self.layout.count(Role.PARAMETER, Role.POOLED)
+        pooled = (node for node in trees.nodes(self.model) if isinstance(node, PooledEffect))
+        return {"traits": self.name, "n_parameters": count - sum(own.surplus for own in pooled)}
 
     def scores(self, x: np.ndarray, step: float = 1e-5) -> np.ndarray:
         """Each person's gradient by the parameters, from central differences."""

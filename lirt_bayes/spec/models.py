@@ -395,9 +395,10 @@ class GMFML(Spec):
         Give each rater a severity, and an SD, at each occasion.
     rater_slope : bool
         Let raters differ in how sharply their scores follow the trait.
-    rater_steps : "stretch" or "free"
+    rater_steps : "stretch", "free" or False
         Let raters differ in their use of the categories: by one factor on the steps, which is
-        above 1 for a rater who crowds the middle, or step by step.
+        above 1 for a rater who crowds the middle, or step by step. With `rater_slope` it is
+        "stretch" by default, since a central rater would otherwise pass for a sharp one.
     rater_drift : bool
         Let each rater's severity follow a random walk. On where the data have a `rating_time`.
     rater_regression : str
@@ -438,7 +439,7 @@ class GMFML(Spec):
     sparse_prior: bool | None = None
     severity_by_time: bool = False
     rater_slope: bool = False
-    rater_steps: Literal["stretch", "free"] | None = None
+    rater_steps: Literal["stretch", "free", False] | None = None
     rater_drift: bool | None = None
     rater_regression: str | None = None
     raters_within: str | None = None
@@ -464,7 +465,7 @@ class GMFML(Spec):
             heavy_tails=bool(self.heavy_tails),
             allow_disconnected=self.allow_disconnected,
             slope=self.rater_slope,
-            steps=self.rater_steps,
+            steps=self.rater_steps or None,
             steps_by=self.steps_by,
             drifts=bool(self.rater_drift),
             regression=self.rater_regression,

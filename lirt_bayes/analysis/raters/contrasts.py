@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.residuals import Residuals, critical_z, harshness
+from lirt_bayes.analysis.raters.drift import shared_drift
 from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends
 from lirt_bayes.data.responses import distinct_rows
-from lirt_bayes.model.component import one_draw
+from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.labels import label_table, pick
 from lirt_bayes.model.linear import indicator
+from lirt_bayes.model.raters.layout import periods
 from lirt_bayes.results.fit import Fit
 
 COLUMNS = ["rater", "by", "level", "n", "contrast", "se", "z"]
@@ -23,10 +25,12 @@ def contrasts(fit: Fit, found: Residuals) -> pd.DataFrame:
     if len(data.items) > 1:
         parts.append(_Shifts(fit, found, by_rating=False).table("item", data.items, data.item))
     kinds: list[tuple[str, list[Any], np.ndarray]] = []
-    if design.raters.by_time:
+    if design.raters.varies:
         parts.append(_of_severities(fit))
-    else:
+    if not design.raters.by_time:
         kinds.append(("time", data.times, data.time))
+    if data.rating_time is not None and not design.raters.drifts:
+        kinds.append(("rating_time", data.rating_times, data.rating_time))
     kinds.append(("group", design.means.groups, design.means.group[data.person]))
     kinds += [(*list(data.facets.items())[i], data.facet[:, i]) for i in design.raters.facets]
     if kinds := [kind for kind in kinds if len(kind[1]) > 1]:
@@ -79,7 +83,9 @@ class _Shifts:
             n=np.bincount(of_unit),
             contrast=np.where(idle, np.nan, shift - self.usual[rater]),
             se=np.maximum(precision, 1e-300) ** -0.5,
-            z=self._z(of_unit, rater, level[first] if by not in ("time", "group") else None),
+            z=self._z(
+                of_unit, rater, level[first] if by not in ("time", "rating_time", "group") else None
+            ),
         )
 
     def _z(self, cell: np.ndarray, rater: np.ndarray, level: np.ndarray | None) -> np.ndarray:
@@ -135,16 +141,19 @@ class _Shifts:
 
 
 def _of_severities(fit: Fit) -> pd.DataFrame:
-    """With severities by occasion, the contrasts are parameters of the model."""
-    raters = fit.design.raters
-    members = indicator(raters.rater, len(fit.data.raters))
-    average = members @ (members.T / np.maximum(members.sum(0), 1)[:, None])
-    found = fit.summarise(
-        raters.severity_labels, lambda v: v["severity"] - (average @ v["severity"].T).T
-    )
+    """With severities by time, the contrasts are parameters of the model, less any shared drift."""
+    raters, by = fit.design.raters, periods(fit.spec, fit.data).name
+
+    def departures(values: Values) -> np.ndarray:
+        own = values["severity"]
+        if raters.drifts:
+            own = own - shared_drift(fit.design, values)[..., raters.time]
+        return own - raters.mean_severity(own)[..., raters.rater]
+
+    found = fit.summarise(raters.severity_labels, departures)
     return found[["rater"]].assign(
-        by="time",
-        level=found.time,
+        by=by,
+        level=found[by],
         n=np.bincount(raters.of_rating, minlength=len(found)),
         contrast=found.estimate,
         se=found.se,

@@ -40,6 +40,43 @@ def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     )
 
 
+def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
+    """The groups at one occasion, by default the last, from the highest mean trait to the lowest.
+
+    Returns
+    -------
+    DataFrame
+        `estimate`, `se`, `lower` and `upper` (95%) of each mean; `mean_rank`, with its 95% limits;
+        `p_above_next`; and `p_rank_1`, `p_rank_2` and so on. For MML the chances are those of the
+        estimates' normal approximation.
+    """
+    if fit.spec.traits:
+        return for_each_trait(fit, lambda one: group_ranks(one, time))
+    design, groups = cautioned(fit).design, fit.design.means.groups
+    if len(groups) < 2:
+        raise InputError("Ranks need two or more groups. Name their column in 'group'.")
+    basis = _basis(design, None)[1][
+        :, -1 if time is None else position(time, fit.data.times, "occasion")
+    ]
+
+    def means(values: Values) -> np.ndarray:
+        return design.trait.coefficients(values) @ basis.T
+
+    table = fit.summarise(label_table(group=groups), means)
+    order = np.argsort(-table.estimate.to_numpy(), kind="stable")
+    draws, table = means(fit.draws(4000))[:, order], table.iloc[order].reset_index(drop=True)
+    # Groups that the model gives one mean share their ranks evenly.
+    draws = draws + 1e-9 * np.random.default_rng(0).random(draws.shape)
+    rank = np.argsort(np.argsort(-draws)) + 1
+    table["mean_rank"] = rank.mean(0)
+    table["rank_lower"], table["rank_upper"] = np.quantile(
+        rank, [0.025, 0.975], 0, method="nearest"
+    )
+    table["p_above_next"] = np.append((np.diff(draws) < 0).mean(0), np.nan)
+    chances = {f"p_rank_{k}": (rank == k).mean(0) for k in range(1, len(groups) + 1)}
+    return table.join(pd.DataFrame(chances))
+
+
 def mean_change(fit: Fit) -> pd.DataFrame:
     """Each group's mean change from the first occasion to the last."""
     design, basis = fit.design, _basis(fit.design, None)[1]

@@ -21,6 +21,10 @@ def new_design(
     times: int | Sequence[float] = 1,
     raters: int = 0,
     raters_per_person: int | None = None,
+    links: int = 0,
+    second_ratings: float = 0.0,
+    facets: Mapping[str, int] | None = None,
+    rating_times: int = 0,
     dropout: float = 0.0,
     covariates: Mapping[str, Sequence[Any]] | None = None,
     seed: int = 0,
@@ -35,6 +39,14 @@ def new_design(
         Counts, or else the names, codes and times.
     raters, raters_per_person : int
         Each person keeps one random panel at every occasion. By default it has all the raters.
+    links : int
+        So many of the persons are scored by every rater.
+    second_ratings : float
+        The share of the persons who get one rater more.
+    facets : dict of name to int
+        Such as {"task": 2}. Each person is scored at every level, by a panel drawn for it.
+    rating_times : int
+        Each rating is made on one of so many days, at random.
     dropout : float
         The chance of leaving for good, completely at random, before each later occasion.
     covariates : dict of column to one value per person
@@ -55,11 +67,26 @@ def new_design(
         )
     table, layout = people, {"covariates": list(people.columns[1:])}
     rng = np.random.default_rng(seed)
+    for name, count in (facets or {}).items():
+        table = table.merge(pd.DataFrame({name: range(1, count + 1)}), how="cross")
+    if not (0 <= links <= len(people) and 0 <= second_ratings <= 1 and rating_times >= 0):
+        raise InputError(
+            "'links' is a number of the persons, 'second_ratings' a share of them from 0 to 1, and "
+            "'rating_times' a count. Correct them."
+        )
     if raters:
-        panels = np.ravel([rng.choice(raters, panel_size, replace=False) for _ in people.index])
+        # Evenly spread numbers give every group its share of the further ratings.
+        place = np.argsort(np.argsort(table.person.unique() * 0.618034 % 1))[table.person - 1]
+        more = len(people) - place <= round(second_ratings * len(people))
+        sizes_of_panels = np.where(place < links, raters, np.minimum(panel_size + more, raters))
+        panels = np.concatenate([rng.choice(raters, n, replace=False) for n in sizes_of_panels])
         labels = np.array([f"r{i + 1:0{max(len(str(raters)), 2)}}" for i in range(raters)])
-        table = table.loc[table.index.repeat(panel_size)].assign(rater=labels[panels])
+        table = table.loc[table.index.repeat(sizes_of_panels)].assign(rater=labels[panels])
+    elif links or second_ratings or rating_times:
+        raise InputError("'links', 'second_ratings' and 'rating_times' need 'raters'. Give them.")
     table = table.merge(pd.DataFrame({"time": occasions}), how="cross")
+    if rating_times:
+        table["rating_time"] = rng.integers(1, rating_times + 1, len(table))
     if not 0 <= dropout < 1:
         raise InputError(f"'dropout' cannot be {dropout}. Use a share from 0 to below 1.")
     if dropout:
@@ -74,6 +101,8 @@ def new_design(
         person="person",
         time="time",
         rater="rater" if raters else None,
+        rating_time="rating_time" if rating_times else None,
+        facets=list(facets or {}),
         items=names,
         categories=scales,
         **layout,

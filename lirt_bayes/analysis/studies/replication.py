@@ -11,6 +11,7 @@ from lirt_bayes.analysis.comparing.compare import BAYESIAN, LIKELIHOOD
 from lirt_bayes.analysis.comparing.conditional import dic
 from lirt_bayes.analysis.comparing.nesting import is_nested, likelihood_ratio_test
 from lirt_bayes.analysis.scoring.groups import effect_on_change
+from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.analysis.studies.study import Record
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.inference.mml import fit_mml, mml_design
@@ -39,14 +40,17 @@ class Replication:
 
 def run_replication(task: Replication) -> Record:
     rng = np.random.default_rng([*task.seed, 1])
-    data = draw_responses(task.design, task.truth, rng)[0]
+    data, trait = draw_responses(task.design, task.truth, rng)
+    trait = trait.ravel() + task.design.terms.in_trait(task.truth)
     truth = _true_values(task)
-    record: Record = {"fits": [], "estimates": [], "criteria": [], "tests": []}
+    record: Record = {"fits": [], "estimates": [], "criteria": [], "tests": [], "scores": []}
     fits, seeds = {}, rng.integers(2**31, size=len(task.models))
     for (name, spec), seed in zip(task.models.items(), seeds, strict=True):
         try:
             fit = _fit(task, spec, data, int(seed))
             estimates, elpds = _estimates(fit, truth, task.reference), _elpds(fit, task.criteria)
+            if data.raters and fit.converged:
+                record["scores"].append([name, *_precision(fit, trait)])
         except Exception as error:  # One bad data set must not end a long study.
             record["fits"].append([name, "failed", f"{type(error).__name__}: {error}"])
             record["criteria"] += [[criterion, name, None, False] for criterion in task.criteria]
@@ -72,6 +76,15 @@ def _estimates(
         (*key, truth.get(key), row.estimate, row.lower, row.upper)
         for key, row in zip(_keys(table), table.itertuples(), strict=True)
     ]
+
+
+def _precision(fit: Fit, trait: np.ndarray) -> tuple[float, float]:
+    """The RMS error of the persons' scores, and their squared correlation with the truth."""
+    seen = fit.data.seen.ravel().repeat(fit.design.trait.count)
+    found, trait = scores(fit, progress=False).estimate.to_numpy()[seen], trait[seen]
+    return float(np.sqrt(np.mean((found - trait) ** 2))), float(
+        np.corrcoef(found, trait)[0, 1] ** 2
+    )
 
 
 def _keys(labels: pd.DataFrame) -> list[tuple[str, str]]:

@@ -40,6 +40,18 @@ class Study:
         return table.assign(rmse=table.rmse**0.5, n=groups.size()).reset_index()
 
     @property
+    def precision(self) -> pd.DataFrame:
+        """With raters: the RMS errors of the persons' scores and of the severities.
+
+        `reliability` is the scores' squared correlation with the true traits.
+        """
+        rows = self._rows("scores", ["model", "score_rmse", "reliability"])
+        table = rows.groupby("model", sort=False)[["score_rmse", "reliability"]].mean()
+        severity = self.parameters.query("parameter == 'severity'")
+        variance = (severity.rmse**2).groupby(severity.model).mean()
+        return table.join(variance.rename("severity_rmse") ** 0.5).reset_index()
+
+    @property
     def choices(self) -> pd.DataFrame:
         """Each criterion's mean on the elpd scale, and how often it `chose` each model."""
         rows = self._rows("criteria", ["criterion", "model", "elpd", "converged"])
@@ -66,6 +78,7 @@ class Study:
         tables = [
             pd.crosstab(fits.model, fits.status).reset_index(),
             kinds.reset_index(),
+            self.precision,
             self.choices,
             self.tests,
         ]
@@ -81,6 +94,8 @@ class Study:
         return "\n\n".join([f"{len(self.records)} replications", *shown, *trouble])
 
     def _rows(self, key: str, columns: list[str]) -> pd.DataFrame:
-        rows = [(i + 1, *row) for i, record in enumerate(self.records) for row in record[key]]
+        rows = [
+            (i + 1, *row) for i, record in enumerate(self.records) for row in record.get(key, ())
+        ]
         table = pd.DataFrame(rows, columns=["replication", *columns])
         return table.astype({"converged": bool}) if "converged" in columns else table

@@ -10,6 +10,16 @@ _SURE = -3.1
 
 def backwards_raters(data: Responses) -> dict[int, float]:
     """Their positions, with each one's correlation with the other raters of the same persons."""
+    correlation, count = with_the_rest(data)
+    return {int(i): float(correlation[i]) for i in np.flatnonzero(is_backwards(correlation, count))}
+
+
+def is_backwards(correlation: np.ndarray, count: np.ndarray) -> np.ndarray:
+    return np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(np.maximum(count - 3, 0)) < _SURE
+
+
+def with_the_rest(data: Responses) -> tuple[np.ndarray, np.ndarray]:
+    """Each rater's correlation with the others' mean, and the visits that it is over."""
     share = data.score / data.max_score[data.item]
     share -= _averages(data.item, share)[data.item]
     rater = data.rater[data.rating_start]
@@ -21,10 +31,10 @@ def backwards_raters(data: Responses) -> dict[int, float]:
     rest = (np.bincount(visit, own)[visit] - own) / np.maximum(others, 1)
     rater, own, rest = rater[others > 0], own[others > 0], rest[others > 0]
     own, rest = (x - _averages(rater, x)[rater] for x in (own, rest))
-    product, a, b = (np.bincount(rater, x) for x in (own * rest, own**2, rest**2))
-    correlation = product / np.sqrt(np.maximum(a * b, 1e-12))
-    z = np.arctanh(correlation.clip(-0.99, 0.99)) * np.sqrt(np.maximum(np.bincount(rater) - 3, 0))
-    return {int(i): float(correlation[i]) for i in np.flatnonzero(z < _SURE)}
+    size = len(data.raters)
+    product, a, b = (np.bincount(rater, x, size) for x in (own * rest, own**2, rest**2))
+    correlation = product / np.sqrt(np.where(a * b > 1e-12, a * b, np.nan))
+    return correlation, np.bincount(rater, minlength=size)
 
 
 def _averages(unit: np.ndarray, values: np.ndarray) -> np.ndarray:

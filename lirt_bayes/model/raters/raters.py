@@ -184,11 +184,11 @@ class Raters(Component):
                 Map.choosing(np.where(varying, np.cumsum(varying) - 1, -1)),
             )
             return RaterGraph(facet, severity, None, None if lean else sd, self._maps)
-        each = sparse.eye_array(len(self), format="csr")
-        # One rater may be an outlier, and so may one rater's one occasion.
-        whole, single = indicator(self.rater, len(self.data.raters)), each
-        if not spec.rater_keys.heavy_tails:
-            whole = single = each[:, :0]
+        whole = single = None
+        if spec.rater_keys.heavy_tails:
+            # One rater may be an outlier, and so may one rater's one occasion.
+            whole = indicator(self.rater, len(self.data.raters))
+            single = sparse.eye_array(len(self), format="csr")
         regression = self.regression.effect("rater_regression") if wide else None
         by_occasion = self.drift_map[:, : 0 if self.drifts else None]
         sds = sparse.eye_array(len(self.sd_labels) * self.random, format="csr")
@@ -303,8 +303,11 @@ def rater_defaults(spec: Spec, data: Responses) -> dict[str, Any]:
         return {"severity": "fixed"}
     random = raters_per_performance(data).max() > 1 and has_several_items(data)
     found = {"severity": "random" if random else "fixed", "heavy_tails": True}
-    drifts = len(data.rating_times) > 1 and not spec.rater_keys.by_time
-    return found | ({"rater_drift": True} if drifts else {})
+    if len(data.rating_times) > 1 and not spec.rater_keys.by_time:
+        found["rater_drift"] = True
+    if spec.rater_keys.slope and data.max_score.max() > 1:
+        found["rater_steps"] = "stretch"
+    return found
 
 
 def rater_design(spec: Spec, data: Responses, random_facets: list[str], set_aside: bool) -> Raters:

@@ -20,6 +20,8 @@ from lirt_bayes.model.measurement.graph import ItemValues
 from lirt_bayes.model.measurement.items import Items
 from lirt_bayes.model.raters.graph import ReadingMaps, StyleGraph, StyleValues
 from lirt_bayes.model.raters.raters import Raters
+from lirt_bayes.model.raters.steps import OwnSteps
+from lirt_bayes.spec.models import RaterKeys
 
 _FACTORS = ("rater_slope", "rater_stretch")
 
@@ -64,12 +66,13 @@ class Styles(Component):
     def readings(self) -> Readings:
         return self.readings_for(self.items.of_response)
 
-    def readings_for(self, of_response: np.ndarray) -> Readings:
-        """Given each response's version."""
+    def readings_for(self, of_response: np.ndarray, keys: RaterKeys | None = None) -> Readings:
+        """Given each response's version. Other `keys` give the raters other styles."""
         items, raters, data = self.items, self.raters, self.items.data
-        keys, level = raters.spec.rater_keys, raters.facet_steps.holder(data)
-        if self:
-            by_rater = bool(keys.slope or keys.steps)
+        keys, level = keys or raters.spec.rater_keys, raters.facet_steps.holder(data)
+        by_rater = bool(keys.slope or keys.steps)
+        steps = raters.steps if keys.steps == "free" else OwnSteps.absent()
+        if by_rater or keys.steps_by:
             reading, first = distinct_rows(of_response, data.rater * by_rater, level)
             version, rater, level = of_response[first], data.rater[first], level[first]
         else:
@@ -88,7 +91,7 @@ class Styles(Component):
             movable=movable.astype(float),
             slope=Map.choosing(np.where(keys.slope, rater, -1), 1.0),
             stretch=Map.choosing(np.where(keys.steps == "stretch", rater[owner], -1), 1.0),
-            step=Map.choosing(raters.steps.row(rater[owner], length[owner], step)),
+            step=Map.choosing(steps.row(rater[owner], length[owner], step)),
             facet_step=Map.choosing(raters.facet_steps.row(level[owner], length[owner], step)),
         )
         first = starts(length + 1)

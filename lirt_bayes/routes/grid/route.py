@@ -5,11 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.linalg import eigh
 
 from lirt_bayes.backend.arrays import Array, floats
-from lirt_bayes.backend.compiled import Density
-from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.component import Values
@@ -22,7 +19,14 @@ from lirt_bayes.routes.grid.integral import OnGrid
 from lirt_bayes.routes.grid.patterns import group_patterns, some_bundles
 from lirt_bayes.routes.grid.quadrature import MOST_NODES, Grid, refine
 from lirt_bayes.routes.marginal import MarginalRoute, Top
-from lirt_bayes.routes.optimise import Objective, climb, information, summed, whitening
+from lirt_bayes.routes.optimise import (
+    Objective,
+    along_the_ridge,
+    climb,
+    information,
+    summed,
+    whitening,
+)
 from lirt_bayes.routes.route import Draws
 from lirt_bayes.threads import cores
 
@@ -105,7 +109,7 @@ class GridRoute(CompiledRoute, MarginalRoute):
             direction /= max(np.linalg.norm(direction), 1e-9)
             point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
         route = route.refined(list(around), GRID_TOLERANCE)[0]
-        return replace(route, mode=x, coordinates=_along_the_ridge(density, x, basis))
+        return replace(route, mode=x, coordinates=along_the_ridge(density, x, basis))
 
     def verified(self, draws: Draws) -> tuple[Self, list[str]]:
         """Check the grid at the draws that strain it most, and refine it if it fails there."""
@@ -189,21 +193,3 @@ class GridRoute(CompiledRoute, MarginalRoute):
     def _with_patterns(self, **changes: np.ndarray) -> Self:
         own = self.observation
         return replace(self, observation=replace(own, patterns=own.patterns._replace(**changes)))
-
-
-def _along_the_ridge(density: Density, mode: np.ndarray, basis: np.ndarray) -> Coordinates:
-    """Coordinates that bend with the direction in which most parameters move together.
-
-    That is the trait's unit, which multiplies means and thresholds. Where few items link the
-    occasions it is far less certain than they are, and the posterior is a thin, curved ridge.
-    """
-    dense = len(basis)
-    scaled = basis / np.linalg.norm(basis, axis=1)[:, None]
-    along = eigh(scaled.T @ scaled, subset_by_index=[dense - 1] * 2)[1][:, 0]
-    step = np.pad(basis @ along, (0, len(mode) - dense))
-    # The gradient that both sides share points to the ridge, one Newton step away.
-    shared = (density(mode + step)[1] + density(mode - step)[1]) / 2 - density(mode)[1]
-    pull = np.nan_to_num(shared[:dense] @ basis, posinf=0, neginf=0)
-    axis, centre = np.linalg.solve(basis.T, along), mode[:dense]
-    bend = basis @ (pull - along * (along @ pull))
-    return Coordinates(centre, basis, axis, bend, vertex=centre)

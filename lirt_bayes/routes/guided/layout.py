@@ -63,29 +63,33 @@ class Laid:
     deviation_at: np.ndarray
 
 
-def response_order(items: Bank, responses: slice = slice(None)) -> np.ndarray:
+def response_order(bank: Bank, responses: slice = slice(None)) -> np.ndarray:
     """The responses by version and score."""
-    answer = _answer(items, responses)
+    answer = _answer(bank, responses)
     return np.argsort(answer.astype(np.min_scalar_type(answer.max(initial=0))), kind="stable")
 
 
 def sorted_answers(design: Design, share: Share) -> Answers:
-    items, own = design.bank, share.responses
-    part = design.parts.of_response[own][response_order(items, own)] - share.parts.start
-    counts = np.bincount(_answer(items, own), minlength=len(items.counts))
-    version = np.repeat(np.arange(len(items.max_score)), np.diff(items.curve_start))
+    own = share.responses
+    return answers_at(design.bank, design.parts.of_response[own] - share.parts.start, own)
+
+
+def answers_at(bank: Bank, part: np.ndarray, own: slice = slice(None)) -> Answers:
+    """Some responses, each with the number of its location."""
+    counts = np.bincount(_answer(bank, own), minlength=len(bank.counts))
+    version = np.repeat(np.arange(len(bank.max_score)), np.diff(bank.curve_start))
     return Answers(
-        kind=indices(items.kind),
-        threshold_start=indices(items.threshold_start),
+        kind=indices(bank.kind),
+        threshold_start=indices(bank.threshold_start),
         answer_version=indices(version),
-        answer_score=indices(np.arange(len(version)) - items.curve_start[version]),
+        answer_score=indices(np.arange(len(version)) - bank.curve_start[version]),
         answer_start=indices(starts(counts)),
-        response_part=indices(part),
+        response_part=indices(part[response_order(bank, own)]),
     )
 
 
-def _answer(items: Bank, own: slice) -> np.ndarray:
-    return starts(items.max_score + 1)[items.of_response[own]] + items.data.score[own]
+def _answer(bank: Bank, own: slice) -> np.ndarray:
+    return starts(bank.max_score + 1)[bank.of_response[own]] + bank.data.score[own]
 
 
 def lay_out(design: Design, share: Share) -> Laid:

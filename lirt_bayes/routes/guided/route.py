@@ -20,7 +20,7 @@ from lirt_bayes.routes.guided.graph import Guide, WithLatents
 from lirt_bayes.routes.guided.guide import place
 from lirt_bayes.routes.guided.information import informed
 from lirt_bayes.routes.guided.recorder import LatentRecorder, Latents
-from lirt_bayes.routes.optimise import Objective, climb, information, whitening
+from lirt_bayes.routes.optimise import Objective, along_the_ridge, climb, information, whitening
 
 # Any share of the information may be lost with the latent variables, but not be estimated well.
 MOST_MISSING = 0.85
@@ -100,8 +100,8 @@ class GuidedRoute(CompiledRoute):
             if loss > negligible + _LOSS_BY_PERSON * self.design.data.n_persons:
                 break
             route = moved
+        coordinates = along_the_ridge(route.density(), x, route._widened(x, basis, rng))
         x[size:] = 0
-        coordinates = Coordinates.straight(x[:dense], route._widened(x, basis, rng))
         return replace(route, mode=x, coordinates=coordinates)
 
     def _climbed(self, x: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, float]:
