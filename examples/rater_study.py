@@ -27,7 +27,7 @@ values = {
     "ar": 0.6,
     "sd": 1.4,
     "severity_spread": 0.6,
-    "severity_sd": [0.4] * 11 + [1.6],  # The last rater is erratic.
+    "severity_sd": [0.4] * 11 + [1.6],  # The last rater is noisy.
 }
 # With your own data: lb.read_responses("essays.xlsx", person="student", time="term", rater="rater")
 data = lb.simulate(spec, design, values, seed=1)

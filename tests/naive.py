@@ -20,6 +20,7 @@ LABELS = (
     "group",
     "dif_group",
     "rater",
+    "rating_time",
     "step",
     "term",
 )
@@ -72,7 +73,11 @@ class Model:
         return log_softmax(logits, axis=0)[codes.index(row["score"])]
 
     def offset(self, row):
-        severity = self.get("severity", **self.seat(row)) if "rater" in row else 0
+        severity = (
+            self.get("severity", **self.seat(row), rating_time=row.get("rating_time"))
+            if "rater" in row
+            else 0
+        )
         facets = sum(self.get("facet", term=f"{f}[{row[f]}]") for f in self.data.facets)
         return severity + facets - self.shared(row)
 
@@ -268,11 +273,11 @@ class Model:
 class Prior:
     """The default priors as the manual states them, of a `Model` without known values.
 
-    `outliers` has the heavy-tailed parts of the severities, which are not in a parameter table.
+    `drawn` has what lies behind heavy-tailed severities, which is not in a parameter table.
     """
 
-    def __init__(self, model, outliers):
-        self.model, self.spec, self.outliers = model, model.spec, outliers
+    def __init__(self, model, drawn):
+        self.model, self.spec, self.drawn = model, model.spec, drawn
         self.growth = model.spec.family == "gmfml"
         # Every quantity that has a prior, and their log density within the constraints.
         self.point, self.log_density = [], 0.0
@@ -306,10 +311,10 @@ class Prior:
         self.point += list(values)
         self.log_density += np.sum(law.logpdf(values))
 
-    def normal(self, values, sd, free, centre=0.0):
+    def normal(self, values, sd, free):
         """Values that lie in a subspace of `free` dimensions."""
         self.point += list(values)
-        apart = (np.array(values) - centre) / sd
+        apart = np.array(values) / sd
         self.log_density += -apart @ apart / 2 - free * np.log(sd * np.sqrt(2 * np.pi))
 
     def baseline_slopes(self):
@@ -448,25 +453,18 @@ class Prior:
             )
 
     def pooled(self, name, values, basis):
-        """Normal about the outliers, within the span of an orthonormal basis."""
+        """Normal within the span of an orthonormal basis, or with heavy tails projected onto it."""
         if not basis.shape[1]:
             return
-        spread, shifts = self.get(f"{name}_spread"), np.zeros(len(values))
+        spread = self.get(f"{name}_spread")
         self.add([spread], stats.halfnorm(0, 1))
-        if self.spec.heavy_tails:
-            shifts[(basis**2).sum(1) > 1e-9] = own = self.outliers[f"{name}_outlier"]
-
-            def height(x):
-                return stats.cauchy.pdf(x, 0, 0.05) * stats.norm.pdf(x, 0, 3)
-
-            self.point += list(own)
-            self.log_density += np.log(height(own) / _area(height)).sum()
-        self.normal(values, spread, basis.shape[1], basis @ basis.T @ shifts)
-
-
-def _area(function):
-    place = np.linspace(-7, 7, 2801)
-    return np.trapezoid(function(0.05 * np.sinh(place)) * 0.05 * np.cosh(place), place)
+        if not self.spec.heavy_tails:
+            self.normal(values, spread, basis.shape[1])
+            return
+        divisor, own = 0.05 / 3 + self.drawn[f"{name}_outlier"], self.drawn[name]
+        assert np.allclose(basis @ basis[(basis**2).sum(1) > 1e-9].T @ own, values)
+        self.add(divisor, stats.truncnorm(0.05 / 3, np.inf))
+        self.add(own, stats.norm(0, np.hypot(spread, 0.05 / divisor)))
 
 
 def partial_correlation(covariance, first, last):

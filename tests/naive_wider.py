@@ -3,7 +3,7 @@
 import naive
 import numpy as np
 from scipy import stats
-from scipy.special import logsumexp
+from scipy.special import log_softmax, logsumexp
 
 
 class Model(naive.Model):
@@ -29,17 +29,34 @@ class Model(naive.Model):
             labels |= {"time": row["time"], "dif_group": row[self.spec.group]}
         return labels
 
+    def as_rated(self, row):
+        """The slope and thresholds, with the rater's style and the facet's steps in them."""
+        version, rater = self.version(row), row.get("rater")
+        steps = range(1, len(self.data.categories[self.data.items.index(row["item"])]))
+        beta = np.array([self.get("threshold", step=k, **version) for k in steps])
+        beta = beta.mean() + self.get("rater_stretch", 1.0, rater=rater) * (beta - beta.mean())
+        several = len({len(codes) for codes in self.data.categories} - {2}) > 1
+        scale = f"{len(steps) + 1} categories" if several else None
+        beta += [self.get("rater_step", 0.0, rater=rater, step=k, term=scale) for k in steps]
+        if by := getattr(self.spec, "steps_by", None):
+            term = ", ".join(filter(None, [f"{by}[{row[by]}]", scale]))
+            beta += [self.get("facet_step", 0.0, step=k, term=term) for k in steps]
+        slope = self.get("discrimination", **version) * self.get("rater_slope", 1.0, rater=rater)
+        return slope, beta
+
+    def place(self, row, item, time):
+        return *super().place(row, item, time), row.get("rating_time")
+
     def log_probability(self, row, location):
+        codes, (slope, thresholds) = (
+            self.data.categories[self.data.items.index(row["item"])],
+            self.as_rated(row),
+        )
         if self.type_of(row["item"]) == "gpcm":
-            return super().log_probability(row, location)
-        version, codes = self.version(row), self.data.categories[self.data.items.index(row["item"])]
+            logits = np.cumsum([0 * location, *(slope * (location - x) for x in thresholds)], 0)
+            return log_softmax(logits, axis=0)[codes.index(row["score"])]
         law = stats.logistic if self.type_of(row["item"]) == "graded" else stats.norm
-        cuts = [
-            -np.inf,
-            *(self.get("threshold", step=k, **version) for k in range(1, len(codes))),
-            np.inf,
-        ]
-        k, slope = codes.index(row["score"]), self.get("discrimination", **version)
+        k, cuts = codes.index(row["score"]), [-np.inf, *thresholds, np.inf]
         a, b = slope * (location - cuts[k]), slope * (location - cuts[k + 1])
         big, small = np.where(b > 0, [law.logsf(b), law.logsf(a)], [law.logcdf(a), law.logcdf(b)])
         return big + np.log1p(-np.exp(small - big))

@@ -93,7 +93,7 @@ def test_only_the_rater_who_scores_backwards_is_blamed(method, shared):
         r"run against the others: R5 \(correlation -0", " ".join(lb.check_data(data).warnings)
     )
     fit = lb.mml(model.spec, data) if method == "mml" else lb.sample(G(), data, seed=1)
-    assert lb.rater_report(fit).table.flag.tolist() == [""] * 4 + ["runs against the others"]
+    assert lb.rater_report(fit).table.flag.tolist() == [""] * 4 + ["backwards"]
 
 
 def test_contrasts_cover_facets(shared):

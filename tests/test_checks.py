@@ -111,13 +111,13 @@ def test_rater_faults():
     data = changed(data, (data.rater == 5) & (data.item == 2), np.maximum(data.score - 1, 0))
     data = changed(data, (data.rater == 6) & (data.person >= 200), np.minimum(data.score + 1, 4))
     report = lb.rater_report(lb.mml(FIXED.replace(group="group"), data))
-    assert "erratic" in report.table.flag[0] and "crowds the middle" in report.table.flag[3]
+    assert "blunt" in report.table.flag[0] and "central" in report.table.flag[3]
     contrasts = report.contrasts.query("flagged").set_index(["rater", "level"]).contrast
     assert contrasts["r06", "item3"] > 0.4 and contrasts["r07", "B"] < -0.3
 
 
 @pytest.mark.slow
-def test_with_random_severity_an_erratic_rater_shows_in_the_sd():
+def test_with_random_severity_a_noisy_rater_shows_in_the_sd():
     design = lb.new_design(150, 3, 4, raters=5)
     data = lb.simulate(
         G(),
@@ -128,7 +128,7 @@ def test_with_random_severity_an_erratic_rater_shows_in_the_sd():
     assert lb.rater_report(lb.sample(G(), data, seed=1)).table.flag.tolist() == [
         "",
         "",
-        "erratic",
+        "noisy",
         "",
         "",
     ]

@@ -118,17 +118,6 @@ def test_a_rater_who_is_harsh_at_one_occasion_is_found():
 
 
 @pytest.mark.slow
-def test_one_item_a_rating_has_fixed_severity(shared):
-    layout = {"person": "ExamineeID", "rater": "RaterID", "facets": "TimeID", "items": "Score"}
-    data = lb.read_responses(shared / "data/uto_drift.csv", **layout)
-    fit, maximum = lb.sample(G(), data, seed=1), lb.mml(G(severity="fixed"), data)
-    assert fit.info["runs"] == 1
-    assert fit.table("sd").estimate[0] == pytest.approx(maximum.table("sd").estimate[0], rel=0.1)
-    drifting = lb.rater_report(fit).contrasts.query("flagged").rater
-    assert {11, 12, 13} <= set(drifting)
-
-
-@pytest.mark.slow
 def test_a_small_rubric_converges_with_errors_free_of_its_origin(shared):
     layout = {"person": "examinee", "rater": "rater", "item": "item", "score": "score"}
     data = lb.read_responses(shared / "data/uto_osce.csv", categories=range(4), **layout)

@@ -29,7 +29,7 @@ def test_sleep_reanalysis(monkeypatch, shared, tmp_path, capsys):
 
 @pytest.mark.slow
 def test_rater_study(monkeypatch, tmp_path):
-    assert "erratic" in run(monkeypatch, "rater_study", 80, tmp_path)["raters"].table.flag[11]
+    assert "noisy" in run(monkeypatch, "rater_study", 80, tmp_path)["raters"].table.flag[11]
 
 
 @pytest.mark.slow

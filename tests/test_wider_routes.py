@@ -108,6 +108,21 @@ CASES = {
         ),
         panel(3, raters=2),
     ),
+    "rater styles": (
+        G(rater_slope=True, item_type=MIXED, dependence_within={"d": "b"}, severity="random"),
+        panel(1, raters=3, rating_times=3),
+    ),
+    "rater steps": (
+        G(
+            rater_slope=True,
+            rater_steps="free",
+            steps_by="task",
+            steps="shared",
+            severity="fixed",
+            random_effects=[],
+        ),
+        panel(1, (4, 3, 4, 2), raters=2, facets={"task": 2}, rating_times=2),
+    ),
     "two lines": (
         G(
             traits=TRAITS,

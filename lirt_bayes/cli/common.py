@@ -44,6 +44,8 @@ MethodOption = Annotated[
     Method,
     typer.Option(case_sensitive=False, help="Posterior sampling, or marginal maximum likelihood."),
 ]
+Cut = Annotated[float | None, typer.Option(help="A pass mark on the trait.")]
+SumCut = Annotated[float | None, typer.Option(help="A pass mark on the sum score of one rating.")]
 Cluster = Annotated[
     str | None, typer.Option(help="The address of a Dask scheduler to run the fits on.")
 ]

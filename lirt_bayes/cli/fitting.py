@@ -11,6 +11,7 @@ import typer
 import lirt_bayes as lb
 from lirt_bayes.cli.common import (
     NOT_CONVERGED,
+    Cut,
     Data,
     File,
     Folder,
@@ -20,6 +21,7 @@ from lirt_bayes.cli.common import (
     Overwrite,
     Saved,
     Seed,
+    SumCut,
     app,
     destination,
     model_file,
@@ -54,6 +56,8 @@ def fit(
     reference_group: Annotated[
         str | None, typer.Option(help="The group that sets the scale and that effects are against.")
     ] = None,
+    cut: Cut = None,
+    sum_cut: SumCut = None,
     report: Annotated[
         bool, typer.Option(help="Also write person scores, rater tables and the report.")
     ] = True,
@@ -72,6 +76,10 @@ def fit(
     responses = found.read(data)
     for warning in lb.check_data(responses, found.spec).warnings:
         print(f"Warning: {warning}", file=sys.stderr)
+    if cut is not None or sum_cut is not None:
+        from lirt_bayes.analysis.scoring.decisions import require_mark
+
+        require_mark(responses, cut, sum_cut)
     if sas:
         from lirt_bayes.spec.sas import require_macro_model
 
@@ -98,12 +106,14 @@ def fit(
                 before_rerun=keep,
             )
         result.info["layout"] = found.layout.keywords()
+        if cut is not None or sum_cut is not None:
+            result.info["pass_mark"] = {"cut": cut, "sum_cut": sum_cut}
         folder.write_fit(result, out)
         print(f"{result}\n\nSaved the fit in {out}")
         for name, table in lb.sas_tables(result).items() if sas else ():
             write_csv(out / f"{name}.csv", table)
         if report:
-            print(f"Report: {folder.write_analysis(result, out)}")
+            print(f"Report: {folder.write_analysis(result, out, cut, sum_cut)}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 
@@ -113,6 +123,8 @@ def report(
     out: Annotated[
         Path | None, typer.Option(help="The folder for the results; by default the fit's.")
     ] = None,
+    cut: Cut = None,
+    sum_cut: SumCut = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write person scores, rater tables and the report for a saved fit."""
@@ -125,7 +137,10 @@ def report(
     with destination(out, folder.REPORT_FILES, overwrite):
         # Under the lock, so that no other run replaces the fit meanwhile.
         result = lb.load(saved)
-        print(f"Report: {folder.write_analysis(result, out)}")
+        mark = {"cut": cut, "sum_cut": sum_cut}
+        if cut is None and sum_cut is None:
+            mark = result.info.get("pass_mark", mark)
+        print(f"Report: {folder.write_analysis(result, out, **mark)}")
     raise typer.Exit(0 if result.converged else NOT_CONVERGED)
 
 
@@ -145,8 +160,8 @@ def score(
     sum_threshold: Annotated[
         float, typer.Option(help="The change in sum score that matters.")
     ] = 0.0,
-    cut: Annotated[float | None, typer.Option(help="A pass mark on the trait.")] = None,
-    sum_cut: Annotated[float | None, typer.Option(help="A pass mark on the sum score.")] = None,
+    cut: Cut = None,
+    sum_cut: SumCut = None,
     scale: Annotated[
         str, typer.Option(help="T, or the mean and SD to report on, as in 100,15.")
     ] = "0,1",
@@ -178,3 +193,27 @@ def score(
     if isinstance(result, lb.Fit) and not result.converged:
         print(result.verdict)
         raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def raters(
+    saved: Saved,
+    data: Data,
+    out: File,
+    model: Annotated[
+        Path | None,
+        typer.Option(help="A model file whose [data] describes the new table, if it differs."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure new raters against a saved fit, without fitting."""
+    from lirt_bayes.results.files import write_csv
+
+    result = lb.load(saved)
+    untimed: dict[str, Any] = {"rating_times": None, "rating_time_bins": ()}
+    responses = read_like(result, data, model, where={}, weight=None, **untimed)
+    with destination(out.parent, [out.name], overwrite, saved, data, model, whole=False):
+        table = lb.new_raters(result, responses)
+        write_csv(out, table)
+    print(f"{table.to_string(index=False, float_format='{:.2f}'.format)}\nWrote {out}")
+    raise typer.Exit(0 if result.converged else NOT_CONVERGED)

@@ -50,6 +50,12 @@ _HEADS = {
     "sum_score_upper": "97.5%",
     "standardised_lower": "2.5%",
     "standardised_upper": "97.5%",
+    "p_pass": "P(pass)",
+    "sum_score_se": "SE",
+    "p_above_next": "P(above next)",
+    "p_rank_1": "P(first)",
+    "rank_lower": "2.5%",
+    "rank_upper": "97.5%",
     "icc": "Intraclass correlation",
     "n_clusters": "Clusters",
 }
@@ -94,7 +100,7 @@ def table(frame: pd.DataFrame, caption: str, digits: int = 3, verbatim: Collecti
         "kind": "table",
         "text": caption,
         "heads": [
-            name if name in verbatim else _HEADS.get(name, name.replace("_", " ").capitalize())
+            name if name in verbatim else _HEADS.get(name, str(name).replace("_", " ").capitalize())
             for name in cells
         ],
         "numeric": [name in numeric for name in cells],

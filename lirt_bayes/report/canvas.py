@@ -47,6 +47,7 @@ def panels(
     columns: int = 4,
     height: float = 1.5,
     left: float = 0.7,
+    gap: float = 0.45,
     legend: Legend = (),
 ) -> tuple[Figure, list[Any]]:
     """A figure with a panel for each title, and a legend of (label, line style) below.
@@ -59,14 +60,14 @@ def panels(
     longest = max((len(text(label)) for label, _ in legend), default=0)
     across = int(WIDTH / (0.6 + 0.065 * longest))
     lines = ceil(len(legend) / across)
-    bottom, gap = 0.55 + 0.2 * lines, 0.5
+    bottom, between = 0.55 + 0.2 * lines, 0.5
     top = 0.3 if any(titles) else 0.12
-    total = bottom + rows * height + (rows - 1) * gap + top
-    width = (WIDTH - left - 0.15 - (columns - 1) * 0.45) / columns
+    total = bottom + rows * height + (rows - 1) * between + top
+    width = (WIDTH - left - 0.15 - (columns - 1) * gap) / columns
     figure, axes = Figure(figsize=(WIDTH, total)), []
     for i, title in enumerate(titles):
         row, column = divmod(i, columns)
-        x, y = left + column * (width + 0.45), total - top - height - row * (height + gap)
+        x, y = left + column * (width + gap), total - top - height - row * (height + between)
         panel = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
         panel.set_title(text(title, int(width * 14)), fontsize=9, y=1.0)
         panel.spines[["top", "right"]].set_visible(False)

@@ -1,21 +1,19 @@
 """The report on a fit, one function to a section."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.checking.decision import decision_study, usual_numbers, variance_components
-from lirt_bayes.analysis.raters.report import RaterReport
-from lirt_bayes.analysis.scoring.groups import treatment_effect
+from lirt_bayes.analysis.scoring.groups import group_ranks, treatment_effect
 from lirt_bayes.model.inspection import UNUSED, Inspection, inspected
-from lirt_bayes.report import item_plots, model_plots, person_plots, prose, rater_plots
+from lirt_bayes.report import item_plots, model_plots, person_plots, prose
+from lirt_bayes.report.analysis import Analysis
 from lirt_bayes.report.blocks import Block, bullets, page, picture, table, verdict
+from lirt_bayes.report.rater_sections import raters_section, results_section
 from lirt_bayes.results import text
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.routes.choice import described
-from lirt_bayes.spec.parameters import Part, names_of
 
 _METHODS = {"nuts": "posterior sampling (NUTS)", "mml": "marginal maximum likelihood"}
 _SETTINGS = (
@@ -26,24 +24,25 @@ _PER_FIGURE, _MOST_DRAWN = 20, 60
 _MOST_EFFECTS = 20
 
 
-def fit_page(fit: Fit, persons: pd.DataFrame, raters: Any) -> str:
-    """`raters` is the result of `rater_report`, if there are any."""
+def fit_page(analysis: Analysis) -> str:
+    fit, persons = analysis.fit, analysis.persons
     inspection, found, flagged = inspected(fit.data, fit.spec), [], []
     sections: dict[str, list[Block]] = {}
     for name in fit.spec.traits or [""]:
         rows = persons[persons.trait == name].reset_index(drop=True) if name else persons
-        own = raters[name] if name and raters else raters
-        part, prefix = (fit.trait(name), f"{name}: ") if name else (fit, "")
-        checks = own.checks if own else Checks(part)
+        checks, own = analysis.of_trait(name)
+        part, prefix = checks.fit, f"{name}: " if name else ""
         compared = fit.data.n_times > 1 and len(fit.design.means.groups) > 1
         effects = treatment_effect(part) if compared else None
-        found += [prefix + line for line in prose.findings(checks, rows, own, effects)]
+        lines = [*prose.results(rows, analysis.mark), *prose.findings(checks, rows, own, effects)]
+        found += [prefix + line for line in lines]
         flagged += [prefix + line for line in checks.findings() + (own.findings() if own else [])]
         sections |= {
+            f"{prefix}Results": results_section(part, rows, analysis.mark),
             f"{prefix}Population": _population(part, rows, effects),
             f"{prefix}Random effects": _terms(part),
             f"{prefix}Items": _items(checks),
-            f"{prefix}Raters": _raters(own) if own else [],
+            f"{prefix}Raters": raters_section(own) if own else [],
             f"{prefix}Checks": _checks(checks),
         }
     flagged = [line for line in inspection.warnings if not line.startswith(UNUSED)] + flagged
@@ -147,6 +146,10 @@ def _population(fit: Fit, persons: pd.DataFrame, effects: pd.DataFrame | None) -
             ]
         )
         blocks.append(table(rows.replace([np.inf, -np.inf], np.nan), caption, 2))
+    if fit.data.n_times == 1 and len(fit.design.means.groups) > 1:
+        caption = "The groups' means, with their ranks and the chance of being first."
+        blocks.append(table(group_ranks(fit).loc[:, :"p_rank_1"], caption, 2))
+        blocks.append(picture(person_plots.ranking(fit), "Group means, and each rank's chance."))
     if fit.data.n_times > 1:
         blocks.append(picture(person_plots.growth(fit), "The mean trait, with 95% bands."))
         if (fit.data.seen[:, 0] & fit.data.seen[:, -1]).any():
@@ -243,44 +246,6 @@ def _changes(fit: Fit) -> list[Block]:
     if fit.design.trends:
         blocks.append(table(_estimates(fit, "trend"), "How much harder items become in real time."))
     return blocks
-
-
-def _raters(raters: RaterReport) -> list[Block]:
-    fit, rows = raters.fit, raters.table
-    measures = rows.loc[:, :"infit"].drop(columns=["n_responses", "infit"])
-    agreement = ["exact_agreement", "expected_agreement", "range_use", "flag"]
-    quality = ["rater", "infit", "infit_z", "outfit", "outfit_z", *agreement]
-    others = fit.parameters()[fit.labels.parameter.isin(["facet", *names_of(Part.PRIOR)])]
-    return [
-        table(
-            measures,
-            "Severity: higher is harsher. The fair average is the mean score "
-            "that the rater would give an average person.",
-            2,
-        ),
-        table(
-            rows[quality],
-            "Fit and agreement. Range use below 1 means crowding the "
-            "middle of the scale, and above 1 its ends.",
-            2,
-        ),
-        table(
-            raters.summary.to_frame().T.astype({"df": int}),
-            "Separation. High reliability here means that the raters really differ.",
-            2,
-        ),
-        picture(rater_plots.severity(fit), "Rater severity."),
-        table(
-            others.drop(columns="ess_tail", errors="ignore"),
-            "Further facets, and the distribution of the raters.",
-        ),
-        table(
-            raters.contrasts.query("flagged").drop(columns="flagged"),
-            "Contrasts beyond chance: positive is harsher than the rater's usual.",
-            2,
-        ),
-        picture(rater_plots.rater_network(fit), "Raters, joined by the persons whom they share."),
-    ]
 
 
 def _checks(checks: Checks) -> list[Block]:

@@ -15,7 +15,7 @@ from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.store import serialised
 
 FIT_FILES = (FIT, "parameters.csv", "summary.json")
-REPORT_FILES = ("persons.csv", "raters.csv", "report.html")
+REPORT_FILES = ("persons.csv", "raters.csv", "facets.csv", "unexpected.csv", "report.html")
 SAS_FILES = tuple(
     f"OUT_{name}.csv"
     for name in ("names", "thres", "ipar", "disc", "disc_std", "poppar", "logl", "conv", "ppar")
@@ -40,15 +40,17 @@ def write_interim(fit: Fit, folder: Path) -> None:
     fit.save(folder / INTERIM, overwrite=True)
 
 
-def write_analysis(fit: Fit, folder: Path) -> Path:
-    from lirt_bayes.analysis.raters.report import rater_report
-    from lirt_bayes.analysis.scoring.scores import scores
+def write_analysis(
+    fit: Fit, folder: Path, cut: float | None = None, sum_cut: float | None = None
+) -> Path:
+    from lirt_bayes.report.analysis import Analysis
     from lirt_bayes.report.fit_page import fit_page
 
-    persons = scores(fit)
-    write_csv(folder / "persons.csv", persons, outdates=REPORT_FILES[1:])
-    raters = rater_report(fit) if fit.data.raters else None
-    if raters:
+    analysis = Analysis(fit, cut, sum_cut)
+    write_csv(folder / "persons.csv", analysis.persons, outdates=REPORT_FILES[1:])
+    if raters := analysis.raters:
         write_csv(folder / "raters.csv", raters.table)
-    write_text(folder / "report.html", fit_page(fit, persons, raters))
+        write_csv(folder / "facets.csv", raters.measures)
+        write_csv(folder / "unexpected.csv", raters.unexpected)
+    write_text(folder / "report.html", fit_page(analysis))
     return folder / "report.html"

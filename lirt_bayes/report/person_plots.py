@@ -1,10 +1,10 @@
-"""Plots of the persons over time."""
+"""Plots of the persons and their groups."""
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.scoring.groups import group_means, mean_entry
+from lirt_bayes.analysis.scoring.groups import group_means, group_ranks, mean_entry
 from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.labels import position
@@ -20,7 +20,7 @@ from lirt_bayes.report.canvas import (
 )
 from lirt_bayes.results.fit import Fit
 
-_MOST_PERSONS = 1500
+_MOST_PERSONS, _MOST_NAMED = 1500, 40
 
 
 @plain_text()
@@ -81,6 +81,33 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
         panel.plot(rank[kept].repeat(3), ends[kept].ravel(), color=colour, lw=width, zorder=layer)
     panel.plot(rank, own.change, color="black", lw=1.2, zorder=3)
     panel.axhline(0, color=GREY, lw=0.7)
+    return figure
+
+
+@plain_text()
+def ranking(fit: Fit, time: object = None) -> Figure:
+    """The groups' means at one occasion with 95% intervals, beside the chance of each rank."""
+    table = group_ranks(fit, time)
+    rows, named = np.arange(len(table)), len(table) <= _MOST_NAMED
+    left = 0.3 + 0.07 * min(max(len(str(name)) for name in table.group), 24) * named
+    height = float(np.clip(0.2 * len(table), 0.8, 0.2 * _MOST_NAMED))
+    titles = "Mean trait, with 95% interval", "Chance of each rank, from first to last"
+    figure, (means, ranks) = panels(titles, "", "", height=height, left=left, gap=0.2)
+    means.hlines(rows, table.lower, table.upper, color=COLOURS[0], lw=1.2)
+    means.plot(table.estimate, rows, "o", color="black", ms=3.5)
+    means.set_yticks(rows[: len(rows) * named], [text(x, 24) for x in table.group if named])
+    chance = table.loc[:, "p_rank_1":].to_numpy()
+    row, rank = np.nonzero(chance > 0.002)
+    ranks.scatter(
+        rank + 1,
+        row,
+        s=min(110, 20000 / len(rows) ** 1.5) * chance[row, rank],
+        color=COLOURS[0],
+        lw=0,
+    )
+    ranks.set(yticks=[], xticks=(rows + 1)[:: len(rows) // 13 + 1], xlim=(0.5, len(rows) + 0.5))
+    for panel in (means, ranks):
+        panel.set_ylim(len(rows) - 0.5, -0.5)
     return figure
 
 

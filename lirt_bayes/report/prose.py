@@ -6,7 +6,7 @@ import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.raters.report import RaterReport
-from lirt_bayes.analysis.scoring.groups import mean_change
+from lirt_bayes.analysis.scoring.groups import group_ranks, mean_change
 from lirt_bayes.model.labels import describe
 from lirt_bayes.results.fit import Fit
 
@@ -21,9 +21,37 @@ def interval(row: pd.Series, prefix: str = "") -> str:
 def findings(
     checks: Checks, scores: pd.DataFrame, raters: RaterReport | None, effects: pd.DataFrame | None
 ) -> list[str]:
-    lines = [*_change(checks.fit, scores)] if checks.fit.data.n_times > 1 else []
+    lines = (
+        [*_change(checks.fit, scores)] if checks.fit.data.n_times > 1 else [*_ranking(checks.fit)]
+    )
     lines += [] if effects is None else _effects(effects)
     return [*lines, *_measurement(checks), *(_severity(raters) if raters else [])]
+
+
+def results(persons: pd.DataFrame, mark: str) -> Iterator[str]:
+    """Of all visits with responses."""
+    if not mark:
+        return
+    seen = persons[persons.passes.notna()]
+    yield (
+        f"At {mark}, {seen.passes.sum():,} of {len(seen):,} results are passes "
+        f"({seen.passes.mean():.1%}), and {seen.borderline.sum():,} are borderline."
+    )
+    if "depends_on_raters" in seen:
+        yield (
+            f"On raw scores, {seen.depends_on_raters.sum():,} results would depend on who gave the "
+            "ratings. The fair scores allow for that."
+        )
+
+
+def _ranking(fit: Fit) -> Iterator[str]:
+    if len(fit.design.means.groups) > 1:
+        table = group_ranks(fit)
+        first, last = table.iloc[0], table.iloc[-1]
+        yield (
+            f"Group {first.group} has the highest mean, {interval(first)}, and is first with a "
+            f"chance of {first.p_rank_1:.0%}. Group {last.group} has the lowest, {interval(last)}."
+        )
 
 
 def _change(fit: Fit, scores: pd.DataFrame) -> Iterator[str]:

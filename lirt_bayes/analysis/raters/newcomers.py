@@ -11,7 +11,7 @@ from lirt_bayes.analysis.raters.profiles import SEVERITY, Profiles
 from lirt_bayes.analysis.raters.ratings import Ratings
 from lirt_bayes.data.align import aligned
 from lirt_bayes.data.cells import meaning
-from lirt_bayes.data.responses import Responses
+from lirt_bayes.data.responses import Responses, sort_order
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.model.linear import components
@@ -84,8 +84,10 @@ def _runs_against(profiles: Profiles, new: Ratings) -> np.ndarray:
 
 
 def _untimed(data: Responses) -> Responses:
-    """New ratings have times of their own, at which the fit knows of no drift."""
-    return replace(data, rating_time=None, rating_times=[])
+    """The fit knows of no drift at new times. Of a response that was scored twice, the last counts."""
+    data = replace(data, rating_time=None, rating_times=[])
+    order, repeat = sort_order(*data.keys)
+    return data.select(order[~np.append(repeat, False)])
 
 
 def _keys(data: Responses, with_rater: bool = False) -> pd.MultiIndex:

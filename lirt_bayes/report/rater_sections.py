@@ -1,0 +1,115 @@
+"""The sections of a report that an examination board reads: results, and raters."""
+
+import pandas as pd
+
+from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.report import rater_plots
+from lirt_bayes.report.blocks import Block, picture, table
+from lirt_bayes.results.fit import Fit
+from lirt_bayes.spec.parameters import Part, names_of
+
+_MOST_LISTED = 40
+_SHOWN_ELSEWHERE = {"severity", "severity_sd", "facet", "drift_sd", "rater_step"}
+
+
+def results_section(fit: Fit, persons: pd.DataFrame, mark: str) -> list[Block]:
+    if not mark:
+        return []
+    seen = persons.iloc[fit.data.seen.ravel()]
+    kinds = seen.filter(["passes", "borderline", "depends_on_raters"]).astype(int)
+    counts = kinds.groupby(seen.time, sort=False).sum()
+    counts.insert(0, "n_persons", kinds.groupby(seen.time, sort=False).size())
+    counts.insert(2, "pass_rate", counts.passes / counts.n_persons)
+    shown = [*persons.columns[: fit.data.persons.shape[1]], *["time"] * (fit.data.n_times > 1)]
+    shown += ["observed_score", "rater_effect", "sum_score", "sum_score_se", "p_pass", "passes"]
+    blocks = [table(counts.reset_index(drop=fit.data.n_times == 1), f"Results at {mark}.", 2)]
+    lists = {
+        "borderline": "Borderline candidates, within about a standard error of the mark",
+        "depends_on_raters": "Candidates whose raw result would differ with average raters",
+    }
+    for name in filter(seen.__contains__, lists):
+        rows = seen[seen[name]].sort_values("p_pass", key=lambda p: (p - 0.5).abs())
+        rest = f" The {_MOST_LISTED} closest of {len(rows):,}; persons.csv has all."
+        caption = f"{lists[name]}.{rest * (len(rows) > _MOST_LISTED)}"
+        blocks.append(table(rows.head(_MOST_LISTED).filter(shown), caption, 2))
+    return blocks
+
+
+def raters_section(raters: RaterReport) -> list[Block]:
+    fit, rows = raters.fit, raters.table
+
+    def columns(names: str) -> pd.DataFrame:
+        return rows.filter(["rater", *names.split()])
+
+    names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
+    others = fit.parameters()[fit.labels.parameter.isin(names)]
+    return [
+        table(
+            columns("n_ratings observed_average fair_average severity se lower upper infit outfit"),
+            "The raters' measures: higher is harsher. The fair average is the mean score that the "
+            "rater would give an average person.",
+            2,
+        ),
+        table(
+            columns("noise slope stretch drift halo flag"),
+            "How each rater behaves, whatever the model. Noise, slope and stretch are ratios to the "
+            "median rater's: a low slope is blunt, and a high stretch crowds the middle. Drift is "
+            "the range of severity over time. Halo is the share of ratings with one score for all "
+            "items.",
+            2,
+        ),
+        table(
+            columns("exact_agreement expected_agreement adjacent_agreement kappa correlation"),
+            "Agreement with the other raters of the same responses. Kappa has quadratic weights.",
+            2,
+        ),
+        picture(rater_plots.severity(raters), "Rater severity, with 95% intervals."),
+        picture(
+            rater_plots.facet_map(raters),
+            "Wright map of all facets. Higher means more able, harsher and harder.",
+        ),
+        table(
+            raters.measures.query("facet != 'rater'").drop(
+                columns=["infit_z", "outfit_z", "lower", "upper"]
+            ),
+            "The measures of the other facets: higher means lower scores.",
+            2,
+        ),
+        table(
+            raters.separation,
+            "Separation. High reliability means that the elements really differ, which for raters "
+            "is unwanted.",
+            2,
+        ),
+        table(
+            others.drop(columns="ess_tail", errors="ignore"),
+            "The raters' further parameters, and their distribution.",
+        ),
+        table(
+            raters.categories if raters.categories.shape[1] <= 13 else pd.DataFrame(),
+            "The share of each rater's scores in each category.",
+            2,
+            verbatim=list(raters.categories)[1:],
+        ),
+        table(
+            raters.contrasts.query("flagged").drop(columns="flagged"),
+            "Contrasts beyond chance: positive is harsher than the rater's usual.",
+            2,
+        ),
+        table(
+            raters.unexpected.head(_MOST_LISTED // 2),
+            f"The most unexpected of the {len(raters.unexpected):,} responses that lie three or "
+            "more SDs from their expected score.",
+            2,
+        ),
+        *_network(fit),
+    ]
+
+
+def _network(fit: Fit) -> list[Block]:
+    """A complete one shows nothing."""
+    if rater_plots.shared_persons(fit.data)[2].all():
+        return []
+    return [
+        picture(rater_plots.rater_network(fit), "Raters, joined by the persons whom they share.")
+    ]
