@@ -1,15 +1,14 @@
 """Default settings on every model of both papers, and on awkward real data.
 
-    python benchmarks/convergence.py [sleep] [paper2] [immer] [skating] [anxiety] [smocc]
+    python benchmarks/convergence.py [sleep] [paper2] [real] [anxiety]
 
 The fits are saved under out/convergence.
 """
 
 import warnings
 
-import numpy as np
-import pandas as pd
 from common import DATA, ROOT, sections, sleep_data
+from studies import STUDIES
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
@@ -49,36 +48,11 @@ def paper2():
     show("M1_raters_alike", spec, lb.simulate(spec, published.m1_design(), alike, seed=1))
 
 
-def immer():
-    show(
-        "immer",
-        G(),
-        lb.read_responses(DATA / "immer01a.csv", person="idstud", rater="rater", facets="type"),
-    )
-
-
-def skating():
-    table = pd.read_csv(DATA / "skating.csv")
-    # Each competition is a stage of its season: Grand Prix, Final, continental or World
-    # championships.
-    # A skater has up to two Grand Prix in a stage, so those are told apart as first and second.
-    table["turn"] = table.groupby(
-        ["skater", table.start_date.str[:4], table.start_date.str[5:7].isin(["10", "11"])]
-    ).start_date.rank(method="dense")
-    table["turn"] = np.where(table.start_date.str[5:7].isin(["10", "11"]), table.turn, 1)
-    table["segment"] = np.where(table.program.str.contains("SHORT"), "short", "free")
-    data = lb.read_responses(
-        table,
-        person="skater",
-        rater="judge",
-        time="start_date",
-        time_bins=["2016-12-01", "2017-01-01", "2017-03-01", "2017-09-01", "2017-12-01"],
-        facets=["segment", "turn"],
-        items=table.columns[5:10],
-        categories=np.arange(2.75, 10.1, 0.25),
-        missing=[0.25],
-    )
-    show("skating", G(), data)
+def real():
+    """With the keys that may be left unset left so."""
+    for name, (spec, read) in STUDIES.items():
+        unset = {"growth": None, "ar": None, "severity": None} if spec.family == "gmfml" else {}
+        show(name, spec.replace(**unset | ({"growth": 3} if name == "smocc_age" else {})), read())
 
 
 def anxiety():
@@ -107,25 +81,6 @@ def anxiety():
         show(f"sai_{study}", L(), data)
 
 
-def smocc():
-    table = pd.read_csv(DATA / "smocc.csv")
-    shared = {
-        "person": "subjid",
-        "items": table.filter(like="ddi").columns,
-        "unidentified": "drop",
-        "duplicates": "first",
-    }
-    months = np.array([1, 2, 3, 6, 9, 12, 15, 18, 24]) * 30.44
-    show(
-        "smocc_waves",
-        L(correlation="markov"),
-        lb.read_responses(
-            table, time="agedays", time_bins=(months[1:] + months[:-1]) / 2, **shared
-        ),
-    )
-    show("smocc_age", G(growth=3), lb.read_responses(table, age="agedays", **shared))
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore", lb.ConvergenceWarning)
-    sections([sleep, paper2, immer, skating, anxiety, smocc])
+    sections([sleep, paper2, real, anxiety])

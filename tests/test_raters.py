@@ -65,9 +65,18 @@ def test_the_best_judge_is_sharp_and_not_noisy(shared):
     layout = {"person": "summary", "rater": "rater", "covariates": ["doc", "system", "rater_type"]}
     data = lb.read_responses(shared / "data/summeval.csv", **layout)
     plain = G(severity="fixed", group="system", group_sd=False)
-    fit = lb.mml(plain.replace(rater_slope=True, rater_regression="rater_type"), data)
-    slopes = fit.table("rater_slope").set_index("rater").estimate
+    with pytest.warns(lb.ConvergenceWarning, match="rater_stretch of .* goes to 0"):
+        slopes = (
+            lb.mml(plain.replace(rater_slope=True), data)
+            .table("rater_slope")
+            .set_index("rater")
+            .estimate
+        )
     assert (slopes.idxmax(), slopes.idxmin()) == ("gpt4", "llama7b")
+    fit = lb.mml(
+        plain.replace(rater_slope=True, rater_steps=False, rater_regression="rater_type"), data
+    )
+    slopes = fit.table("rater_slope").set_index("rater").estimate
     # Eight raters say little of all raters, however many summaries they score.
     human = slopes.index.str.startswith("expert")
     test = stats.ttest_ind(np.log(slopes[~human]), np.log(slopes[human])).confidence_interval()
@@ -145,7 +154,7 @@ def test_styles_and_steps_by_task_are_recovered():
 @pytest.mark.parametrize("within", ["item", "station"])
 def test_examiners_are_centred_within_their_stations(within):
     table = rated(lb.new_design(300, 3, 5, raters=2)).to_frame()
-    table = table[(table.person + table.item.str[-1].astype(int) + (table.rater == "r01")) % 2 == 0]
+    table = table.sample(frac=1, random_state=0).drop_duplicates(["person", "item"])
     table = table.assign(rater=table["item"] + table.rater, station=table["item"], one="score")
     layout = {} if within == "item" else {"item": "one", "facets": "station"}
     data = lb.read_responses(table, **LONG | layout)
@@ -243,6 +252,7 @@ def test_an_operational_report(board, tmp_path):
         lb.person_report(board, sum_cut=60)
 
 
+@pytest.mark.slow
 def test_links_buy_precise_severities():
     def precision(links):
         design = lb.new_design(200, 3, 4, raters=8, raters_per_person=1, links=links)

@@ -129,7 +129,9 @@ def runaways(design: Design, working: Working, causes: Causes) -> None:
             if len(far := np.flatnonzero(sign * size > _FAR_FACTOR)):
                 who = listing(pick(design.data.raters, far))
                 causes.texts.append(f"The {name} of {who} goes to {limit}.")
-                causes.mark(name, far)
+                # The others' values are measured from the mean of all, and the steps against it.
+                causes.mark(name, np.arange(len(size)), moves_scale=name == "rater_slope")
+                causes.mark("threshold", np.arange(len(items.aside)), moves_scale=False)
     partials, sds = design.covariance.partial_labels, design.covariance.sd_labels
     edges = {
         design.trait.partial_parameter: (np.abs(own.partial) > 0.999, "1 in size", partials),
