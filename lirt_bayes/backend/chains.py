@@ -5,26 +5,31 @@ hands it an address through its private `_lib`, which `benchmarks/routes.py` tim
 """
 
 import ctypes
+import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-import nutpie
-from nutpie import _lib
-from nutpie.sample import CompiledModel
 
 from lirt_bayes.backend.compiled import Density
+from lirt_bayes.backend.deferred import postponed
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import Advance
-from lirt_bayes.threads import cores
+
+with postponed("arviz"):
+    import nutpie
+    from nutpie import _lib
+    from nutpie.sample import CompiledModel
 
 # In memory, nutpie reserves room for some ten vectors a draw, although it is told to store none.
 # Beyond so many numbers that aborts a process whose address space is limited, as on a cluster.
-_MOST_RESERVED = 1.2e7
+_MOST_RESERVED = 2.4e7
+# In radians of a standard normal's orbit. Near pi, steps would only mirror the position.
+_LONGEST_STEP = 0.9
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _EXPAND = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p
@@ -55,6 +60,13 @@ class _Chain(CompiledModel):
         return self.density.size
 
     def _make_sampler(self, settings: Any, init_mean: Any, cores: int, *options: Any) -> Any:
+        # The coordinates make the posterior nearly standard normal. That part of the motion is
+        # then followed exactly, and only the rest limits the step.
+        own = settings.as_dict()["settings"] | {"trajectory_kind": "ExactNormal"}
+        steps = own["adapt_options"]["step_size_settings"]["adapt_options"]
+        steps["dual_average"]["max_step_size"] = _LONGEST_STEP
+        settings.update_settings(own)
+
         @_EXPAND
         def expand(size: int, stored: int, draw: Any, out: Any, unused: Any) -> int:
             self.on_draw(np.array(np.frombuffer(ctypes.string_at(draw, 8 * size))))
@@ -75,90 +87,123 @@ class _Chain(CompiledModel):
         return _lib.PySampler.from_pymc(settings, cores, model, *options)
 
 
-def run_chains(
-    density: Density,
-    starts: Sequence[np.ndarray],
-    recorders: Sequence[Callable[[np.ndarray], None]],
-    settings: Settings,
-    rng: np.random.Generator,
-    advance: Advance,
-) -> dict[str, np.ndarray]:
-    """Give each recorder its chain's draws after warm-up, and return the sampler's statistics.
+class Chains:
+    """Chains that go as far as they are asked, up to `most` draws, and then wait.
 
-    An interrupt cancels all chains and is raised again, so partial chains are never returned.
+    Each recorder is given its chain's draws after warm-up. Leaving the context cancels them.
     """
-    if density.size * (settings.tune + settings.draws) < _MOST_RESERVED:
-        traces = _run(density, starts, recorders, settings, rng, advance, None)
-        batches = [trace.get_arrow_trace()[1][0] for trace in traces]
+
+    def __init__(
+        self,
+        density: Density,
+        starts: Sequence[np.ndarray],
+        recorders: Sequence[Callable[[np.ndarray], None]],
+        settings: Settings,
+        most: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._density, self._starts, self._recorders = density, starts, recorders
+        self._settings, self._most, self._rng = settings, most, rng
+        self._done, self._goal, self._is_over = [0] * len(starts), 0, False
+        self._turn, self._held = threading.Condition(), ExitStack()
+        self._failures: list[Exception] = []
+        self._samplers: list[Any] = []
+        self._folder: Path | None = None
+
+    def __enter__(self) -> Self:
+        if (
+            self._density.size * len(self._starts) * (self._settings.tune + self._most)
+            > _MOST_RESERVED
+        ):
+            self._folder = Path(self._held.enter_context(TemporaryDirectory()))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        with self._held:
+            self._release()
+            while self._samplers:
+                self._samplers.pop().cancel()
+
+    def run_to(self, draws: int, advance: Advance) -> None:
+        with self._turn:
+            self._goal = self._settings.tune + draws
+            self._turn.notify_all()
+        for chain in range(len(self._samplers), len(self._starts)):
+            self._samplers.append(self._launch(chain))
+        # A chain waits with the draw after its last, by when nutpie has stored all before it.
+        while min(self._done) <= self._goal:
+            with self._turn:
+                self._turn.wait_for(lambda: min(self._done) > self._goal, timeout=0.1)
+            if self._failures or (min(self._done) <= self._goal and self._has_ended()):
+                cause = self._failures[0] if self._failures else None
+                raise RuntimeError(
+                    "The sampler stopped before its chains were complete."
+                ) from cause
+            advance(min(sum(self._done) / len(self._done) / self._goal, 1))
+
+    def statistics(self) -> dict[str, np.ndarray]:
+        """The sampler's, for the draws that were recorded. This ends the chains."""
+        self._release()
+        traces = []
+        while self._samplers:
+            traces.append(self._samplers.pop(0).abort())
+        if self._folder is None:
+            batches = [trace.get_arrow_trace()[1][0] for trace in traces]
+            kept = slice(self._settings.tune, self._goal)
+            return {
+                name: np.array([batch.column(own).to_numpy()[kept] for batch in batches])
+                for own, name in _STATISTICS.items()
+            }
+        import zarr
+
+        stores = [self._folder / str(chain) / "sample_stats" for chain in range(len(traces))]
+        count = self._goal - self._settings.tune
         return {
-            name: np.array([batch.column(own).to_numpy()[settings.tune :] for batch in batches])
+            name: np.vstack([zarr.open_array(store / own, mode="r")[:, :count] for store in stores])
             for own, name in _STATISTICS.items()
         }
-    import zarr
 
-    with TemporaryDirectory() as folder:
-        _run(density, starts, recorders, settings, rng, advance, Path(folder))
-        stores = [Path(folder, str(chain), "sample_stats") for chain in range(len(recorders))]
-        return {
-            name: np.vstack([zarr.open_array(store / own, mode="r")[:] for store in stores])
-            for own, name in _STATISTICS.items()
-        }
+    def _has_ended(self) -> bool:
+        """Whether any chain has, which only a failure can make it. nutpie may raise that itself."""
+        for sampler in self._samplers:
+            with suppress(TimeoutError):
+                sampler.wait(timeout=1e-3)
+                return True
+        return False
 
+    def _release(self) -> None:
+        with self._turn:
+            self._is_over = True
+            self._turn.notify_all()
 
-def _run(
-    density: Density,
-    starts: Sequence[np.ndarray],
-    recorders: Sequence[Callable[[np.ndarray], None]],
-    settings: Settings,
-    rng: np.random.Generator,
-    advance: Advance,
-    folder: Path | None,
-) -> list[Any]:
-    """Each chain's trace. With a `folder`, its statistics go there."""
-    done, failures = [0] * len(recorders), []
+    def _launch(self, chain: int) -> Any:
+        settings, store = self._settings, None
 
-    def launch(chain: int) -> Any:
         def on_draw(z: np.ndarray) -> None:
-            done[chain] += 1
+            with self._turn:
+                self._done[chain] += 1
+                if self._done[chain] > self._goal:
+                    self._turn.notify_all()
+                    self._turn.wait_for(lambda: self._is_over or self._done[chain] <= self._goal)
             try:
-                if done[chain] > settings.tune:
-                    recorders[chain](z)
+                if self._done[chain] > settings.tune and not self._is_over:
+                    self._recorders[chain](z)
             except Exception as error:  # ctypes would print this and carry on.
-                failures.append(error)
+                self._failures.append(error)
 
+        if self._folder:
+            store = nutpie.zarr_store.LocalStore(self._folder / str(chain), mkdir=True)
         return nutpie.sample(
-            _Chain({}, density, on_draw, starts[chain]),
-            draws=settings.draws,
+            _Chain({}, self._density, on_draw, self._starts[chain]),
+            draws=self._most + 1,
             tune=settings.tune,
             chains=1,
             cores=1,
-            seed=int(rng.integers(2**31)),
+            seed=int(self._rng.integers(2**31)),
             target_accept=settings.target_accept,
             maxdepth=settings.max_treedepth,
             progress_bar=False,
             blocking=False,
             return_raw_trace=True,
-            zarr_store=nutpie.zarr_store.LocalStore(folder / str(chain), mkdir=True)
-            if folder
-            else None,
+            zarr_store=store,
         )
-
-    waiting, traces = list(range(len(done))), {}
-    running: dict[int, Any] = {}
-    try:
-        while (waiting or running) and not failures:
-            while waiting and len(running) < cores():
-                chain = waiting.pop(0)
-                running[chain] = launch(chain)
-            for chain, sampler in list(running.items()):
-                with suppress(TimeoutError):
-                    traces[chain] = sampler.wait(timeout=0.05)
-                    del running[chain]
-            advance(sum(done) / len(done) / (settings.tune + settings.draws))
-    finally:
-        for sampler in running.values():
-            sampler.cancel()
-    if failures or set(done) != {settings.tune + settings.draws}:
-        cause = failures[0] if failures else None
-        raise RuntimeError("The sampler stopped before its chains were complete.") from cause
-    return [traces[chain] for chain in sorted(traces)]

@@ -22,6 +22,7 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.ccallback import CFunc
 from numba.extending import intrinsic, overload
 
 from lirt_bayes.backend import trees
@@ -33,7 +34,10 @@ from lirt_bayes.caches import drop_damaged
 
 # Every file that a compiled graph is built from matches one of these.
 GRAPH_SOURCES = (
-    "backend/*.py",
+    *(
+        f"backend/{name}.py"
+        for name in ("arrays", "compiled", "coordinates", "linking", "ops", "trees")
+    ),
     "model/**/graph.py",
     "model/effects.py",
     "model/free.py",
@@ -162,9 +166,25 @@ def _compile(graph: Graph, vectors: int, name: str) -> Any:
     written.__code__ = written.__code__.replace(co_firstlineno=_source.__code__.co_firstlineno)
     prepare_cache(written)
     with until_compiled:
-        function = numba.cfunc(_SIGNATURE, cache=True, **OPTIONS)(written)
+        function = _Detached(written, (_SIGNATURE.args, _SIGNATURE.return_type), {}, OPTIONS.copy())
+        function.enable_caching()
+        function.compile()
     graph.kernel.load()
     return function
+
+
+class _Detached(CFunc):
+    """`numba.cfunc`, but its cache names none of the modules that its pieces came from.
+
+    numba would import them on loading, and PyTensor takes longer than many a fit.
+    """
+
+    def _compile_uncached(self) -> Any:
+        result = super()._compile_uncached()  # type: ignore[misc]
+        for environment in result._find_referenced_environments():
+            if environment.globals["__name__"].startswith("pytensor"):
+                environment.globals = globals()
+        return result
 
 
 @contextmanager

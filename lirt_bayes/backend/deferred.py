@@ -3,6 +3,9 @@
 A fit whose graph is in the cache needs neither, and their import takes longer than many a fit.
 """
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -19,6 +22,18 @@ class _Deferred:
             raise AttributeError(name)
         allow_pytensor()
         return getattr(import_module(self._module), name)
+
+
+@contextmanager
+def postponed(module: str) -> Iterator[None]:
+    """What is imported meanwhile gets this module only at its first use."""
+    stand_in: Any = _Deferred(module)
+    sys.modules.setdefault(module, stand_in)
+    try:
+        yield
+    finally:
+        if sys.modules[module] is stand_in:
+            del sys.modules[module]
 
 
 pm: Any = _Deferred("pymc")

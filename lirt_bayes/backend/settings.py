@@ -12,10 +12,10 @@ from lirt_bayes.errors import InputError
 @dataclass(frozen=True)
 class Settings:
     target_accept: float
-    draws: int = 2000
+    draws: int = 300
     # Short, because the chains start with the posterior's shape already known.
-    tune: int = 150
-    chains: int = 2
+    tune: int = 50
+    chains: int = 4
     max_treedepth: int = 10
     backend: str = "numba"
 
@@ -39,4 +39,5 @@ def require_valid(
 
 def load_sampler(backend: str) -> None:
     """Each takes seconds to import, which a fit's own time should leave out."""
-    import_module("numpyro" if backend == "jax" else "nutpie")
+    import_module("numpyro" if backend == "jax" else "lirt_bayes.backend.chains")
+    import_module("arviz_stats")

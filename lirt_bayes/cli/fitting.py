@@ -43,7 +43,7 @@ def fit(
     model: Model,
     out: Folder,
     method: MethodOption = Method.NUTS,
-    chains: Annotated[int, typer.Option(min=1)] = 2,
+    chains: Annotated[int | None, typer.Option(min=1, help="4, or 2 with --draws.")] = None,
     draws: Annotated[
         int | None, typer.Option(min=20, help="Per chain; by default as many as it takes.")
     ] = None,

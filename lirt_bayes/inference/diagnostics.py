@@ -22,12 +22,8 @@ class Diagnostics:
     deep_share: float
 
     @property
-    def least_ess(self) -> float:
-        return float(self.table[["ess", "ess_tail"]].min().min())
-
-    @property
     def mixed(self) -> bool:
-        return bool(self.least_ess >= LEAST_ESS and self.table.r_hat.max() <= MOST_R_HAT)
+        return bool(least_ess(self.table) >= LEAST_ESS and self.table.r_hat.max() <= MOST_R_HAT)
 
     def figures(self) -> dict[str, float]:
         return {
@@ -38,16 +34,21 @@ class Diagnostics:
         }
 
 
-def diagnose(values: Values, statistics: dict[str, np.ndarray]) -> Diagnostics:
-    """Diagnose arrays of chain x draw x label, a few hundred labels at a time to save memory."""
+def least_ess(table: pd.DataFrame) -> float:
+    return float(table[["ess", "ess_tail"]].min().min())
+
+
+def diagnose(table: pd.DataFrame, statistics: dict[str, np.ndarray]) -> Diagnostics:
+    deep_share = float(statistics["reached_max_treedepth"].mean())
+    return Diagnostics(table, int(statistics["diverging"].sum()), deep_share)
+
+
+def mixing(values: Values) -> pd.DataFrame:
+    """The `table` for arrays of chain x draw x label, a few hundred labels at a time to save memory."""
     parts = (
         draws[..., a : a + 256] for draws in values.values() for a in range(0, draws.shape[2], 256)
     )
-    table = pd.DataFrame(
-        np.vstack(list(map(_figures, parts))), columns=["ess", "ess_tail", "r_hat"]
-    )
-    deep_share = float(statistics["reached_max_treedepth"].mean())
-    return Diagnostics(table, int(statistics["diverging"].sum()), deep_share)
+    return pd.DataFrame(np.vstack(list(map(_figures, parts))), columns=["ess", "ess_tail", "r_hat"])
 
 
 def _figures(draws: np.ndarray) -> np.ndarray:

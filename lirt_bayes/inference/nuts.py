@@ -14,7 +14,8 @@ from lirt_bayes.data.keywords import plain
 from lirt_bayes.data.limits import require_within
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
-from lirt_bayes.inference.diagnostics import LEAST_ESS, Diagnostics
+from lirt_bayes.inference.diagnostics import Diagnostics
+from lirt_bayes.inference.length import shortfall
 from lirt_bayes.inference.packing import Stopwatch, announced, common_info
 from lirt_bayes.inference.run import run_once, run_to_fit
 from lirt_bayes.machine import progress_bar, single_blas_thread
@@ -28,7 +29,10 @@ from lirt_bayes.spec.models import Spec
 from lirt_bayes.stopping import salvaged
 
 ATTEMPTS = 4
-MOST_DRAWS = 8000
+# In all chains together.
+MOST_DRAWS = 20_000
+# How many times its first draws a chain may be extended to.
+_EXTENSION = 4
 _log = logging.getLogger(__name__)
 
 
@@ -39,7 +43,7 @@ def sample(
     model: Any = None,
     draws: int | None = None,
     tune: int | None = None,
-    chains: int = 2,
+    chains: int | None = None,
     seed: int | None = None,
     target_accept: float | None = None,
     max_treedepth: int = 10,
@@ -51,8 +55,8 @@ def sample(
 ) -> Fit:
     """Sample the posterior with NUTS.
 
-    Settings left as None are chosen, and raised if a run does not converge, for up to four runs.
-    Only the last run is kept. A fit that still has not converged comes with a warning.
+    Settings left as None are chosen. Chains then go on until they have converged. If they diverge
+    or mix very slowly, they are tuned anew, for up to four runs, of which the last is kept. A fit that still has not converged comes with a warning.
 
     Parameters
     ----------
@@ -60,7 +64,8 @@ def sample(
         One from `build` for this specification and these data, with variables of your own added.
         PyMC samples it, more slowly. Your variables are in `fit.idata`, and count in the verdict.
     draws, tune, chains : int
-        Draws kept and warm-up draws in each chain, and the number of chains.
+        Draws kept and warm-up draws in each chain, and the number of chains. That is 4, or 2 if
+        you set `draws`.
     seed : int
         Makes the draws reproducible. Without one, a seed is drawn and recorded in `fit.info`.
     target_accept, max_treedepth
@@ -116,7 +121,8 @@ def sample_design(
     _require_feasible(route)
     watch.compile(route)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
-    usual = route.usual_settings(fixed.get("draws", Settings.draws))
+    usual = route.usual_settings()
+    usual = replace(usual, chains=2) if "draws" in fixed else usual
     settings = replace(usual, **(first or {}) | fixed)
     if not _memory_allows(route, settings):
         raise InputError(
@@ -130,11 +136,13 @@ def sample_design(
         with progress_bar("Preparing", progress) as advance:
             route = route.tuned(advance)
         for attempt in range(1, ATTEMPTS + 1):
-            run = run_once(route, settings, rng, keep_deviations, progress)
+            most = settings.draws if "draws" in fixed else _most_draws(route, settings)
+            run = run_once(route, settings, most, rng, keep_deviations, progress)
             mended, problems = route.verified(run.draws)
             info = {"seed": seed, "runs": attempt} | asdict(settings) | common_info(route, watch)
+            info["draws"] = run.draws.statistics["diverging"].shape[1]
             latest[:] = [fit := run_to_fit(run, problems, info)]
-            stronger = replace(_stronger(settings, run.diagnostics), **fixed)
+            stronger = replace(_stronger(settings, run.diagnostics, route.extends), **fixed)
             if attempt == ATTEMPTS or (stronger == settings and mended is route):
                 break
             if not _memory_allows(route, stronger):
@@ -169,6 +177,13 @@ def _require_feasible(route: SamplingRoute) -> None:
     )
 
 
+def _most_draws(route: SamplingRoute, settings: Settings) -> int:
+    most = min(_EXTENSION * settings.draws, MOST_DRAWS // settings.chains) * route.extends
+    while most > settings.draws and not _memory_allows(route, replace(settings, draws=most)):
+        most //= 2
+    return max(most, settings.draws)
+
+
 def _bytes_needed(route: SamplingRoute, settings: Settings) -> int:
     return settings.chains * settings.draws * route.bytes_per_draw
 
@@ -182,15 +197,15 @@ def _memory_allows(route: SamplingRoute, settings: Settings) -> bool:
     return True
 
 
-def _stronger(settings: Settings, found: Diagnostics) -> Settings:
+def _stronger(settings: Settings, found: Diagnostics, extends: bool) -> Settings:
     if found.divergences:
         settings = replace(
             settings,
             target_accept=1 - (1 - settings.target_accept) / 3,
-            tune=max(settings.tune, 400),
+            tune=max(settings.tune, 200),
         )
     if not found.mixed:
-        growth = np.clip(2 * LEAST_ESS / np.nan_to_num(found.least_ess, nan=1), 2, 4)
-        draws = min(int(settings.draws * growth) // 100 * 100, MOST_DRAWS)
+        growth = 2 if extends else np.clip(2 * np.nan_to_num(shortfall(found.table), nan=2), 2, 4)
+        draws = min(int(settings.draws * growth) // 100 * 100, MOST_DRAWS // settings.chains)
         settings = replace(settings, draws=max(draws, settings.draws))
     return settings

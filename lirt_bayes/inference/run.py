@@ -9,7 +9,8 @@ import xarray as xr
 
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.inference.boundaries import empty_cells
-from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge
+from lirt_bayes.inference.diagnostics import Diagnostics, diagnose, judge, mixing
+from lirt_bayes.inference.length import UntilMixed
 from lirt_bayes.model.component import WorkingScale
 from lirt_bayes.model.effects import NARROW, WIDE
 from lirt_bayes.model.measurement.graph import SLAB
@@ -35,17 +36,21 @@ class Run:
 def run_once(
     route: SamplingRoute,
     settings: Settings,
+    most: int,
     rng: np.random.Generator,
     keep_deviations: bool,
     progress: bool,
 ) -> Run:
-    draws = route.sample(settings, rng, keep_deviations, progress)
+    """Each chain takes the settings' draws, and as many more as it needs up to the `most`."""
+    length = UntilMixed(most)
+    draws = route.sample(settings, length, rng, keep_deviations, progress)
     labels = diagnosed = labels_for(route.design, draws.values)
     values = draws.values
     if names := route.info().get("extension", {}).get("variables"):
         added, own = added_values(draws.groups["posterior"], names)
         diagnosed, values = pd.concat([labels, added], ignore_index=True), values | own
-    return Run(route, draws, labels, diagnosed, diagnose(values, draws.statistics))
+    table = mixing(values) if length.table is None else length.table
+    return Run(route, draws, labels, diagnosed, diagnose(table, draws.statistics))
 
 
 def run_to_fit(run: Run, problems: list[str], info: dict[str, Any]) -> Fit:

@@ -26,6 +26,22 @@ class Answers(NamedTuple):
     response_part: Indices
 
 
+class Forms(NamedTuple):
+    """Parts by their *form*, the GPCM versions that they answer. A *row* is a set of answers.
+
+    `part` and `part_row` are by entry from `part_start`. `row_score` is by entry from `row_start`.
+    """
+
+    form_start: Indices
+    form_version: Indices
+    part_start: Indices
+    part: Indices
+    part_row: Indices
+    row_start: Indices
+    row_version: Indices
+    row_score: Indices
+
+
 class Probes(NamedTuple):
     """Places where each curve's likelihood is fitted: an anchor between two others, in threes.
 

@@ -16,7 +16,8 @@ from lirt_bayes.machine import progress_bar
 from lirt_bayes.model.free import Layout
 from lirt_bayes.routes.graph import Graph
 from lirt_bayes.routes.optimise import whitening
-from lirt_bayes.routes.route import Draws, SamplingRoute, by_parameter
+from lirt_bayes.routes.route import Draws, Length, SamplingRoute, by_parameter
+from lirt_bayes.threads import in_threads
 
 # A dense metric costs the square of this per gradient; any further parameters get a diagonal one.
 MOST_WHITENED = 1000
@@ -32,10 +33,15 @@ class Recorder:
         self.x[self.count] = z[: self.x.shape[1]]
         self.count += 1
 
+    def flush(self) -> None:
+        """Finish any work on the draws so far."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class CompiledRoute(SamplingRoute):
     """`tuned` finds the `mode`, and `coordinates` in which the posterior is nearly standard."""
+
+    extends = True
 
     mode: np.ndarray = field(default_factory=lambda: np.zeros(0))
     coordinates: Coordinates = field(default_factory=Coordinates.unchanged)
@@ -58,25 +64,43 @@ class CompiledRoute(SamplingRoute):
         return self.density(prior=False)(x)
 
     def sample(
-        self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
+        self,
+        settings: Settings,
+        length: Length,
+        rng: np.random.Generator,
+        keep_deviations: bool,
+        progress: bool,
     ) -> Draws:
-        # Its import takes a second, which a fit by MML need not spend.
-        from lirt_bayes.backend.chains import run_chains
+        # Its import takes a while, which a fit by MML need not spend.
+        from lirt_bayes.backend.chains import Chains
 
         density, whitened = self.density(coordinates=self.coordinates), len(self.coordinates)
-        x = np.empty((settings.chains, settings.draws, self.layout.n_parameters))
-        recorders, groups = self._recording(x, keep_deviations)
-        with progress_bar("Sampling", progress) as advance:
-            starts = [self._starting_point(density, rng) for _ in recorders]
-            statistics = run_chains(density, starts, recorders, settings, rng, advance)
-        x[..., :whitened] = self.coordinates.values(x[..., :whitened])
+        z = np.empty((settings.chains, length.most, self.layout.n_parameters))
+        recorders, groups = self._recording(z, keep_deviations)
+        starts, count, wanted = (
+            [self._starting_point(density, rng) for _ in recorders],
+            0,
+            settings.draws,
+        )
+        with (
+            progress_bar("Sampling", progress) as advance,
+            Chains(density, starts, recorders, settings, length.most, rng) as chains,
+        ):
+            while count < wanted:
+                chains.run_to(count := wanted, advance)
+                x = z[:, :count].copy()
+                x[..., :whitened] = self.coordinates.values(x[..., :whitened])
+                values, free = self.reported_and_free(x)
+                wanted = length.wanted(values)
+            statistics = chains.statistics()
+        in_threads(lambda recorder: recorder.flush(), recorders)
         priors = Density(self.graph, self.layout.sizes, likelihood=False).log_priors(x)
         log_prior = by_parameter(
             (free, priors[..., i])
             for i, free in enumerate(self.layout.vectors)
             if free.distribution and len(free)
         )
-        return Draws(*self.reported_and_free(x), log_prior, statistics, groups(), x)
+        return Draws(values, free, log_prior, statistics, groups(count), x)
 
     def refitted(self, draws: Draws) -> Self:
         """With the posterior's shape from the draws, which is better than that from its mode."""
@@ -89,19 +113,20 @@ class CompiledRoute(SamplingRoute):
 
     def _recording(
         self, x: np.ndarray, keep_deviations: bool
-    ) -> tuple[list[Recorder], Callable[[], dict[str, xr.Dataset]]]:
-        """A recorder for each chain, and a function that then gives what else they kept."""
-        return [Recorder(chain) for chain in x], dict
+    ) -> tuple[list[Recorder], Callable[[int], dict[str, xr.Dataset]]]:
+        """A recorder for each chain, and a function for what else they kept of so many draws."""
+        return [Recorder(chain) for chain in x], lambda count: {}
 
     def _starting_point(self, density: Density, rng: np.random.Generator) -> np.ndarray:
-        """Twice as dispersed as the posterior, so that R-hat can tell if chains disagree.
+        """Dispersed beyond the posterior, so that R-hat can tell if chains disagree.
 
-        Parameters that are not whitened have no known width, and start near their mode.
+        nutpie takes its first scales from the gradient there, so no coordinate may start near its
+        centre. Parameters that are not whitened have no known width, and start near their mode.
         """
         whitened, size = len(self.coordinates), self.layout.n_parameters
-        centre, noise = np.zeros(density.size), rng.standard_normal(density.size)
+        centre, noise = np.zeros(density.size), np.sign(rng.random(density.size) - 0.5)
         centre[whitened:size] = self.mode[whitened:size]
-        noise[:whitened] *= 2
+        noise[:whitened] *= 1.5
         noise[whitened:size] *= 0.2
         while not np.isfinite(density(centre + noise)[0]) and np.abs(noise).max() > 1e-3:
             noise /= 2

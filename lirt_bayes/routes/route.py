@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 import xarray as xr
@@ -38,6 +38,16 @@ class Draws:
     statistics: dict[str, np.ndarray]
     groups: dict[str, xr.Dataset] = field(default_factory=dict)
     x: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0)))
+
+
+class Length(Protocol):
+    """How long chains should run. `most` is the draws that each may come to."""
+
+    @property
+    def most(self) -> int: ...
+
+    def wanted(self, values: Values) -> int:
+        """The draws that each chain should have, given those that they have."""
 
 
 @dataclass(frozen=True)
@@ -130,13 +140,21 @@ class Route(ABC):
 class SamplingRoute(Route):
     """One that NUTS can take."""
 
+    extends: ClassVar[bool] = False
+
     @abstractmethod
-    def usual_settings(self, draws: int) -> Settings: ...
+    def usual_settings(self) -> Settings: ...
 
     @abstractmethod
     def sample(
-        self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
-    ) -> Draws: ...
+        self,
+        settings: Settings,
+        length: Length,
+        rng: np.random.Generator,
+        keep_deviations: bool,
+        progress: bool,
+    ) -> Draws:
+        """The settings' draws. A route that `extends` its chains goes on as `length` wants."""
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
         """Ready to sample. The result depends on the data and model only, and not on any seed."""

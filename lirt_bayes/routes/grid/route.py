@@ -32,8 +32,6 @@ from lirt_bayes.threads import cores
 
 # The summed absolute error in persons' log-likelihoods that is allowed well out in the posterior.
 GRID_TOLERANCE = 0.03
-# From this many responses on, draws are worth saving: most of them are effective.
-_COSTLY = 30_000
 # From this many patterns on, an evaluation outweighs handing it to threads.
 _LARGE = 3000
 # From this many parameters on, their differences are worth handing to threads.
@@ -82,8 +80,8 @@ class GridRoute(CompiledRoute, MarginalRoute):
     def info(self) -> dict[str, Any]:
         return super().info() | {"grid": asdict(self.grid)}
 
-    def usual_settings(self, draws: int) -> Settings:
-        return Settings(0.85, draws=1000) if len(self.design.data) > _COSTLY else Settings(0.85)
+    def usual_settings(self) -> Settings:
+        return Settings(0.85, draws=400)
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
         x, scale, rng = (

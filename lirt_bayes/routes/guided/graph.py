@@ -7,7 +7,7 @@ from lirt_bayes.backend.arrays import Array, Map, total
 from lirt_bayes.backend.linking import kernel_of
 from lirt_bayes.backend.tape_compiled import Program
 from lirt_bayes.backend.trees import unseen
-from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.items.inputs_compiled import Answers, Forms, Probes
 from lirt_bayes.model.free import Free, Scope
 from lirt_bayes.model.graph import State
 from lirt_bayes.routes.guided.kernel.density import joint_log_density
@@ -74,6 +74,8 @@ class WithLatents:
     kernel = kernel_of(joint_log_density)
 
     guide: Guide
+    forms: Forms
+    others: Answers
     raw: Free
 
     def log_likelihood(self, scope: Scope, state: State, wanted: Array) -> Array:
@@ -81,6 +83,7 @@ class WithLatents:
         from lirt_bayes.backend.ops import log_density
 
         inputs = self.guide.inputs(state)._asdict() | self.guide.data
+        inputs |= {"forms": self.forms, "others": self.others}
         return log_density(self.kernel, wanted, **inputs, raw=scope.draw(self.raw))[0]
 
 

@@ -63,7 +63,7 @@ class Laid:
     deviation_at: np.ndarray
 
 
-def response_order(bank: Bank, responses: slice = slice(None)) -> np.ndarray:
+def response_order(bank: Bank, responses: slice | np.ndarray = slice(None)) -> np.ndarray:
     """The responses by version and score."""
     answer = _answer(bank, responses)
     return np.argsort(answer.astype(np.min_scalar_type(answer.max(initial=0))), kind="stable")
@@ -74,7 +74,7 @@ def sorted_answers(design: Design, share: Share) -> Answers:
     return answers_at(design.bank, design.parts.of_response[own] - share.parts.start, own)
 
 
-def answers_at(bank: Bank, part: np.ndarray, own: slice = slice(None)) -> Answers:
+def answers_at(bank: Bank, part: np.ndarray, own: slice | np.ndarray = slice(None)) -> Answers:
     """Some responses, each with the number of its location."""
     counts = np.bincount(_answer(bank, own), minlength=len(bank.counts))
     version = np.repeat(np.arange(len(bank.max_score)), np.diff(bank.curve_start))
@@ -88,7 +88,7 @@ def answers_at(bank: Bank, part: np.ndarray, own: slice = slice(None)) -> Answer
     )
 
 
-def _answer(bank: Bank, own: slice) -> np.ndarray:
+def _answer(bank: Bank, own: slice | np.ndarray) -> np.ndarray:
     return starts(bank.max_score + 1)[bank.of_response[own]] + bank.data.score[own]
 
 

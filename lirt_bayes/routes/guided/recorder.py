@@ -57,11 +57,11 @@ class Latents:
             ) * unit
             self.inverse_likelihood_sum[chain] += np.exp(-placed.log_likelihood)
 
-    def groups(self) -> dict[str, xr.Dataset]:
+    def groups(self, draws: int) -> dict[str, xr.Dataset]:
         """Trait draws, and what conditional DIC and CPO need of the deviations."""
-        design, count = self.route.design, self.deviance.size
+        design, count = self.route.design, draws * len(self.deviance)
         conditional = {
-            "deviance": (("chain", "draw"), self.deviance),
+            "deviance": (("chain", "draw"), self.deviance[:, :draws].copy()),
             "log_cpo": (
                 "response",
                 log_cpo(design.bank, self.inverse_likelihood_sum.sum(0) / count),
@@ -72,7 +72,9 @@ class Latents:
             ),
         }
         return {
-            "latent": latent_group(design, self.trait, self.deviation),
+            "latent": latent_group(
+                design, self.trait[:, :draws].copy(), self.deviation[:, :draws].copy()
+            ),
             "conditional": xr.Dataset(conditional),
         }
 
@@ -86,6 +88,10 @@ class LatentRecorder(Recorder):
     def __call__(self, z: np.ndarray) -> None:
         super().__call__(z)
         self.waiting.append(z)
-        if len(self.waiting) * len(z) > _WAITING or self.count == len(self.x):
+        if len(self.waiting) * len(z) > _WAITING:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.waiting:
             self.latents.add(self.chain, self.count - len(self.waiting), np.array(self.waiting))
             self.waiting.clear()

@@ -10,12 +10,14 @@ import xarray as xr
 from lirt_bayes.backend.arrays import floats
 from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.backend.settings import Settings
+from lirt_bayes.items.inputs_compiled import Answers, Forms
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.free import Free, Role, Unconstraining
 from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute, Recorder
 from lirt_bayes.routes.graph import Graph
 from lirt_bayes.routes.guided.anchors import anchored, first_guide
+from lirt_bayes.routes.guided.forms import split_by_form
 from lirt_bayes.routes.guided.graph import Guide, WithLatents
 from lirt_bayes.routes.guided.guide import place
 from lirt_bayes.routes.guided.information import informed
@@ -34,15 +36,17 @@ class GuidedRoute(CompiledRoute):
     name = "sampled"
 
     guide: Guide
+    by_form: tuple[Forms, Answers]
 
     @classmethod
     def of(cls, design: Design) -> Self:
-        return cls(design, design.model(pooled=True), first_guide(design, design.rough_sd))
+        guide = first_guide(design, design.rough_sd)
+        return cls(design, design.model(pooled=True), guide, split_by_form(design))
 
     @property
     def graph(self) -> Graph:
         raw = Free("latent", np.zeros(len(self.guide.laid.owner)), Role.LATENT)
-        return Graph(self.model, WithLatents(self.guide, raw))
+        return Graph(self.model, WithLatents(self.guide, *self.by_form, raw))
 
     def by_person(self, x: np.ndarray) -> np.ndarray:
         state, raw = self.state(x), x[self.layout.n_parameters :]
@@ -60,15 +64,14 @@ class GuidedRoute(CompiledRoute):
     def bytes_per_draw(self) -> int:
         return super().bytes_per_draw + 2 * 4 * int(np.prod(self.design.trait.shape))
 
-    def usual_settings(self, draws: int) -> Settings:
+    def usual_settings(self) -> Settings:
         if self.design.spec.has_sparse_prior:
             # Nearly empty categories put walls in the posterior, and such small data are cheap.
-            return Settings(0.95, draws=3000, tune=300)
+            return Settings(0.95, draws=600, tune=200)
         if self.layout.count(Role.LATENT) < _FEW_LATENTS:
-            return Settings(0.85)
+            return Settings(0.85, draws=400, tune=100)
         # With thousands of latent variables, longer steps gain more than their rejections lose.
-        # A short run can afford fewer rejections, though.
-        return Settings(0.7 if draws >= Settings.draws else 0.75)
+        return Settings(0.7)
 
     def anchored(self, x: np.ndarray, steps: int) -> Self:
         return replace(self, guide=anchored(self.design, self.guide, self.state(x), steps))
@@ -139,7 +142,7 @@ class GuidedRoute(CompiledRoute):
 
     def _recording(
         self, x: np.ndarray, keep_deviations: bool
-    ) -> tuple[list[Recorder], Callable[[], dict[str, xr.Dataset]]]:
+    ) -> tuple[list[Recorder], Callable[[int], dict[str, xr.Dataset]]]:
         latents = Latents(self, self.guide, x, keep_deviations)
         return [LatentRecorder(own, latents, chain) for chain, own in enumerate(x)], latents.groups
 

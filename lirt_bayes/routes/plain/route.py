@@ -14,7 +14,7 @@ from lirt_bayes.model.design import Design
 from lirt_bayes.routes.plain.builder import observe, pymc_model
 from lirt_bayes.routes.plain.extension import Extension, extension_of
 from lirt_bayes.routes.plain.sampling import sample_with_pymc
-from lirt_bayes.routes.route import Draws, SamplingRoute
+from lirt_bayes.routes.route import Draws, Length, SamplingRoute
 
 _MANY_LATENTS = 5000
 
@@ -89,9 +89,9 @@ class PlainRoute(SamplingRoute):
         """The sampler keeps the latent variables, raw and as they are, and PyMC copies them."""
         return super().bytes_per_draw + 4 * 8 * self._latents
 
-    def usual_settings(self, draws: int) -> Settings:
+    def usual_settings(self) -> Settings:
         """Without a guide about one draw in ten is effective, so small data get more at once."""
-        return Settings(0.85, draws=4000 if self._latents < _MANY_LATENTS else 2000, tune=600)
+        return Settings(0.85, 4000 if self._latents < _MANY_LATENTS else 2000, tune=600, chains=2)
 
     @property
     def _latents(self) -> int:
@@ -104,7 +104,12 @@ class PlainRoute(SamplingRoute):
         )
 
     def sample(
-        self, settings: Settings, rng: np.random.Generator, keep_deviations: bool, progress: bool
+        self,
+        settings: Settings,
+        length: Length,
+        rng: np.random.Generator,
+        keep_deviations: bool,
+        progress: bool,
     ) -> Draws:
         return sample_with_pymc(
             self, self.pymc, self.extension, settings, rng, keep_deviations, progress

@@ -7,7 +7,8 @@ from lirt_bayes.backend.jit import kernel, loop, routine
 from lirt_bayes.backend.tape_compiled import Program
 from lirt_bayes.items.answers_compiled import answer
 from lirt_bayes.items.floor_compiled import with_floor_class
-from lirt_bayes.items.inputs_compiled import Answers, Probes
+from lirt_bayes.items.forms_compiled import answer_forms
+from lirt_bayes.items.inputs_compiled import Answers, Forms, Probes
 from lirt_bayes.items.sites_compiled import fit_sites, pull_sites
 from lirt_bayes.routes.guided.kernel.parts import (
     LOCATION,
@@ -41,8 +42,13 @@ def joint_log_density(
     program: Program,
     answers: Answers,
     probes: Probes,
+    forms: Forms,
+    others: Answers,
 ) -> tuple:
-    """A `Kernel` whose units are the persons. Their own terms come from `states.realise`."""
+    """A `Kernel` whose units are the persons. Their own terms come from `states.realise`.
+
+    The `forms` and the `others` divide the `answers` between them.
+    """
     state = mean, sd, partial, random_sd, random_partial, term_sd, spread
     memory = new_memory(state, data, program)
     sites = fit_sites(alpha, beta, answers, probes)
@@ -62,7 +68,11 @@ def joint_log_density(
             log_density[n] += own[n]
     weigh_parts(counted, data, parts)
     total = answer(
-        alpha, beta, parts[LOCATION], parts[WEIGHT], answers, nothing,
+        alpha, beta, parts[LOCATION], parts[WEIGHT], others, nothing,
+        d_alpha, d_beta, d_parts[LOCATION],
+    )  # fmt: skip
+    total += answer_forms(
+        alpha, beta, parts[LOCATION], parts[WEIGHT], answers, forms,
         d_alpha, d_beta, d_parts[LOCATION],
     )  # fmt: skip
     if len(floor_share):
