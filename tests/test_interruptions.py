@@ -188,7 +188,7 @@ def test_a_stopped_stepwise_screen_keeps_its_rounds_and_can_go_on(tmp_path, monk
 
 
 def test_statistics_of_a_large_run_go_through_the_disk_unchanged(waves, waves_nuts, monkeypatch):
-    monkeypatch.setattr(chains, "_MOST_RESERVED", 0)
+    monkeypatch.setattr(chains, "_can_reserve", lambda *_: False)
     for name, values in lb.sample(L(), waves, seed=1).idata["sample_stats"].items():
         assert values.equals(waves_nuts.idata["sample_stats"][name])
 

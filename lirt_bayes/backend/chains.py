@@ -25,9 +25,8 @@ with postponed("arviz"):
     from nutpie import _lib
     from nutpie.sample import CompiledModel
 
-# In memory, nutpie reserves room for some ten vectors a draw, although it is told to store none.
-# Beyond so many numbers that aborts a process whose address space is limited, as on a cluster.
-_MOST_RESERVED = 2.4e7
+# In memory, nutpie reserves room for so many vectors a draw, although it is told to store none.
+_RESERVED = 12
 # In radians of a standard normal's orbit. Near pi, steps would only mirror the position.
 _LONGEST_STEP = 0.9
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
@@ -111,10 +110,8 @@ class Chains:
         self._folder: Path | None = None
 
     def __enter__(self) -> Self:
-        if (
-            self._density.size * len(self._starts) * (self._settings.tune + self._most)
-            > _MOST_RESERVED
-        ):
+        size = self._density.size * (self._settings.tune + self._most)
+        if not _can_reserve(size, _RESERVED * len(self._starts)):
             self._folder = Path(self._held.enter_context(TemporaryDirectory()))
         return self
 
@@ -207,3 +204,12 @@ class Chains:
             return_raw_trace=True,
             zarr_store=store,
         )
+
+
+def _can_reserve(size: int, count: int) -> bool:
+    """It costs nothing, but aborts nutpie where the address space is limited, as on a cluster."""
+    try:
+        _ = [np.empty(size) for _ in range(2 * count)]
+    except MemoryError:
+        return False
+    return True

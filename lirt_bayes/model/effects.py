@@ -61,7 +61,7 @@ class PooledEffect:
     to_variances: Map
     to_contrasts: Map
     to_levels: Map
-    information: np.ndarray
+    transform: ByPosteriorSD
     regression: FixedEffect | None
     # Levels x free values: how far each bears on each.
     reach: Matrix = unseen()
@@ -91,7 +91,7 @@ class PooledEffect:
             to_variances=Map.of(sparse.eye_array(size, tails)),
             to_contrasts=Map.of(to_contrasts),
             to_levels=Map.of(constraint, known),
-            information=np.zeros(size),
+            transform=ByPosteriorSD.of(np.zeros(size)),
             regression=regression,
             reach=reach,
         )
@@ -104,7 +104,7 @@ class PooledEffect:
     def build(self, scope: Scope) -> Array:
         divisor = NARROW / WIDE + scope.draw(self.excess, Law(_excess, (), Log()))
         variance = total(scope.draw(self.spread)) ** 2 + self.to_variances((NARROW / divisor) ** 2)
-        law = Law(normal, (0.0, sqrt(variance)), ByPosteriorSD(self.information))
+        law = Law(normal, (0.0, sqrt(variance)), self.transform)
         contrasts = self.to_contrasts(scope.draw(self.free, law))
         if self.regression:
             contrasts = contrasts + self.regression.build(scope)
@@ -118,7 +118,7 @@ class PooledEffect:
     def informed(self, information: np.ndarray) -> Self:
         """In the coordinates that suit this much information on each level."""
         own = self.reach.power(2).T @ information[: self.reach.shape[0]]
-        return replace(self, information=own.astype(float))
+        return replace(self, transform=ByPosteriorSD.of(own))
 
 
 type Effect = FixedEffect | PooledEffect

@@ -16,7 +16,7 @@ import numpy as np
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.backend.deferred import pm, pt
 from lirt_bayes.backend.trees import nodes, unseen
-from lirt_bayes.model.transforms import SOFT_UNIT, Interval, Log, Softplus, Transform
+from lirt_bayes.model.transforms import SOFT_UNIT, ByPosteriorSD, Interval, Log, Softplus, Transform
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.parameters import PARAMETERS, Support
 from lirt_bayes.spec.priors import DISTRIBUTIONS
@@ -198,6 +198,22 @@ class Unconstraining(Numbers):
             self.given[free.name], *law.arguments
         )
         return self.given[free.name]
+
+
+class Centring(Unconstraining):
+    """The same, with each pooled value at the centre of its coordinate.
+
+    `moved` has the transforms that do so, by those whose place they take.
+    """
+
+    def __init__(self, layout: Layout, x: np.ndarray, given: dict[str, np.ndarray]) -> None:
+        super().__init__(layout, x, given)
+        self.moved: dict[Transform, Transform] = {}
+
+    def _value(self, free: Free, law: Law) -> Array:
+        if isinstance(old := law.transform, ByPosteriorSD):
+            self.moved[old] = old.centred_on(self.given[free.name], *law.arguments)
+        return super()._value(free, law._replace(transform=self.moved.get(old, old)))
 
 
 class Variables(Scope):

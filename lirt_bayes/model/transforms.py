@@ -3,8 +3,8 @@
 None of these changes a model. They decide only how easily its posterior is explored.
 """
 
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -86,26 +86,35 @@ class Interval(Transform):
 
 @dataclass(frozen=True, eq=False)
 class ByPosteriorSD(Transform):
-    """A Normal(centre, spread) value in units of its posterior SD, given the data's `information`.
+    """A Normal(0, spread) value in posterior SDs from its posterior mean, given the spread.
 
-    That is the centred form when the data say much, and the non-centred form when the spread
-    vanishes, so neither funnel arises.
+    The data's likelihood is taken as exp(pull * value - information * value^2 / 2). As far as that
+    holds, the raw value is standard normal whatever the spread, so no funnel arises.
     """
 
     name = "standardised"
     information: Array
+    pull: Array
+
+    @classmethod
+    def of(cls, information: np.ndarray) -> Self:
+        return cls(information.astype(float), np.zeros(len(information)))
 
     def backward(self, raw: Array, *arguments: Array) -> Array:
-        centre, sd = self._shrunk(*arguments)
-        return centre + sd * raw
+        sd = self._sd(*arguments)
+        return sd * (sd * self.pull + raw)
 
     def forward(self, value: Array, *arguments: Array) -> Array:
-        centre, sd = self._shrunk(*arguments)
-        return (value - centre) / sd
+        sd = self._sd(*arguments)
+        return value / sd - sd * self.pull
 
     def log_jacobian(self, raw: Array, *arguments: Array) -> Array:
-        return log(self._shrunk(*arguments)[1])
+        return log(self._sd(*arguments))
 
-    def _shrunk(self, centre: Array, spread: Array) -> tuple[Array, Array]:
-        share = 1 / (1 + spread**2 * self.information)
-        return centre * share, spread * sqrt(share)
+    def centred_on(self, value: np.ndarray, *arguments: Array) -> Self:
+        """With the pull that makes this the posterior mean, as far as data could."""
+        most = self.information * np.abs(value) + 4 * np.sqrt(self.information)
+        return replace(self, pull=np.clip(value / self._sd(*arguments) ** 2, -most, most))
+
+    def _sd(self, centre: Array, spread: Array) -> Array:
+        return spread / sqrt(1 + spread**2 * self.information)

@@ -42,7 +42,7 @@ class Shifts:
     local: Free
     free: Free
     scale_of_shift: Map
-    information: np.ndarray
+    transform: ByPosteriorSD
     to_log_slopes: Map
     to_thresholds: Map
 
@@ -50,7 +50,7 @@ class Shifts:
         scale = self.scale_of_shift(joined([scope.draw(free) for free in self.scales]))
         width = scale * scope.draw(self.local, Law(_half_cauchy, (), Log()))
         sd = width / sqrt(1 + (width / SLAB) ** 2)
-        shift = scope.draw(self.free, Law(normal, (0.0, sd), ByPosteriorSD(self.information)))
+        shift = scope.draw(self.free, Law(normal, (0.0, sd), self.transform))
         return self.to_log_slopes(shift), self.to_thresholds(shift)
 
 

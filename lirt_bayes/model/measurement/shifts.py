@@ -9,6 +9,7 @@ from lirt_bayes.model.linear import indicator
 from lirt_bayes.model.measurement.graph import Shifts
 from lirt_bayes.model.measurement.items import Items
 from lirt_bayes.model.terms.columns import crossed
+from lirt_bayes.model.transforms import ByPosteriorSD
 
 
 def shift_graph(items: Items, slope: float) -> Shifts:
@@ -38,7 +39,7 @@ def shift_graph(items: Items, slope: float) -> Shifts:
         local=Free("shift_local", np.zeros(len(of_slope)), Role.OUTLIER),
         free=Free("shift", np.zeros(len(of_slope)), Role.POOLED),
         scale_of_shift=Map.choosing(of_slope * moves[0] * 1),
-        information=information.astype(float),
+        transform=ByPosteriorSD.of(information.astype(float)),
         to_log_slopes=Map.of(_only(both, of_slope)),
         to_thresholds=Map.of(_only(both, ~of_slope)[items.threshold_version]),
     )

@@ -73,7 +73,7 @@ class Walks:
     sds: tuple[Free, Free]
     free: Free
     sd_of_move: Map
-    information: np.ndarray
+    transform: ByPosteriorSD
     to_levels: Map
     # To the raters' means and back, and to the unlinked shared drift and back.
     by_rater: tuple[Map, Map]
@@ -83,7 +83,7 @@ class Walks:
 
     def build(self, scope: Scope) -> Array:
         sd = self.sd_of_move(joined([scope.draw(free) for free in self.sds]))
-        law = Law(normal, (0.0, sd), ByPosteriorSD(self.information))
+        law = Law(normal, (0.0, sd), self.transform)
         drift = self._centred(self.to_levels(scope.draw(self.free, law)))
         sums, solve, back = self.unlinked
         return drift - self._centred(back(solve(sums(drift))))
@@ -94,7 +94,7 @@ class Walks:
         weighted = self.members.T * information
         taken = (weighted @ self.moves).power(2).T @ (1 / weighted.sum(1).clip(1e-300))
         own = self.moves.power(2).T @ information - taken
-        return replace(self, information=np.clip(own, 0, None).astype(float))
+        return replace(self, transform=ByPosteriorSD.of(own.clip(0)))
 
     def beside(self, size: int) -> Self:
         """No walks, for so many severities."""

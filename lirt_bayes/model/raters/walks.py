@@ -8,6 +8,7 @@ from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.model.free import Free, Role
 from lirt_bayes.model.linear import Matrix, averaging, block_diagonal, components, indicator
 from lirt_bayes.model.raters.graph import Walks
+from lirt_bayes.model.transforms import ByPosteriorSD
 from lirt_bayes.spec.models import Spec
 
 _START = np.log(0.3)
@@ -51,7 +52,7 @@ def walk_graph(spec: Spec, data: Responses, rater: np.ndarray, time: np.ndarray)
         ),
         free=Free("drift", np.zeros(moves.shape[1]), Role.POOLED),
         sd_of_move=Map.choosing(np.arange(len(counts)).repeat(counts)),
-        information=np.zeros(moves.shape[1]),
+        transform=ByPosteriorSD.of(np.zeros(moves.shape[1])),
         to_levels=Map.of(moves),
         by_rater=(Map.of(means), Map.of(members)),
         unlinked=(Map.of(sets.T), Map.of(_inverse(overlap)), Map.of(sets)),

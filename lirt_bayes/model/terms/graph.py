@@ -34,12 +34,12 @@ class PooledTerms:
     sd: Free
     effect: Free
     sd_of_effect: Map
-    information: np.ndarray
+    transform: ByPosteriorSD
     to_conditions: PartMaps
 
     def build(self, scope: Scope) -> TermValues:
         sd = scope.draw(self.sd)
-        law = Law(normal, (0.0, self.sd_of_effect(sd)), ByPosteriorSD(self.information))
+        law = Law(normal, (0.0, self.sd_of_effect(sd)), self.transform)
         return TermValues(sd, scope.draw(self.effect, law))
 
     def reported_sd(self, own: TermValues) -> Array:
@@ -47,7 +47,7 @@ class PooledTerms:
 
     def informed(self, information: np.ndarray) -> Self:
         """In the coordinates that suit this much information on each effect."""
-        return replace(self, information=information.astype(float))
+        return replace(self, transform=ByPosteriorSD.of(information))
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from lirt_bayes.model.linear import Matrix, indicator
 from lirt_bayes.model.terms.columns import Kind, column, crossed
 from lirt_bayes.model.terms.crossings import Crossing, are_two_halves, crossings, why_unidentified
 from lirt_bayes.model.terms.graph import FixedTerms, PartMaps, PooledTerms, TermGraph, TermValues
+from lirt_bayes.model.transforms import ByPosteriorSD
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import PANEL
 
@@ -179,7 +180,7 @@ class Terms(Component):
             sd=self._free_sd(np.ones(len(self.sd_labels), bool), trait_sd, priors=True),
             effect=Free("random_effect", np.zeros(size), Role.POOLED, labels=[*self.effect_names]),
             sd_of_effect=Map.choosing(self.sd_of_effect),
-            information=np.zeros(size),
+            transform=ByPosteriorSD.of(np.zeros(size)),
             to_conditions=to_conditions,
         )
 

@@ -7,13 +7,15 @@ from typing import Self
 import numpy as np
 import xarray as xr
 
+from lirt_bayes.backend import trees
 from lirt_bayes.backend.arrays import floats
 from lirt_bayes.backend.coordinates import Coordinates
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.items.inputs_compiled import Answers, Forms
 from lirt_bayes.machine import Advance
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.free import Free, Role, Unconstraining
+from lirt_bayes.model.free import Centring, Free, Role
+from lirt_bayes.model.transforms import ByPosteriorSD
 from lirt_bayes.routes.compiled import MOST_WHITENED, CompiledRoute, Recorder
 from lirt_bayes.routes.graph import Graph
 from lirt_bayes.routes.guided.anchors import anchored, first_guide
@@ -122,7 +124,10 @@ class GuidedRoute(CompiledRoute):
         state, x = self.model.state(working), x.copy()
         by_part = place(self.guide, state, raw, responses=False).information
         model = informed(self.model, self.design, state, by_part)
-        model.build(Unconstraining(self.layout, x, working.drawn))
+        model.build(scope := Centring(self.layout, x, working.drawn))
+        model = trees.substituted(
+            model, lambda node: scope.moved.get(node) if isinstance(node, ByPosteriorSD) else None
+        )
         return replace(self, model=model), x
 
     def _widened(self, x: np.ndarray, basis: np.ndarray, rng: np.random.Generator) -> np.ndarray:
