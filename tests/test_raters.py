@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from cases import item_values, scrambled
 from faults import RATER_FAULTS, faulty_raters
-from scipy import integrate, stats
+from scipy import integrate, sparse, stats
 from typer.testing import CliRunner
 
 import lirt_bayes as lb
+from lirt_bayes.backend.arrays import Map
 from lirt_bayes.cli.common import app
 from lirt_bayes.data.layout import long_layout
 from lirt_bayes.model.design import make_design
@@ -280,3 +281,10 @@ def test_links_buy_precise_severities():
 def test_keys_that_the_data_cannot_serve(board, keys, message):
     with pytest.raises(lb.InputError, match=message):
         lb.mml(G(**keys), board.data)
+
+
+def test_a_map_outlives_the_sorting_of_its_matrix():
+    matrix = sparse.csr_array(([1.0, 2.0], [1, 0], [0, 2]))
+    own = Map.of(matrix)
+    matrix.sort_indices()
+    assert own(np.array([10.0, 1.0])) == [21]

@@ -66,7 +66,8 @@ class Map:
             row, column = np.nonzero(matrix)
             value = matrix[row, column]
         else:
-            entries = matrix.tocoo()
+            # SciPy may later sort the matrix's own entries in place.
+            entries = matrix.tocoo(copy=True)
             row, column, value = entries.row, entries.col, entries.data
         return cls(indices(row), indices(column), floats(value), np.zeros(matrix.shape[0]) + offset)
 

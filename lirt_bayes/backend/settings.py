@@ -12,7 +12,7 @@ from lirt_bayes.errors import InputError
 @dataclass(frozen=True)
 class Settings:
     target_accept: float
-    draws: int = 300
+    draws: int = 400
     # Short, because the chains start with the posterior's shape already known.
     tune: int = 50
     chains: int = 4

@@ -69,7 +69,8 @@ def run_back(program: Program, memory: np.ndarray, d_memory: np.ndarray, repeate
             if kind <= SET:
                 for j in span(0, lanes):
                     d_memory[a + j] += factor * d_memory[target + j] * memory[b + j]
-                for j in span(0, lanes):
+                # The first slot holds 1, whose gradient is of no use.
+                for j in span(0, lanes * (b != base)):
                     d_memory[b + j] += factor * d_memory[target + j] * memory[a + j]
             elif kind == RSQRT:
                 for j in span(0, lanes):
@@ -77,7 +78,7 @@ def run_back(program: Program, memory: np.ndarray, d_memory: np.ndarray, repeate
             elif kind == LOG:
                 for j in span(0, lanes):
                     d_memory[a + j] += d_memory[target + j] / memory[a + j]
-            else:
+            elif target != base:
                 first = batch[_ADDRESSES] + lanes * step[4 * i + 2]
                 for j in span(0, lanes):
                     d_memory[program.address[first + j]] += d_memory[target + j]

@@ -10,7 +10,7 @@ from lirt_bayes.model.component import Values
 
 # Chains stop early only at this many times the ESS that is needed, so that no lucky estimate does.
 _SPARE = 1.15
-_LEAST_GROWTH, _STEP = 1.25, 25
+_LEAST_GROWTH, _STEP = 1.2, 25
 
 
 @dataclass
@@ -26,7 +26,9 @@ class UntilMixed:
         short = shortfall(self.table)
         if not 1 < short < 1.5 * self.most / count:
             return count
-        return min(_STEP * int(np.ceil(count * max(1.1 * short, _LEAST_GROWTH) / _STEP)), self.most)
+        # The largest R-hat is a noisy guide, so it is followed only half the way.
+        growth = max(1.1 * _SPARE * LEAST_ESS / least_ess(self.table), short**0.5, _LEAST_GROWTH)
+        return min(_STEP * int(np.ceil(count * growth / _STEP)), self.most)
 
 
 def shortfall(table: pd.DataFrame) -> float:

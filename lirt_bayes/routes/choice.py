@@ -19,6 +19,9 @@ from lirt_bayes.routes.plain.builder import pymc_model
 from lirt_bayes.routes.plain.route import PlainRoute
 from lirt_bayes.routes.route import SamplingRoute
 
+# Responses to a trait at an occasion, and distinct earlier answers for each person.
+_LONG_TEST, _SHARED_STEMS = 8, 0.5
+
 
 def beyond_the_grid(design: Design) -> list[str]:
     """What keeps the trait from being a Markov chain and the only latent variable."""
@@ -41,7 +44,22 @@ def for_sampling(
     if backend == "jax":
         # Only the plain route's arithmetic can run on a GPU.
         return PlainRoute.of(design, for_pymc(design, True) if integrate else None)
-    return GridRoute.of(design) if _integrates(design, integrate) else GuidedRoute.of(design)
+    if not _integrates(design, integrate):
+        return GuidedRoute.of(design)
+    grid = GridRoute.of(design)
+    return GuidedRoute.of(design) if integrate is None and _grid_is_dearer(grid) else grid
+
+
+def _grid_is_dearer(grid: GridRoute) -> bool:
+    """Long tests give each person a pattern of their own, and a nearly normal trait.
+
+    The grid then saves no work and needs many nodes, while the guide is at its best.
+    """
+    design, data = grid.design, grid.design.data
+    if design.trait.positions == 1 or design.floor:
+        return False
+    shared = len(grid.observation.patterns.bundle_depth) < _SHARED_STEMS * data.n_persons
+    return not shared and len(data) >= _LONG_TEST * data.seen.sum() * design.trait.count
 
 
 def has_mml(design: Design) -> bool:

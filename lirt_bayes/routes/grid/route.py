@@ -81,7 +81,7 @@ class GridRoute(CompiledRoute, MarginalRoute):
         return super().info() | {"grid": asdict(self.grid)}
 
     def usual_settings(self) -> Settings:
-        return Settings(0.85, draws=400)
+        return Settings(0.85, draws=500)
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
         x, scale, rng = (

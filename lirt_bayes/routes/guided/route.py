@@ -71,9 +71,9 @@ class GuidedRoute(CompiledRoute):
             # Nearly empty categories put walls in the posterior, and such small data are cheap.
             return Settings(0.95, draws=600, tune=200)
         if self.layout.count(Role.LATENT) < _FEW_LATENTS:
-            return Settings(0.85, draws=400, tune=100)
+            return Settings(0.85, tune=100)
         # With thousands of latent variables, longer steps gain more than their rejections lose.
-        return Settings(0.7)
+        return Settings(0.6)
 
     def anchored(self, x: np.ndarray, steps: int) -> Self:
         return replace(self, guide=anchored(self.design, self.guide, self.state(x), steps))
