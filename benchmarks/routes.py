@@ -9,11 +9,17 @@ import numpy as np
 from common import DATA, ROOT, sections, timed
 
 import lirt_bayes as lb
-from lirt_bayes.backend.chains import run_chains
+from lirt_bayes.backend.chains import Chains
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.design import make_design
 from lirt_bayes.routes.choice import for_sampling
+
+
+def by_address(density, starts, settings, rng):
+    with Chains(density, starts, [len, len], settings, settings.draws, rng) as chains:
+        chains.run_to(settings.draws, bool)
+        return chains.statistics()
 
 
 def studies():
@@ -48,7 +54,7 @@ def interfaces():
         }
         rates = []
         for seed in range(5):
-            ours, found = timed(run_chains, density, starts, [len, len], settings, rng, bool)
+            ours, found = timed(by_address, density, starts, settings, rng)
             theirs, trace = timed(sample, public, **options, seed=seed, progress_bar=False)
             steps = found["n_steps"].sum(), trace["sample_stats"]["n_steps"].sum().item()
             rates.append(np.divide(steps, (ours, theirs)))

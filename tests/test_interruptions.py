@@ -151,7 +151,7 @@ def test_all_commands_take_one_lock_on_a_folder(tmp_path):
 def test_a_run_that_is_stopped_in_its_rerun_keeps_the_first(waves, tmp_path, monkeypatch):
     arguments = ["fit", *study(L(), waves, tmp_path), "--no-report", "--seed", "1"]
     with monkeypatch.context() as patch:
-        patch.setattr(GridRoute, "usual_settings", lambda *_: nuts.Settings(0.85, draws=100))
+        patch.setattr(GridRoute, "usual_settings", lambda *_: nuts.Settings(0.85, draws=25))
         interrupt(patch, nuts, "run_once", 2)
         with pytest.raises(KeyboardInterrupt) as stopped:
             lb.sample(L(), waves, seed=1)

@@ -5,11 +5,14 @@ import pandas as pd
 import pytest
 from cases import GROWTH, GROWTH_VALUES, estimate, item_values
 from conftest import ROOT
+from scipy import signal
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
 from lirt_bayes.backend.coordinates import Coordinates
-from lirt_bayes.inference.diagnostics import diagnose, judge
+from lirt_bayes.backend.settings import Settings
+from lirt_bayes.inference.diagnostics import diagnose, judge, mixing
+from lirt_bayes.inference.length import UntilMixed
 from lirt_bayes.model.design import make_design
 from lirt_bayes.routes.grid.quadrature import Grid
 from lirt_bayes.routes.grid.route import GridRoute
@@ -217,6 +220,28 @@ def test_a_grid_that_fails_in_the_posterior_is_refined(waves, monkeypatch):
     assert fit.info["runs"] > 1 and fit.info["grid"]["nodes"] > 40
 
 
+def test_chains_are_extended_until_they_mix_with_something_to_spare():
+    def wanted(count, memory):
+        noise = np.random.default_rng(0).standard_normal((4, count, 1))
+        return UntilMixed(1600).wanted(
+            {"discrimination": signal.lfilter([1], [1, -memory], noise, 1)}
+        )
+
+    assert wanted(400, 0.0) == 400 and 400 < wanted(400, 0.65) < 1600
+    # These are better tuned anew.
+    assert wanted(400, 0.99) == 400
+
+
+def test_extended_chains_are_those_of_a_longer_run(waves, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(GridRoute, "usual_settings", lambda _: Settings(0.85, draws=250))
+        extended = lb.sample(L(), waves, seed=1)
+    assert extended.info["runs"] == 1 and extended.info["draws"] > 250
+    whole = lb.sample(L(), waves, seed=1, chains=4, draws=extended.info["draws"])
+    assert np.array_equal(whole.matrix, extended.matrix)
+    assert whole.idata["sample_stats"].equals(extended.idata["sample_stats"])
+
+
 def test_the_verdict_names_each_kind_of_trouble():
     draws = np.random.default_rng(0).standard_normal((2, 1000, 2))
     labels = pd.DataFrame({"parameter": ["sd", "mean"]})
@@ -225,9 +250,13 @@ def test_the_verdict_names_each_kind_of_trouble():
         "reached_max_treedepth": np.zeros((2, 1000), bool),
     }
     values = {"sd": draws[..., :1], "mean": draws[..., 1:]}
-    assert str(judge(diagnose(values, calm), labels)).startswith("Converged. The chains agree")
+    assert str(judge(diagnose(mixing(values), calm), labels)).startswith(
+        "Converged. The chains agree"
+    )
     draws[0, :, 1] += 1
-    text = str(judge(diagnose(values, {key: ~value for key, value in calm.items()}), labels))
+    text = str(
+        judge(diagnose(mixing(values), {key: ~value for key, value in calm.items()}), labels)
+    )
     for words in (
         "NOT CONVERGED",
         "R-hat is 1.1",

@@ -18,6 +18,7 @@ from lirt_bayes.model.values import labels_for
 from lirt_bayes.routes.choice import beyond_the_grid, has_mml, integral
 from lirt_bayes.routes.grid.quadrature import Grid
 from lirt_bayes.routes.grid.route import GridRoute
+from lirt_bayes.routes.guided import forms
 from lirt_bayes.routes.guided.kernel.states import response_terms
 from lirt_bayes.routes.guided.layout import Share, sorted_answers
 from lirt_bayes.routes.guided.marginal import ImportanceRoute
@@ -276,3 +277,19 @@ def test_the_new_priors_are_as_documented():
     assert found["shift_local"] == pytest.approx(
         (stats.halfcauchy.logpdf(local) + np.log(local)).sum()
     )
+
+
+@pytest.mark.parametrize(("categories", "stretch"), [(2, 1), (5, 1), (5, 6), (30, 1)])
+def test_tables_by_form_agree_with_the_responses_one_by_one(categories, stretch, monkeypatch):
+    data = scrambled(lb.new_design(150, 4, categories, times=2, raters=2), missing=0.05)
+    monkeypatch.setattr(forms, "LEAST_PARTS", 3)
+    route = GuidedRoute.of(make_design(G(), data))
+    monkeypatch.setattr(forms, "LEAST_PARTS", np.inf)
+    direct = replace(route, by_form=forms.split_by_form(route.design))
+    assert 0 < len(route.by_form[1].response_part) < len(data) / 3
+    x = somewhere(route)
+    x[route.layout[route.model.items.slope]] *= stretch
+    (value, gradient), (exact, slope) = route.density()(x), direct.density()(x)
+    assert value == pytest.approx(exact, abs=1e-4)
+    assert gradient == pytest.approx(slope, abs=1e-3, rel=1e-5)
+    assert_own_gradient(route.density(), x)

@@ -131,26 +131,25 @@ class Design:
 
         A graph has places for what this model lacks, so that it need be compiled only once. A
         `lean` one has none for latent variables beyond the trait. NUTS of the two papers' models
-        keeps graphs of its own, which lack all that is wider and so are quickest.
+        keeps graphs of its own, which lack all that is wider and so are quickest. Pooled styles
+        and walks take long to compile, and have a place only where they are used.
         """
         rough, slope, items = self.rough, self._rough_slope, self.items
         is_wider = self.has_effects or self.floor or self.spec.invariance or items.is_ordered.any()
-        of_raters = self.styles or self.raters.drifts or self.raters.regression
-        wide = bool(is_wider or of_raters or not (pooled or lean))
+        of_raters = bool(self.styles or self.raters.drifts or self.raters.regression)
+        wide = bool(is_wider)
+        if not pooled:
+            wide = of_raters = wide or of_raters or not lean
         further = None
         if wide:
-            further = Further(
-                self.trends.graph(),
-                self.parts.from_trends,
-                self.floor.graph(),
-                self.styles.graph(pooled),
-            )
+            further = Further(self.trends.graph(), self.parts.from_trends, self.floor.graph())
         return Model(
             item_graph(items, self.scale, rough.centres, slope, rough.thresholds / slope, wide),
             self.trait.graph(rough.coefficients / slope, self.rough_sd, pooled, random=not lean),
-            self.raters.graph(self.scale, self.rough_sd, pooled, lean, wide),
+            self.raters.graph(self.scale, self.rough_sd, pooled, lean, of_raters),
             self._term_graph(pooled) if wide else None,
             further,
+            self.styles.graph(pooled) if of_raters else None,
         )
 
     def state(self, values: Values) -> State:

@@ -49,12 +49,11 @@ class State(NamedTuple):
 
 @dataclass(frozen=True)
 class Further:
-    """The items' trends, the floor class and the raters' styles."""
+    """The items' trends, and the floor class."""
 
     trend: FixedEffect
     from_trends: Map
     floor_share: Free
-    styles: StyleGraph
 
 
 @dataclass(frozen=True)
@@ -64,17 +63,18 @@ class Model:
     raters: RaterGraph
     terms: TermGraph | None
     further: Further | None
+    styles: StyleGraph | None
 
     def build(self, scope: Scope) -> Working:
         trait = self.trait.build(scope)
         items = self.items.build(scope, trait.coefficients)
         raters = self.raters.build(scope)
         terms = self.terms.build(scope) if self.terms else TermValues()
-        trend, floor_share, styles = NOTHING, NOTHING, StyleValues()
+        trend = floor_share = NOTHING
         if self.further:
             trend = self.further.trend.build(scope)
             floor_share = scope.draw(self.further.floor_share)
-            styles = self.further.styles.build(scope)
+        styles = self.styles.build(scope) if self.styles else StyleValues()
         return Working(items, trait, raters, terms, trend, floor_share, styles, scope.drawn)
 
     def state(self, working: Working) -> State:
@@ -84,7 +84,8 @@ class Model:
         items = working.items
         if self.further:
             offset = offset + self.further.from_trends(working.trend)
-            items = self.further.styles.to_readings(items, working.styles)
+        if self.styles:
+            items = self.styles.to_readings(items, working.styles)
         return State(
             alpha=items.alpha,
             beta=items.beta,
