@@ -45,6 +45,7 @@ bench: setup
 	$(BIN)/python benchmarks/functions.py
 	$(BIN)/python benchmarks/routes.py
 	$(BIN)/python benchmarks/release.py
+	$(BIN)/python benchmarks/real_studies.py
 	$(BIN)/python benchmarks/random_effects.py paper_2 epi screen
 	$(BIN)/python benchmarks/wider.py lcmm mirt waves
 	$(BIN)/python benchmarks/raters.py speed

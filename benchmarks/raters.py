@@ -46,7 +46,7 @@ def faults(count=50):
     for seed in range(count):
         planted, clean = (
             lb.rater_report(
-                lb.sample(G(), faulty_raters(seed, on), seed=seed, draws=300)
+                lb.sample(G(), faulty_raters(seed, on), seed=seed, draws=100)
             ).table.flag
             for on in (True, False)
         )

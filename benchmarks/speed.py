@@ -65,8 +65,11 @@ def sleep():
     whole = stan["compile_s"] + stan["sample_s"]
     fit(data, "longitudinal", "--method", "mml")
     rate, spread = efficiency(data, "longitudinal", 2000)
-    show("ESS/s against Stan", rate, stan["ess_per_s"], rate / stan["ess_per_s"], 15, spread)
-    for what, cold, target in (("NUTS command", False, 5), ("The same with empty caches", True, 2)):
+    show("ESS/s against Stan", rate, stan["ess_per_s"], rate / stan["ess_per_s"], 25, spread)
+    for what, cold, target in (
+        ("NUTS command", False, 12),
+        ("The same with empty caches", True, 2),
+    ):
         seconds, memory, _, found = fit(data, "longitudinal", "--seed", 1, cold=cold)
         show(f"{what} against Stan, s", seconds, whole, whole / seconds, target, f"{memory:.2f} GB")
     analysis(found)
@@ -93,7 +96,7 @@ def m1():
     stan = peer(sys.executable, YARDSTICK / "run_stan.py", "facets_growth", data, 500, 1000)
     print(f"Plain PyMC: {plain['ess_per_s']} ESS/s. Stan: {stan['ess_per_s']} ESS/s.", flush=True)
     fit(data, "M1")
-    for name, other, draws, target in (("plain PyMC", plain, 3000, 10), ("Stan", stan, 1000, 100)):
+    for name, other, draws, target in (("plain PyMC", plain, 3000, 35), ("Stan", stan, 1000, 100)):
         (rate, spread), theirs = efficiency(data, "M1", draws), other["ess_per_s"]
         show(f"ESS/s against {name}", rate, theirs, rate / theirs, target, spread)
     whole = plain["compile_s"] + plain["sample_s"]

@@ -71,7 +71,7 @@ def sample(
     target_accept, max_treedepth
         As in nutpie.
     integrate : bool
-        Whether to integrate the trait out on a grid. By default, wherever that is possible.
+        Whether to integrate the trait out on a grid. By default, where that is possible and quicker.
     keep_deviations : bool
         Keep the draws of each rating's total offset from the trait, which can be large.
     backend : "numba" or "jax"
