@@ -57,7 +57,8 @@ def main(*names):
             print(f"{name}: {ours:.1f} s ({how})", flush=True)
             theirs, how = command(released, f"{name}_then", spec, data)
             print(
-                f"  against {theirs:.1f} s ({how}): {theirs / ours:.1f}x (target {TARGETS.get(name, 3)}x)",
+                f"  against {theirs:.1f} s ({how}): {theirs / ours:.1f}x "
+                f"(target {TARGETS.get(name, 3)}x)",
                 flush=True,
             )
 

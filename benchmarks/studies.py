@@ -65,7 +65,11 @@ def sdowave():
 def neuroticism():
     key = json.loads((SHARED / "reference/wider_models.json").read_text())["epi_two_traits"]
     return lb.read_responses(
-        DATA / "epiR.csv", person=["study", "id"], time="time", items=key["traits"]["N"], categories=[2, 1]
+        DATA / "epiR.csv",
+        person=["study", "id"],
+        time="time",
+        items=key["traits"]["N"],
+        categories=[2, 1],
     )
 
 

@@ -13,10 +13,10 @@ from .analysis.comparing.invariance import invariance as invariance
 from .analysis.comparing.nesting import likelihood_ratio_test as likelihood_ratio_test
 from .analysis.comparing.screen import screen as screen
 from .analysis.raters.newcomers import new_raters as new_raters
-from .analysis.scoring.decisions import person_report as person_report
-from .analysis.scoring.groups import group_ranks as group_ranks
 from .analysis.raters.report import rater_report as rater_report
+from .analysis.scoring.decisions import person_report as person_report
 from .analysis.scoring.groups import group_means as group_means
+from .analysis.scoring.groups import group_ranks as group_ranks
 from .analysis.scoring.groups import treatment_effect as treatment_effect
 from .analysis.scoring.scores import plausible_values as plausible_values
 from .analysis.scoring.scores import scores as scores

@@ -311,10 +311,10 @@ class Prior:
         self.point += list(values)
         self.log_density += np.sum(law.logpdf(values))
 
-    def normal(self, values, sd, free):
+    def normal(self, values, sd, free, centre=0.0):
         """Values that lie in a subspace of `free` dimensions."""
         self.point += list(values)
-        apart = np.array(values) / sd
+        apart = (np.array(values) - centre) / sd
         self.log_density += -apart @ apart / 2 - free * np.log(sd * np.sqrt(2 * np.pi))
 
     def baseline_slopes(self):

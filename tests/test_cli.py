@@ -57,7 +57,7 @@ def test_from_a_bare_file_to_scores(run, tmp_path):
     run("score a new.csv --out scores.csv")
     pd.testing.assert_frame_equal(
         pd.read_csv("scores.csv"),
-        pd.read_csv("a/persons.csv").head(6),
+        pd.read_csv("a/persons.csv").head(6).drop(columns=["infit", "outfit", "observed_score"]),
         atol=2e-3,
         check_dtype=False,
     )

@@ -18,7 +18,7 @@ def at_draw(fit, row):
 
 def test_integrated_growth_likelihood_matches_brute_force(rated_nuts):
     found, persons = lb.log_likelihood(rated_nuts).to_numpy().reshape(-1, 80), range(0, 80, 8)
-    for row in (0, 3000):
+    for row in (0, len(found) - 1):
         gap = found[row, persons] - at_draw(rated_nuts, row).marginal(45, persons)
         assert np.abs(gap).max() < 0.15 and abs(gap.mean()) < 0.04
     assert lb.loo(rated_nuts).integration_error < 0.7
@@ -46,7 +46,7 @@ def test_arviz_works_on_the_kept_log_likelihood(waves_nuts):
 
     ours, matrix = lb.loo(waves_nuts), lb.log_likelihood(waves_nuts)
     theirs = az.loo(waves_nuts.idata, pointwise=True)
-    assert matrix.shape == (2, 2000, 500)
+    assert matrix.shape == (*waves_nuts.idata["posterior"]["threshold"].shape[:2], 500)
     assert matrix[0, 0, :20].to_numpy() == pytest.approx(
         at_draw(waves_nuts, 0).marginal(persons=range(20)), abs=1e-4
     )

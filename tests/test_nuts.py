@@ -104,7 +104,7 @@ def test_integrated_and_sampled_traits_give_one_posterior():
     design = lb.new_design({"A": 60, "B": 60}, 5, 3, times=3, dropout=0.15)
     spec = L(correlation="markov", group="group")
     data = lb.simulate(spec, design, item_values(design, mean=0.3, sd=1.1, correlation=0.7), seed=1)
-    first, second = (lb.sample(spec, data, seed=1, integrate=choice) for choice in (True, False))
+    first, second = (lb.sample(spec, data, seed=1, draws=2000, integrate=x) for x in (True, False))
     assert (first.info["traits"], second.info["traits"]) == ("integrated", "sampled")
     assert_same_posterior(first, second)
     a, b = lb.scores(first), lb.scores(second)

@@ -159,8 +159,9 @@ def test_do_and_the_prior_and_the_graph(pm, pair):
 def test_outliers_are_drawn_from_the_density_that_they_have(pm, rated_nuts):
     from scipy import integrate
 
-    outlier = lb.build(rated_nuts.spec, rated_nuts.data)["severity_outlier_raw"]
-    drawn = np.abs(pm.draw(outlier, 3000, random_seed=1, mode="FAST_COMPILE"))
+    excess = lb.build(rated_nuts.spec, rated_nuts.data)["severity_outlier_raw"]
+    divisor = 0.05 / 3 + pm.draw(excess, 3000, random_seed=1, mode="FAST_COMPILE")
+    drawn = np.abs(np.random.default_rng(1).normal(0, 0.05 / divisor))
 
     def mass(start):
         return integrate.quad(lambda x: np.exp(-(x**2) / 18) / (1 + 400 * x**2), start, 30)[0]

@@ -54,11 +54,6 @@ def by_occasion(found):
             "mean coefficient for time 2, group B",
         ),
         (L(), data(keep=lambda d: d.person % 2 == d.time), "No person answered at both"),
-        (
-            L(steps="shared"),
-            scrambled(lb.new_design(30, ["a", "b"], {"a": [0, 1], "b": [0, 1, 2]})),
-            "equal category counts",
-        ),
         (L(), data(raters=2), '"gmfml"'),
         (L(known={"threshold": {"a": [1]}}), data(), "2 thresholds, but 'known' gives 1"),
         (

@@ -85,7 +85,7 @@ class Layout(Keywords):
         keys = (self.rating_times is not None) + bool(self.rating_time_bins)
         if keys > bool(self.rating_time):
             raise ValueError(
-                "Name the column in 'rating_time', with either 'rating_times' or 'rating_time_bins'."
+                "Name the column in 'rating_time', with 'rating_times' or 'rating_time_bins'."
             )
 
     def _check_pattern(self, pattern: str, stacked: list[str]) -> None:

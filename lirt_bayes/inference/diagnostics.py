@@ -44,7 +44,7 @@ def diagnose(table: pd.DataFrame, statistics: dict[str, np.ndarray]) -> Diagnost
 
 
 def mixing(values: Values) -> pd.DataFrame:
-    """The `table` for arrays of chain x draw x label, a few hundred labels at a time to save memory."""
+    """The `table` for arrays of chain x draw x label, 256 labels at a time to save memory."""
     parts = (
         draws[..., a : a + 256] for draws in values.values() for a in range(0, draws.shape[2], 256)
     )

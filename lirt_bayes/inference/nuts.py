@@ -56,7 +56,8 @@ def sample(
     """Sample the posterior with NUTS.
 
     Settings left as None are chosen. Chains then go on until they have converged. If they diverge
-    or mix very slowly, they are tuned anew, for up to four runs, of which the last is kept. A fit that still has not converged comes with a warning.
+    or mix very slowly, they are tuned anew, for up to four runs, of which the last is kept. A fit
+    that still has not converged comes with a warning.
 
     Parameters
     ----------
@@ -71,7 +72,7 @@ def sample(
     target_accept, max_treedepth
         As in nutpie.
     integrate : bool
-        Whether to integrate the trait out on a grid. By default, where that is possible and quicker.
+        Whether to integrate the trait out on a grid. By default, where that can be and is quicker.
     keep_deviations : bool
         Keep the draws of each rating's total offset from the trait, which can be large.
     backend : "numba" or "jax"

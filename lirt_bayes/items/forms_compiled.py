@@ -16,8 +16,8 @@ from lirt_bayes.items.inputs_compiled import Answers, Forms
 _TAPS, _BEFORE = 6, 2
 # Row k holds, for each point, its weight in the coefficient of the k-th power.
 _WEIGHTS = np.linalg.inv(np.vander(np.arange(_TAPS, dtype=float) - _BEFORE, increasing=True))
-# In logits of the steepest item, over the root of its highest score. A part then errs by about 1e-8.
-_STEP = 0.25
+# In logits of the steepest item, over the root of its highest score. A part errs by under 1e-7.
+_STEP = 0.15
 _MOST_POINTS = 200_000
 
 

@@ -33,8 +33,9 @@ class Working(NamedTuple):
 class State(NamedTuple):
     """All that a route needs of the parameters, as flat arrays.
 
-    `alpha` and `beta` are those of the design's `bank`. `mean` is by population and occasion, and `offset` is by the parts' condition, and has all
-    the effects that persons share. `spread` is by the ratings' condition.
+    `alpha` and `beta` are those of the design's `bank`. `mean` is by population and occasion.
+    `offset` is by the parts' condition, and has all the effects that persons share. `spread` is by
+    the ratings' condition.
     """
 
     alpha: Array

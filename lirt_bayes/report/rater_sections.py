@@ -52,10 +52,10 @@ def raters_section(raters: RaterReport) -> list[Block]:
         ),
         table(
             columns("noise slope stretch drift halo flag"),
-            "How each rater behaves, whatever the model. Noise, slope and stretch are ratios to the "
-            "median rater's: a low slope is blunt, and a high stretch crowds the middle. Drift is "
-            "the range of severity over time. Halo is the share of ratings with one score for all "
-            "items.",
+            "How each rater behaves, whatever the model. Noise, slope and stretch are ratios to "
+            "the median rater's: a low slope is blunt, and a high stretch crowds the middle. Drift "
+            "is the range of severity over time. Halo is the share of ratings with one score for "
+            "all items.",
             2,
         ),
         table(

@@ -84,7 +84,7 @@ def _runs_against(profiles: Profiles, new: Ratings) -> np.ndarray:
 
 
 def _untimed(data: Responses) -> Responses:
-    """The fit knows of no drift at new times. Of a response that was scored twice, the last counts."""
+    """The fit knows of no drift at new times. Of a response scored twice, the last counts."""
     data = replace(data, rating_time=None, rating_times=[])
     order, repeat = sort_order(*data.keys)
     return data.select(order[~np.append(repeat, False)])

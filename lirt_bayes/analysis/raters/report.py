@@ -82,7 +82,7 @@ class RaterReport:
 
     @cached_property
     def measures(self) -> pd.DataFrame:
-        """Every element of every facet but the persons. Those of `rating_time` are the shared drift."""
+        """Every element of every facet but persons. Those of `rating_time` are the shared drift."""
         each = {name: own.astype({"element": object}) for name, own in self._measures.items()}
         return pd.concat(each, names=["facet", None]).reset_index(level=0).reset_index(drop=True)
 

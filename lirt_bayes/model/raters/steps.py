@@ -37,7 +37,7 @@ class OwnSteps:
 
     @classmethod
     def of(cls, data: Responses, facet: int | None, nest: np.ndarray) -> Self:
-        """They sum to zero over the steps, and over the holders in a `nest`. Those in -1 have none."""
+        """They sum to zero over the steps, and over a `nest`'s holders. Those in -1 have none."""
         own, length = (
             data.rater if facet is None else data.facet[:, facet],
             data.max_score[data.item],
