@@ -21,7 +21,8 @@ def main() -> None:
     logger.setLevel(logging.INFO)
     # The verdict is printed with the result, and decides the exit status.
     warnings.simplefilter("ignore", ConvergenceWarning)
-    _start_lightly()
+    # Imports make a million lasting objects, which each collection would go through in vain.
+    gc.set_threshold(200_000)
     try:
         with tidy_on_terminate():
             app()
@@ -31,12 +32,3 @@ def main() -> None:
     finally:
         # Python would otherwise search all the libraries' objects for cycles as it ends.
         gc.freeze()
-
-
-def _start_lightly() -> None:
-    """Imports take most of a short command's time."""
-    # They make a million lasting objects, which each collection would go through in vain.
-    gc.set_threshold(200_000)
-    if not any(argument.startswith("--cluster") for argument in sys.argv):
-        # xarray imports Dask, where it is installed, only to learn that it is not in use.
-        sys.modules.update(dict.fromkeys({"dask", "distributed"} - sys.modules.keys()))  # type: ignore[arg-type]
