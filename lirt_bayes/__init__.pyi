@@ -21,6 +21,7 @@ from .analysis.scoring.groups import treatment_effect as treatment_effect
 from .analysis.scoring.scores import plausible_values as plausible_values
 from .analysis.scoring.scores import scores as scores
 from .analysis.studies.blank import new_design as new_design
+from .analysis.studies.examples import example as example
 from .analysis.studies.recover import recover as recover
 from .analysis.studies.simulate import parameter_table as parameter_table
 from .analysis.studies.simulate import simulate as simulate

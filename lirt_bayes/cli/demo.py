@@ -1,9 +1,12 @@
 """The command that shows the package at work, on simulated data."""
 
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 import lirt_bayes as lb
-from lirt_bayes.cli.common import Folder, Overwrite, app, destination
+from lirt_bayes.cli.common import File, Folder, Overwrite, app, destination
 
 
 @app.command()
@@ -49,3 +52,13 @@ def demo(out: Folder = Path("lirt-bayes-demo"), overwrite: Overwrite = False) ->
         print(shown.to_string(index=False, float_format="{:.1f}".format))
         reports.append(lb.write_report(table, out / "comparison.html", overwrite=True))
     print("\nReports:", *(path.resolve() for path in reports), sep="\n  ")
+
+
+@app.command()
+def example(
+    name: Annotated[str, typer.Argument(help="trial or essays.")],
+    out: File,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write simulated data to start from."""
+    print(f"{lb.example(name.casefold(), out, overwrite)}\nWrote {out}")

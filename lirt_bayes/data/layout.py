@@ -74,6 +74,16 @@ class Layout(Keywords):
         """The column with each person's own times."""
         return self.own_time or self.age
 
+    def column_names(self) -> dict[str, str]:
+        """By role, for those that one column has."""
+        roles = {
+            "time": self.time,
+            "own_time": self.clock,
+            "rater": self.rater,
+            "rating_time": self.rating_time,
+        }
+        return {role: name for role, name in roles.items() if isinstance(name, str)}
+
     def _check_rating_time(self, has_rater: bool) -> None:
         if self.rating_time and not has_rater:
             raise ValueError("'rating_time' is when a rater gave a rating. Name the 'rater' too.")

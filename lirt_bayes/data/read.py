@@ -150,6 +150,11 @@ def read_layout(
         weights=rows.weights,
         varying=rows.varying,
         rater_covariates=rows.rater_covariates,
+        names=layout.column_names(),
+        reverse=tuple(
+            scored.items[scales.item_position(name, scored.items, "reverse")]
+            for name in (() if known else layout.reverse)
+        ),
         **rated,
     )
     if not settled:

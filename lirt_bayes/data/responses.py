@@ -48,6 +48,10 @@ class Responses:
         Each response's position in `rating_times`, whose times are `rating_time_values`.
     rater_covariates : DataFrame
         Columns with one value for each rater, aligned with `raters`.
+    names : dict
+        What the user's table calls the "time", "own_time", "rater" and "rating_time".
+    reverse : tuple of str
+        The items that were reversed on request.
     """
 
     person: np.ndarray
@@ -73,6 +77,8 @@ class Responses:
     rating_times: list[Any] = field(default_factory=list)
     rating_time_values: np.ndarray = field(default_factory=lambda: np.zeros(0))
     rater_covariates: pd.DataFrame = field(default_factory=pd.DataFrame)
+    names: dict[str, str] = field(default_factory=dict)
+    reverse: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.score)
@@ -192,6 +198,27 @@ class Responses:
     def _rating_keys(self) -> list[np.ndarray]:
         keys = [self.person, self.time, *([self.rater] if self.raters else []), *self.facet.T]
         return keys if self.rating_time is None else [*keys, self.rating_time]
+
+    @property
+    def reversed_items(self) -> list[str]:
+        """Those reversed on request, and any whose codes were listed from high to low."""
+
+        def falls(scale: tuple[Any, ...]) -> bool:
+            first, last = meaning(scale[0]), meaning(scale[-1])
+            return isinstance(first, float) and isinstance(last, float) and first > last
+
+        scales = zip(self.items, self.categories, strict=True)
+        return [item for item, scale in scales if item in self.reverse or falls(scale)]
+
+    def called(self, role: str) -> str:
+        """The user's name for one of the roles in `names`."""
+        if role == "time" and self.ages is not None:
+            return self.names.get(role, "visit")
+        return self.names.get(role, "age" if role == "own_time" else role.replace("_", " "))
+
+    def when(self, time: Any) -> str:
+        """An occasion in words, such as 'week 12' or 'baseline'."""
+        return str(time) if str(time)[:1].isalpha() else f"{self.called('time')} {time}"
 
     def person_name(self, person: int | np.integer) -> str:
         return " ".join(map(str, self.persons.iloc[person]))

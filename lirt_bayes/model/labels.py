@@ -38,13 +38,15 @@ def pick(labels: Sequence[Any], codes: np.ndarray) -> list[Any]:
 def describe(labels: pd.DataFrame) -> list[str]:
     """Each row in words, such as 'awake, time 2, step 1'."""
     columns = [name for name in LABELS if name in labels and name != "between"]
-    prefixes = [
-        "" if name in ("item", "term") else f"{name.removeprefix('dif_')} " for name in columns
-    ]
-    return [
-        ", ".join(f"{p}{v}" for p, v in zip(prefixes, row, strict=True) if not pd.isna(v))
-        for row in labels[columns].to_numpy(object)
-    ]
+    rows = (dict(zip(columns, row, strict=True)) for row in labels[columns].to_numpy(object))
+    return [_in_words({name: x for name, x in row.items() if not pd.isna(x)}) for row in rows]
+
+
+def _in_words(row: dict[str, Any]) -> str:
+    given = "given answer " if "item" in row else "with time "
+    prefixes = {"item": "", "term": "", "dif_group": "group ", "given": given}
+    prefixes |= {"given_trait": "with trait ", "rating_time": "rating time "}
+    return ", ".join(f"{prefixes.get(name, name + ' ')}{label}" for name, label in row.items())
 
 
 def full_names(labels: pd.DataFrame) -> list[str]:

@@ -3,18 +3,20 @@
 import base64
 import io
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
+from lirt_bayes.data.cells import tidy_number
+from lirt_bayes.model.labels import LABELS
 from lirt_bayes.report.canvas import plain_text
 from lirt_bayes.results.text import number
 
 type Block = dict[str, Any]
-MOST_ROWS = 1000
+MOST_ROWS = 100
 _HEADS = {
     "se": "SE",
     "sd": "SD",
@@ -58,7 +60,18 @@ _HEADS = {
     "rank_upper": "97.5%",
     "icc": "Intraclass correlation",
     "n_clusters": "Clusters",
+    "dropout": "Share absent",
+    "item_rest": "Correlation with rest",
 }
+# These hold the user's own labels, which are text even where they look like numbers.
+_LABELS = {*LABELS, "category", "element", "level", "reference", "person", "other"} - {"step"}
+
+
+class Page(NamedTuple):
+    """`figures` has each numbered figure as SVG."""
+
+    html: str
+    figures: list[bytes]
 
 
 def verdict(text: str, passed: bool) -> Block:
@@ -66,7 +79,12 @@ def verdict(text: str, passed: bool) -> Block:
 
 
 def bullets(lines: Iterable[str], lead: str = "") -> Block:
-    return {"kind": "list", "text": lead, "lines": list(lines)}
+    lines = list(lines)
+    return {"kind": "list", "text": lead, "lines": lines} if lines or lead else {}
+
+
+def paragraph(text: str, heading: str = "", references: Iterable[str] = ()) -> Block:
+    return {"kind": "paragraph", "text": text, "heading": heading, "lines": list(references)}
 
 
 def picture(figure: Figure, caption: str) -> Block:
@@ -76,34 +94,40 @@ def picture(figure: Figure, caption: str) -> Block:
         matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "lirt-bayes"}),
     ):
         figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return {
-        "kind": "figure",
-        "text": caption,
-        "image": base64.b64encode(buffer.getvalue()).decode(),
-    }
+    return {"kind": "figure", "text": caption, "svg": buffer.getvalue()}
 
 
-def table(frame: pd.DataFrame, caption: str, digits: int = 3, verbatim: Collection = ()) -> Block:
-    """Empty columns are left out. Headings are made from column names, except `verbatim` ones."""
+def table(
+    frame: pd.DataFrame,
+    caption: str,
+    digits: int = 2,
+    verbatim: Collection = (),
+    *,
+    rest: str = "",
+    **heads: str,
+) -> Block:
+    """Empty columns are left out. Headings are made from column names, except `verbatim` ones.
+
+    `rest` says where the rows are that do not fit, and `heads` has headings of this table's own.
+    """
     if len(frame) > MOST_ROWS:
-        caption += f" The first {MOST_ROWS:,} of {len(frame):,} rows are shown."
+        caption += f" These are the first {MOST_ROWS} of {len(frame):,} rows"
+        caption += f"; {rest} has all." if rest else "."
     frame = frame.head(MOST_ROWS)
-    numeric = set(frame.select_dtypes("number"))
+    numeric = set(frame.select_dtypes("number")) - (_LABELS - set(verbatim))
     cells = {
         name: [_cell(value, name, digits if name in numeric else None) for value in values.tolist()]
         for name, values in frame.items()
     }
     cells = {name: column for name, column in cells.items() if any(column)}
     if not cells:
-        return {"kind": "nothing"}
+        return {}
     return {
         "kind": "table",
         "text": caption,
-        "heads": [
-            name if name in verbatim else _HEADS.get(name, str(name).replace("_", " ").capitalize())
-            for name in cells
-        ],
-        "numeric": [name in numeric for name in cells],
+        "columns": list(cells),
+        "heads": {name: name for name in verbatim} | heads,
+        "numeric": [name in numeric or name in frame.attrs.get("right", ()) for name in cells],
         "rows": list(zip(*cells.values(), strict=True)),
     }
 
@@ -113,14 +137,28 @@ def _cell(value: Any, column: object, digits: int | None) -> str:
         return ""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return str(value) if digits is None else number(value, str(column), digits)
+    if digits is None:
+        return str(tidy_number(value) if isinstance(value, float) else value)
+    return number(value, str(column), digits)
 
 
-def page(title: str, subtitle: str, sections: dict[str, list[Block]]) -> str:
+def page(
+    title: str, subtitle: str, sections: dict[str, list[Block]], heads: dict[str, str] | None = None
+) -> Page:
+    """`heads` has the user's own names for some columns of every table."""
+    sections = {name: kept for name, own in sections.items() if (kept := list(filter(None, own)))}
+    blocks = [block for own in sections.values() for block in own]
+    figures = [block for block in blocks if block["kind"] == "figure"]
+    for count, block in enumerate(figures, 1):
+        block.update(number=count, image=base64.b64encode(block["svg"]).decode())
+    for count, block in enumerate((block for block in blocks if block["kind"] == "table"), 1):
+        known = _HEADS | (heads or {}) | block["heads"]
+        titles = [known.get(x, str(x).replace("_", " ").capitalize()) for x in block["columns"]]
+        block.update(number=count, titles=titles)
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
-    template = environment.get_template("page.html")
-    return template.render(
-        title=title, subtitle=subtitle, sections={k: v for k, v in sections.items() if v}
+    html = environment.get_template("page.html").render(
+        title=title, subtitle=subtitle, sections=sections
     )
+    return Page(html, [block["svg"] for block in figures])

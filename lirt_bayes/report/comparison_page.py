@@ -4,13 +4,13 @@ import pandas as pd
 
 from lirt_bayes.errors import listing
 from lirt_bayes.report import model_plots
-from lirt_bayes.report.blocks import bullets, page, picture, table, verdict
+from lirt_bayes.report.blocks import Page, bullets, page, picture, table, verdict
 
 _MARGINAL = "a new person, whose trait and rater deviations are integrated out"
 _CONDITIONAL = "another response by the same persons and raters"
 
 
-def comparison_page(ranking: pd.DataFrame) -> str:
+def comparison_page(ranking: pd.DataFrame) -> Page:
     criterion, kind = ranking.criterion.iloc[0], ranking.kind.iloc[0]
     status = "All the fits converged."
     if len(failed := ranking.model[~ranking.converged]):
@@ -22,7 +22,7 @@ def comparison_page(ranking: pd.DataFrame) -> str:
     sections = {
         "Findings": [verdict(status, not len(failed)), bullets(_findings(ranking, criterion))],
         "Ranking": [
-            table(ranking.drop(columns=["criterion", "kind"]), caption, 2),
+            table(ranking.drop(columns=["criterion", "kind"]), caption),
             picture(model_plots.comparison(ranking), "Each model against the best."),
         ],
         "Models": [table(pd.DataFrame(ranking.attrs.get("models", [])), "What was compared.")],

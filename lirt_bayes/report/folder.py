@@ -1,5 +1,6 @@
 """The folder of results that the command line writes."""
 
+import re
 from pathlib import Path
 
 from lirt_bayes.results.files import (
@@ -14,8 +15,16 @@ from lirt_bayes.results.files import (
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.store import serialised
 
+FIGURES = "report-figures"
 FIT_FILES = (FIT, "parameters.csv", "summary.json")
-REPORT_FILES = ("persons.csv", "raters.csv", "facets.csv", "unexpected.csv", "report.html")
+REPORT_FILES = (
+    "persons.csv",
+    "raters.csv",
+    "facets.csv",
+    "unexpected.csv",
+    "report.html",
+    f"{FIGURES}/figure-1.svg",
+)
 SAS_FILES = tuple(
     f"OUT_{name}.csv"
     for name in ("names", "thres", "ipar", "disc", "disc_std", "poppar", "logl", "conv", "ppar")
@@ -28,7 +37,7 @@ def write_fit(fit: Fit, folder: Path) -> None:
     Anything left from an earlier fit would pass for this one's, and so goes when that fit does.
     """
     check_destination(folder, [FIT], overwrite=True)
-    earlier = *FIT_FILES[1:], *REPORT_FILES, *SAS_FILES
+    earlier = *FIT_FILES[1:], *_of_report(folder), *SAS_FILES
     write_bytes(folder / FIT, *serialised(fit), outdates=earlier)
     (folder / INTERIM).unlink(missing_ok=True)
     write_csv(folder / "parameters.csv", fit.parameters())
@@ -47,10 +56,29 @@ def write_analysis(
     from lirt_bayes.report.fit_page import fit_page
 
     analysis = Analysis(fit, cut, sum_cut)
-    write_csv(folder / "persons.csv", analysis.persons, outdates=REPORT_FILES[1:])
+    write_csv(folder / "persons.csv", analysis.persons, outdates=_of_report(folder)[1:])
     if raters := analysis.raters:
         write_csv(folder / "raters.csv", raters.table)
         write_csv(folder / "facets.csv", raters.measures)
         write_csv(folder / "unexpected.csv", raters.unexpected)
-    write_text(folder / "report.html", fit_page(analysis))
+    page = fit_page(analysis)
+    write_text(folder / "report.html", page.html)
+    write_figures(page.figures, folder / FIGURES)
     return folder / "report.html"
+
+
+def saved_figures(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*.svg") if re.fullmatch(r"figure-\d+", path.stem)]
+
+
+def write_figures(figures: list[bytes], folder: Path) -> None:
+    """An earlier report's go, since their numbers would mislead."""
+    check_destination(folder, [], overwrite=True)
+    for path in saved_figures(folder):
+        path.unlink()
+    for count, figure in enumerate(figures, 1):
+        write_bytes(folder / f"figure-{count}.svg", figure)
+
+
+def _of_report(folder: Path) -> list[str]:
+    return [*REPORT_FILES, *(f"{FIGURES}/{path.name}" for path in saved_figures(folder / FIGURES))]

@@ -33,7 +33,11 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     kinds.sort(key=lambda name: name != "baseline")
     dashes = {name: DASHES[i % len(DASHES)] for i, name in enumerate(kinds)}
     scales, colours = {data.categories[i] for i in chosen}, shades(data.max_score[chosen].max() + 1)
-    codes = next(iter(scales)) if len(scales) == 1 else [f"score {k}" for k in range(len(colours))]
+    codes = (
+        next(iter(scales))
+        if len(scales) == 1
+        else [f"category {k + 1}" for k in range(len(colours))]
+    )
     legend = [(code, {"color": colour}) for code, colour in zip(codes, colours, strict=True)]
     legend = legend[:: ceil(len(legend) / 10)]
     legend += [(name, {"color": "black", "ls": dash}) for name, dash in dashes.items()]

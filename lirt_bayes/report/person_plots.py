@@ -18,6 +18,7 @@ from lirt_bayes.report.canvas import (
     shades,
     text,
 )
+from lirt_bayes.report.course import last_visits
 from lirt_bayes.results.fit import Fit
 
 _MOST_PERSONS, _MOST_NAMED = 1500, 40
@@ -35,10 +36,10 @@ def growth(fit: Fit) -> Figure:
         {"color": c, "ls": DASHES[i % 4], "marker": "" if smooth else "o", "ms": 4}
         for i, c in enumerate(shades(len(groups)))
     ]
-    legend = list(zip(groups, styles, strict=True)) if 1 < len(groups) <= 20 else []
-    figure, (panel,) = panels(
-        [""], "Occasion" if data.ages is None else "Age", "Mean trait", height=2.3, legend=legend
-    )
+    names = map(fit.spec.group_called, groups)
+    legend = list(zip(names, styles, strict=True)) if 1 < len(groups) <= 20 else []
+    x_label = text(data.called("time" if data.ages is None else "own_time"), 60)
+    figure, (panel,) = panels([""], x_label, "Mean trait", height=2.3, legend=legend)
     for i, style in enumerate(styles):
         own = table.iloc[i * len(x) : (i + 1) * len(x)]
         panel.fill_between(x, own.lower, own.upper, color=style["color"], alpha=0.16, lw=0)
@@ -50,14 +51,19 @@ def growth(fit: Fit) -> Figure:
 
 @plain_text()
 def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None = None) -> Figure:
-    """Each person's change from the first occasion to `time`, by default the last.
+    """Each person's change from the first occasion to `time`, by default their own last.
 
     Only persons seen at both are shown. `table` is a result of `scores` to reuse.
     """
     data = _repeated(fit).data
-    t = data.n_times - 1 if time is None else position(time, data.times, "occasion")
+    t = None if time is None else position(time, data.times, "occasion")
     table = scores(fit, progress=False) if table is None else table
-    own = table.iloc[t :: data.n_times][data.seen[:, 0] & data.seen[:, t]].sort_values("change")
+    if t is None:
+        own, y_label = last_visits(data, table), "Change by the last visit"
+    else:
+        own = table.iloc[t :: data.n_times][data.seen[:, 0] & data.seen[:, t]]
+        y_label = f"Change by {text(data.when(data.times[t]))}"
+    own = own.sort_values("change")
     rank = np.arange(1, len(own) + 1)[:: len(own) // _MOST_PERSONS + 1]
     own = own.iloc[rank - 1]
     kinds = {
@@ -69,7 +75,6 @@ def individual_change(fit: Fit, time: object = None, table: pd.DataFrame | None 
         ("Estimate", {"color": "black"}),
         *((name, {"color": colour, "lw": 4}) for name, (_, colour) in kinds.items()),
     ]
-    y_label = f"Change from {text(data.times[0])} to {text(data.times[t])}"
     figure, (panel,) = panels(
         [""], "Persons, in order of change", y_label, height=2.2, legend=legend
     )

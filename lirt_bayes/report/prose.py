@@ -1,4 +1,4 @@
-"""A fit's findings, in words."""
+"""A fit's results in words, with the answer to the design's own question first."""
 
 from collections.abc import Iterator
 
@@ -6,102 +6,174 @@ import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.raters.report import RaterReport
-from lirt_bayes.analysis.scoring.groups import group_ranks, mean_change
+from lirt_bayes.analysis.scoring.groups import group_differences, group_ranks
+from lirt_bayes.errors import listing
 from lirt_bayes.model.labels import describe
+from lirt_bayes.report.course import Course, estimated, last_visits
 from lirt_bayes.results.fit import Fit
+
+# Sentences of one kind.
+_MOST = 4
+_COEFFICIENTS = {
+    "constant": "the trait",
+    "regression": "the trait",
+    "rater_regression": "the raters' severity",
+    "rater_slope_regression": "the raters' log slope",
+    "rater_stretch_regression": "the raters' log stretch",
+}
 
 
 def interval(row: pd.Series, prefix: str = "") -> str:
     estimate = row[prefix.rstrip("_") or "estimate"]
-    return (
-        f"{estimate:.2f} (95% interval {row[f'{prefix}lower']:.2f} to {row[f'{prefix}upper']:.2f})"
-    )
+    lower, upper = row[f"{prefix}lower"], row[f"{prefix}upper"]
+    return f"{estimate:z.2f} (95% interval {lower:z.2f} to {upper:z.2f})"
 
 
-def findings(
-    checks: Checks, scores: pd.DataFrame, raters: RaterReport | None, effects: pd.DataFrame | None
+def results(
+    checks: Checks, course: Course, persons: pd.DataFrame, raters: RaterReport | None, mark: str
 ) -> list[str]:
-    lines = (
-        [*_change(checks.fit, scores)] if checks.fit.data.n_times > 1 else [*_ranking(checks.fit)]
-    )
-    lines += [] if effects is None else _effects(effects)
-    return [*lines, *_measurement(checks), *(_severity(raters) if raters else [])]
+    fit = checks.fit
+    groups = [*_effects(course), *_groups(course)]
+    panel = [*_to_retrain(raters), *_severity(raters)] if raters else []
+    change = [*_mean_change(course), *_own_change(fit, persons)]
+    return [*_passes(persons, mark), *groups, *panel, *change, *_covariates(fit), *_items(checks)]
 
 
-def results(persons: pd.DataFrame, mark: str) -> Iterator[str]:
+def _passes(persons: pd.DataFrame, mark: str) -> Iterator[str]:
     """Of all visits with responses."""
     if not mark:
         return
     seen = persons[persons.passes.notna()]
     yield (
         f"At {mark}, {seen.passes.sum():,} of {len(seen):,} results are passes "
-        f"({seen.passes.mean():.1%}), and {seen.borderline.sum():,} are borderline."
+        f"({seen.passes.mean():.1%}). Borderline results, which deserve a second look: "
+        f"{seen.borderline.sum():,}."
     )
     if "depends_on_raters" in seen:
         yield (
-            f"On raw scores, {seen.depends_on_raters.sum():,} results would depend on who gave the "
-            "ratings. The fair scores allow for that."
+            f"On raw scores, who gave the ratings would decide {seen.depends_on_raters.sum():,} of "
+            "the results. Use the fair scores, which allow for that."
         )
 
 
-def _ranking(fit: Fit) -> Iterator[str]:
-    if len(fit.design.means.groups) > 1:
-        table = group_ranks(fit)
-        first, last = table.iloc[0], table.iloc[-1]
-        yield (
-            f"Group {first.group} has the highest mean, {interval(first)}, and is first with a "
-            f"chance of {first.p_rank_1:.0%}. Group {last.group} has the lowest, {interval(last)}."
-        )
-
-
-def _change(fit: Fit, scores: pd.DataFrame) -> Iterator[str]:
-    data = fit.data
-    for _, row in mean_change(fit).dropna(subset="estimate").head(6).iterrows():
-        who = "" if row.group is None else f" of group {row.group}"
-        yield (
-            f"From time {data.times[0]} to time {data.times[-1]}, the mean trait{who} "
-            f"changed by {interval(row)}."
-        )
-    both = scores.iloc[data.n_times - 1 :: data.n_times][data.seen[:, 0] & data.seen[:, -1]]
-    if len(both):
-        rose, fell = (both.change_lower > 0).sum(), (both.change_upper < 0).sum()
-        yield (
-            f"Of the {len(both):,} persons seen at both of those times, {rose:,} clearly rose and "
-            f"{fell:,} clearly fell: their 95% intervals exclude 0."
-        )
-
-
-def _effects(effects: pd.DataFrame) -> list[str]:
-    """At the last occasion, and where the effect is clearest if that is earlier: it may fade."""
-    effects = effects.dropna(subset="estimate")
+def _effects(course: Course) -> Iterator[str]:
+    """At the last time, and where the effect is clearest if that is earlier: it may fade."""
+    effects, called = course.effects, course.fit.spec.group_called
+    if effects.empty:
+        return
     clearness = (effects.estimate / effects.se).abs().where(effects.lower * effects.upper > 0)
     clearest = clearness == clearness.groupby(effects.group).transform("max")
     last = ~effects.group.duplicated(keep="last")
-    return [
-        f"By time {row.time}, the change in group {row.group} less that in group "
-        f"{row.reference} is {interval(row)}, or {interval(row, 'standardised_')} baseline SDs, "
-        f"or {interval(row, 'sum_score_')} in sum-score points."
-        for _, row in effects[clearest | last].head(6).iterrows()
-    ]
+    for _, row in _largest(effects[last]).iterrows():
+        yield (
+            f"From {course.start} to {course.when(row.time)}, the change in {called(row.group)} "
+            f"differed from that in {called(row.reference)} by {interval(row, 'standardised_')} "
+            f"baseline SDs. That is {interval(row, 'sum_score_')} points of the sum score, and "
+            f"{interval(row)} on the trait.{_if_unclear(row)}"
+        )
+        for _, peak in effects[clearest & ~last & (effects.group == row.group)].iterrows():
+            yield (
+                f"That difference was clearest at {course.when(peak.time)}: "
+                f"{interval(peak, 'standardised_')} baseline SDs."
+            )
 
 
-def _measurement(checks: Checks) -> Iterator[str]:
-    slopes = checks.fit.table("discrimination").dropna(subset="estimate").sort_values("estimate")
-    if slopes.estimate.nunique() > 1:
-        values, names = slopes.estimate.tolist(), describe(slopes)
-        yield f"Slopes run from {values[0]:.2f} ({names[0]}) to {values[-1]:.2f} ({names[-1]})."
-    reliability = checks.reliability.reliability.dropna()
-    if len(reliability):
-        ends = dict.fromkeys(f"{x:.2f}" for x in (reliability.min(), reliability.max()))
-        yield f"The instrument's reliability at a single occasion is {' to '.join(ends)}."
+def _groups(course: Course) -> Iterator[str]:
+    """How they differ at the start. Several are ranked, unless their change is the question."""
+    fit, called = course.fit, course.fit.spec.group_called
+    if len(fit.design.means.groups) < 2 or (rows := estimated(group_differences(fit))).empty:
+        return
+    if len(rows) > 1 and course.effects.empty:
+        table = group_ranks(fit)
+        first, second, last = table.iloc[0], table.iloc[1], table.iloc[-1]
+        yield (
+            f"Of the {len(table)} groups, {called(first.group)} has the highest mean trait, "
+            f"{interval(first)}, and a chance of {first.p_rank_1:.0%} of being first. Next is "
+            f"{second.group}, at {second.estimate:z.2f}, and last {last.group}, at "
+            f"{last.estimate:z.2f}."
+        )
+        return
+    lead = f"At {course.start}, the" if len(course.effects) else "The"
+    for _, row in _largest(rows).iterrows():
+        yield (
+            f"{lead} mean trait in {called(row.group)} differed from that in "
+            f"{called(fit.design.means.groups[0])} by {interval(row)}.{_if_unclear(row)}"
+        )
+
+
+def _mean_change(course: Course) -> Iterator[str]:
+    for _, row in _largest(course.changes).iterrows():
+        who = "" if row.group is None else f" in {course.fit.spec.group_called(row.group)}"
+        yield (
+            f"From {course.start} to {course.end}, the mean trait{who} changed by {interval(row)}."
+        )
+
+
+def _own_change(fit: Fit, persons: pd.DataFrame) -> Iterator[str]:
+    rows = last_visits(fit.data, persons) if fit.data.n_times > 1 else persons[:0]
+    if len(rows) > 1 and (rows.change_upper - rows.change_lower).max() > 1e-9:
+        rose, fell = (rows.change_lower > 0).sum(), (rows.change_upper < 0).sum()
+        yield (
+            f"Of the {len(rows):,} persons who were seen at the start and again, {rose:,} had "
+            f"clearly risen by their last visit and {fell:,} had clearly fallen: their 95% "
+            "intervals exclude 0."
+        )
+
+
+def _covariates(fit: Fit) -> Iterator[str]:
+    """Their units differ, so the clearest come first."""
+    table = fit.parameters()
+    rows = estimated(table[table.parameter.isin(_COEFFICIENTS)])
+    rows = rows.loc[(rows.estimate / rows.se).abs().nlargest(_MOST).index]
+    for _, row in rows.iterrows():
+        when = "" if pd.isna(row.get("time")) else f" at {fit.data.when(row.time)}"
+        yield (
+            f"The coefficient of {row.term.removeprefix('intercept:')} for "
+            f"{_COEFFICIENTS[row.parameter]}{when} is {interval(row)}."
+        )
+
+
+def _to_retrain(raters: RaterReport) -> Iterator[str]:
+    flagged, count = raters.flagged, len(raters.table)
+    names = [f"{row.rater} ({row.flag.replace(';', ',')})" for row in flagged.itertuples()]
+    if names:
+        yield (
+            f"Retrain or review {len(names):,} of the {count:,} raters. From the largest fault "
+            f"down: {listing(names, 12)}."
+        )
+    elif count > 3:
+        yield f"None of the {count:,} raters has a fault that is both clear and large."
 
 
 def _severity(raters: RaterReport) -> Iterator[str]:
     ranked = raters.table.dropna(subset="severity").sort_values("severity")
-    if len(ranked) > 1:
+    if len(ranked) > 1 and (ranked.se > 1e-9).any():
         mild, harsh = ranked.iloc[0], ranked.iloc[-1]
         yield (
             f"Rater {harsh.rater} is the harshest and rater {mild.rater} the most lenient: they "
             f"would give an average person {harsh.fair_average:.2f} and {mild.fair_average:.2f} "
-            "points an item."
+            "points an item. Fair scores allow for that."
         )
+
+
+def _items(checks: Checks) -> Iterator[str]:
+    reliability = checks.reliability.reliability.dropna()
+    if len(reliability):
+        ends = dict.fromkeys(f"{x:.2f}" for x in (reliability.min(), reliability.max()))
+        at = " at one occasion" * (checks.fit.data.n_times > 1)
+        yield f"The reliability of a person's responses{at} is {' to '.join(ends)}."
+    slopes = estimated(checks.fit.table("discrimination")).sort_values("estimate")
+    if slopes.estimate.nunique() > 1:
+        values, names = slopes.estimate.tolist(), describe(slopes)
+        yield (
+            f"The items' slopes run from {values[0]:.2f} ({names[0]}) to {values[-1]:.2f} "
+            f"({names[-1]})."
+        )
+
+
+def _largest(rows: pd.DataFrame) -> pd.DataFrame:
+    return rows.loc[rows.estimate.abs().nlargest(_MOST).index] if len(rows) else rows
+
+
+def _if_unclear(row: pd.Series) -> str:
+    return " The data do not show a clear difference." * bool(row.lower < 0 < row.upper)

@@ -79,7 +79,7 @@ def _over_time(report: RaterReport, measures: Measures) -> Figure:
     }
     legend = [(f"Rater {data.raters[i]}", style) for i, style in styles.items()]
     legend += [("Other raters" if styles else "A rater", usual)]
-    x_label = "Rating time" if raters.drifts else "Occasion"
+    x_label = text(data.called("rating_time" if raters.drifts else "time"), 60)
     figure, axes = panels(list(measures), x_label, "", height=2.5, left=0.5, legend=legend)
     for panel, (name, power) in zip(axes, measures.values(), strict=True):
         for i in sorted(range(len(data.raters)), key=styles.__contains__):

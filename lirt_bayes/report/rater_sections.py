@@ -4,7 +4,8 @@ import pandas as pd
 
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.report import rater_plots
-from lirt_bayes.report.blocks import Block, picture, table
+from lirt_bayes.report.blocks import MOST_ROWS, Block, picture, table
+from lirt_bayes.report.course import estimated
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.parameters import Part, names_of
 
@@ -22,7 +23,7 @@ def results_section(fit: Fit, persons: pd.DataFrame, mark: str) -> list[Block]:
     counts.insert(2, "pass_rate", counts.passes / counts.n_persons)
     shown = [*persons.columns[: fit.data.persons.shape[1]], *["time"] * (fit.data.n_times > 1)]
     shown += ["observed_score", "rater_effect", "sum_score", "sum_score_se", "p_pass", "passes"]
-    blocks = [table(counts.reset_index(drop=fit.data.n_times == 1), f"Results at {mark}.", 2)]
+    blocks = [table(counts.reset_index(drop=fit.data.n_times == 1), f"Results at {mark}.")]
     lists = {
         "borderline": "Borderline candidates, within about a standard error of the mark",
         "depends_on_raters": "Candidates whose raw result would differ with average raters",
@@ -31,24 +32,29 @@ def results_section(fit: Fit, persons: pd.DataFrame, mark: str) -> list[Block]:
         rows = seen[seen[name]].sort_values("p_pass", key=lambda p: (p - 0.5).abs())
         rest = f" The {_MOST_LISTED} closest of {len(rows):,}; persons.csv has all."
         caption = f"{lists[name]}.{rest * (len(rows) > _MOST_LISTED)}"
-        blocks.append(table(rows.head(_MOST_LISTED).filter(shown), caption, 2))
+        blocks.append(table(rows.head(_MOST_LISTED).filter(shown), caption))
     return blocks
 
 
 def raters_section(raters: RaterReport) -> list[Block]:
-    fit, rows = raters.fit, raters.table
+    fit, rows = raters.fit, raters.table.sort_values("severity", ascending=False)
+    if len(rows) > MOST_ROWS:
+        rows = pd.concat([raters.flagged, rows[rows.flag == ""]])
 
     def columns(names: str) -> pd.DataFrame:
         return rows.filter(["rater", *names.split()])
 
     names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
     others = fit.parameters()[fit.labels.parameter.isin(names)]
+    biased = raters.contrasts.query("flagged").drop(columns="flagged")
+    drift = " Raters who drift are picked out." * rows.flag.str.contains("drifting").any()
     return [
+        picture(rater_plots.severity(raters), f"Rater severity, with 95% intervals.{drift}"),
         table(
             columns("n_ratings observed_average fair_average severity se lower upper infit outfit"),
             "The raters' measures: higher is harsher. The fair average is the mean score that the "
             "rater would give an average person.",
-            2,
+            rest="raters.csv",
         ),
         table(
             columns("noise slope stretch drift halo flag"),
@@ -56,14 +62,13 @@ def raters_section(raters: RaterReport) -> list[Block]:
             "the median rater's: a low slope is blunt, and a high stretch crowds the middle. Drift "
             "is the range of severity over time. Halo is the share of ratings with one score for "
             "all items.",
-            2,
+            rest="raters.csv",
         ),
         table(
             columns("exact_agreement expected_agreement adjacent_agreement kappa correlation"),
             "Agreement with the other raters of the same responses. Kappa has quadratic weights.",
-            2,
+            rest="raters.csv",
         ),
-        picture(rater_plots.severity(raters), "Rater severity, with 95% intervals."),
         picture(
             rater_plots.facet_map(raters),
             "Wright map of all facets. Higher means more able, harsher and harder.",
@@ -73,34 +78,31 @@ def raters_section(raters: RaterReport) -> list[Block]:
                 columns=["infit_z", "outfit_z", "lower", "upper"]
             ),
             "The measures of the other facets: higher means lower scores.",
-            2,
+            rest="facets.csv",
         ),
         table(
             raters.separation,
             "Separation. High reliability means that the elements really differ, which for raters "
             "is unwanted.",
-            2,
         ),
         table(
-            others.drop(columns="ess_tail", errors="ignore"),
+            estimated(others).drop(columns="ess_tail", errors="ignore"),
             "The raters' further parameters, and their distribution.",
+            rest="parameters.csv",
         ),
         table(
             raters.categories if raters.categories.shape[1] <= 13 else pd.DataFrame(),
             "The share of each rater's scores in each category.",
-            2,
             verbatim=list(raters.categories)[1:],
         ),
         table(
-            raters.contrasts.query("flagged").drop(columns="flagged"),
-            "Contrasts beyond chance: positive is harsher than the rater's usual.",
-            2,
+            biased.sort_values("contrast", key=abs, ascending=False).head(_MOST_LISTED // 2),
+            "The largest contrasts beyond chance: positive is harsher than the rater's usual.",
         ),
         table(
             raters.unexpected.head(_MOST_LISTED // 2),
             f"The most unexpected of the {len(raters.unexpected):,} responses that lie three or "
             "more SDs from their expected score.",
-            2,
         ),
         *_network(fit),
     ]

@@ -59,7 +59,7 @@ def atomic(path: Path, outdates: Iterable[str] = ()) -> Iterator[Path]:
             with scratch.open("r+b") as written:
                 os.fsync(written)
             for name in outdates:
-                path.with_name(name).unlink(missing_ok=True)
+                (path.parent / name).unlink(missing_ok=True)
             scratch.replace(path)
         except OSError as error:
             raise InputError(

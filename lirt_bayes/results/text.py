@@ -49,7 +49,7 @@ def number(value: float, column: str = "", digits: int = 3) -> str:
     if pd.isna(value):
         return ""
     if isinstance(value, int) or column.startswith("ess"):
-        return f"{value:,.0f}"
+        return f"{value:.0f}"
     if column in ("p_value", "curve_p") or (column == "p" and 0 <= value < 1):
         return "<0.001" if value < 0.001 else f"{value:.3f}"
     return f"{value:z.{digits}f}"

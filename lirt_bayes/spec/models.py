@@ -201,6 +201,10 @@ class Spec(Keywords):
         """The column that means are reported by, then any other DIF columns."""
         return list(dict.fromkeys(filter(None, [self.group, *self.dif.values()])))
 
+    def group_called(self, group: object) -> str:
+        """A group in words, such as 'arm placebo'."""
+        return f"{self.groupings[0]} {group}"
+
     @property
     def has_covariates(self) -> bool:
         """Whether anything but the first grouping column shifts the mean."""

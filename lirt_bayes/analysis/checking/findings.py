@@ -1,4 +1,4 @@
-"""What the checks flag, in words: each finding with its size and with what answers it."""
+"""What the checks flag, in words: the largest cases first, with what answers them."""
 
 from typing import Any
 
@@ -23,10 +23,15 @@ def finding(title: str, entries: list[str], remedy: str) -> list[str]:
     return [f"{title}: {listing(entries, 5)}. {remedy}"] if entries else []
 
 
+def _largest_first(rows: pd.DataFrame, size: pd.Series) -> pd.DataFrame:
+    return rows.loc[size[rows.index].abs().sort_values(ascending=False, kind="stable").index]
+
+
 def on_structure(table: pd.DataFrame, design: Design) -> list[str]:
     def entries(assumption: str, size: Any) -> list[str]:
-        rows = table[table.flagged & (table.assumption == assumption)]
-        rows = rows.sort_values("size", key=abs, ascending=False)
+        rows = _largest_first(
+            table[table.flagged & (table.assumption == assumption)], table["size"]
+        )
         return [f"{_place(row, design)} ({size(row.size)})" for row in rows.itertuples()]
 
     remedy, in_sds = design.trait.remedy, "about {:+.2f} SD".format
@@ -59,11 +64,11 @@ def _place(row: Any, design: Design) -> str:
     if row.assumption == "cohort":
         return "the change that the model misses"
     if row.assumption == "correlation":
-        return f"{row.lag} apart"
-    when = "all times" if row.time is None else f"time {row.time}"
+        return f"occasions {row.lag} apart"
+    when = "all times" if row.time is None else design.data.when(row.time)
     if row.group is None:
         return when
-    return f"group {row.group}" + f" at {when}" * (design.data.n_times > 1)
+    return design.spec.group_called(row.group) + f" at {when}" * (design.data.n_times > 1)
 
 
 def on_clusters(table: pd.DataFrame, data: Responses) -> list[str]:
@@ -92,7 +97,7 @@ def on_sharing(table: pd.DataFrame) -> list[str]:
         ]
 
     of_visits = table.term == "person:time"
-    rows = table[table.flagged & ~of_visits]
+    rows = _largest_first(table[table.flagged & ~of_visits], table.correlation)
     return finding(
         "Persons do better on some levels of a facet than on others, so scores look too precise",
         entries(rows),
@@ -142,7 +147,7 @@ def on_items(table: pd.DataFrame, spec: Spec) -> list[str]:
         "Items that misfit",
         [
             f"{row.item} ({row.flag}, infit {row.infit:.2f})"
-            for row in table[table.flag != ""].itertuples()
+            for row in _largest_first(table[table.flag != ""], table.infit - 1).itertuples()
         ],
         f"{'Leave' if spec.discrimination == 'free' else shared} them out of 'items'.",
     )
@@ -150,9 +155,11 @@ def on_items(table: pd.DataFrame, spec: Spec) -> list[str]:
 
 def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
     def entries(kind: str, words: str) -> list[str]:
-        rows = table[table.flagged & (table.occasions == kind)]
+        rows = _largest_first(table[table.flagged & (table.occasions == kind)], table.q3)
         return [
-            f"{row.item} with {row.other} {words} (Q3 {row.q3:.2f})" for row in rows.itertuples()
+            f"{row.item} with {'itself' if row.other == row.item else row.other} {words} "
+            f"(Q3 {row.q3:.2f})"
+            for row in rows.itertuples()
         ]
 
     title, within = (
@@ -167,27 +174,35 @@ def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
     ]
 
 
-def on_sum_scores(table: pd.DataFrame) -> list[str]:
+def on_sum_scores(table: pd.DataFrame, data: Responses) -> list[str]:
+    def entry(row: Any) -> str:
+        when = f" at {data.when(row.time)}" if data.n_times > 1 else ""
+        return f"{row.statistic}{when} ({row.observed:.2f} against {row.expected:.2f} expected)"
+
+    off = (table.observed - table.expected) / (table.observed.abs() + table.expected.abs())
     return finding(
         "Features of the sum score that the model does not reproduce",
-        [
-            f"{row.statistic} at time {row.time} ({row.observed:.2f} against {row.expected:.2f})"
-            for row in table[table.flagged].itertuples()
-        ],
+        [entry(row) for row in _largest_first(table[table.flagged], off).itertuples()],
         "Selective attendance does this too. Otherwise, name what divides the persons in 'group' "
         "or 'regression'.",
     )
 
 
 def on_categories(table: pd.DataFrame) -> list[str]:
-    rows = table[table.flag.isin(["unused", "disordered"])]
+    def entries(flag: str) -> list[str]:
+        rows = table[table.flag == flag].sort_values("count", kind="stable")
+        names = [name.replace(", ", " (", 1) + ")" * (", " in name) for name in describe(rows)]
+        return [f"{code} of {name}" for code, name in zip(rows.category, names, strict=True)]
+
     return finding(
-        "Categories that need a look",
-        [
-            f"{row.category} of ({name}) is {row.flag} ({row.count:,} answers)"
-            for name, row in zip(describe(rows), rows.itertuples(), strict=True)
-        ],
-        "Check the codes and their order in 'categories'.",
+        "Nobody chose these categories",
+        [f"category {entry}" for entry in entries("unused")],
+        "Check the codes in 'categories', and do not interpret their thresholds.",
+    ) + finding(
+        "These categories are not the most likely answer at any level of the trait",
+        [f"category {entry}" for entry in entries("disordered")],
+        "Check their order in 'categories'. If it is right, the estimates stand, and the scale may "
+        "have more categories than it needs.",
     )
 
 
@@ -205,7 +220,7 @@ def on_priors(table: pd.DataFrame) -> list[str]:
         "Priors that matter",
         [
             f"{row.prior} (twice its weight moves {row.parameter} by {abs(row.shift):.1f} SD)"
-            for row in table[table.flagged].itertuples()
+            for row in _largest_first(table[table.flagged], table["shift"]).itertuples()
         ],
         "Try others in 'priors', and report whether the conclusions hold.",
     )

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from lirt_bayes.analysis.checking.findings import finding
 from lirt_bayes.analysis.checking.residuals import FALSE_ALARMS, critical_z
-from lirt_bayes.analysis.raters.drift import is_drifting
+from lirt_bayes.analysis.raters.drift import LEAST_DRIFT, is_drifting
 from lirt_bayes.spec.models import RaterKeys
 
 # A rater's own standard errors that count against being an outlier.
@@ -75,8 +75,27 @@ def flags(table: pd.DataFrame, backwards: np.ndarray, logit: float) -> list[str]
     return ["; ".join(name for name, hit in found.items() if hit[i]) for i in table.index]
 
 
-def rater_findings(table: pd.DataFrame, keys: RaterKeys, has_rating_times: bool) -> list[str]:
-    """A sentence for each kind of fault, with the clearest cases first."""
+def fault_sizes(table: pd.DataFrame, logit: float) -> pd.DataFrame:
+    """Raters x faults, in multiples of the least that matters. It is NaN without the flag."""
+    logs = np.log(table[["slope", "noise", "stretch"]].clip(1e-3))
+    apart = (table.severity - table.severity.median()).abs() / (logit / 2)
+    sizes = {
+        "backwards": np.inf,
+        "blunt": logs.slope / np.log(_BLUNT),
+        "noisy": logs.noise / np.log(_NOISY),
+        "halo": (table.halo - table.others_halo) / _HALO,
+        "drifting": table.get("drift", np.nan) / (LEAST_DRIFT * logit),
+        **dict.fromkeys(("central", "extreme"), logs.stretch.abs() / np.log(_STRETCHED)),
+        **dict.fromkeys(("harsh", "lenient"), apart),
+    }
+    flagged = pd.DataFrame({name: table.flag.str.contains(name) for name in sizes})
+    return pd.DataFrame(sizes).where(flagged)
+
+
+def rater_findings(
+    table: pd.DataFrame, sizes: pd.DataFrame, keys: RaterKeys, has_rating_times: bool
+) -> list[str]:
+    """A sentence for each kind of fault, with the largest first."""
     allowed = {
         "blunt": keys.slope,
         "noisy": keys.random,
@@ -85,13 +104,10 @@ def rater_findings(table: pd.DataFrame, keys: RaterKeys, has_rating_times: bool)
         **dict.fromkeys(("harsh", "lenient"), True),
     }
     found = []
-    for name, fault in FAULTS.items():
-        rows = table[table.flag.str.contains(name)]
-        measure = fault.size.partition("{")[2].partition(":")[0]
-        clearness = rows.get(f"{measure}_z", rows.get(measure, rows.severity)).abs()
+    for name in sizes.max().dropna().sort_values(ascending=False, kind="stable").index:
+        fault, rows = FAULTS[name], table.loc[sizes[name].dropna().sort_values().index[::-1]]
         entries = [
-            f"{row['rater']} ({fault.size.format_map(row)})"
-            for row in rows.loc[clearness.sort_values(ascending=False).index].to_dict("records")
+            f"{row['rater']} ({fault.size.format_map(row)})" for row in rows.to_dict("records")
         ]
         key = "rater_drift = true" if name == "drifting" and has_rating_times else fault.key
         remedy = "Check their records, and retrain them or leave them out with 'where'."

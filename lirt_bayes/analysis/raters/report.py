@@ -13,7 +13,7 @@ from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.raters.agreement import agreement, category_use
 from lirt_bayes.analysis.raters.contrasts import contrasts
 from lirt_bayes.analysis.raters.drift import drift_table
-from lirt_bayes.analysis.raters.flags import flags, rater_findings
+from lirt_bayes.analysis.raters.flags import fault_sizes, flags, rater_findings
 from lirt_bayes.analysis.raters.measures import facets, measurement_table, separation, unexpected
 from lirt_bayes.analysis.raters.profiles import Profiles
 from lirt_bayes.analysis.raters.ratings import Ratings
@@ -55,8 +55,7 @@ class RaterReport:
             sd = np.sqrt(raters.mean_severity(variance)).mean(0)
             table.insert(list(table).index("infit"), "severity_sd", sd)
         backwards = np.isin(table.index, list(backwards_raters(data)))
-        ratings = Ratings.of(fit.design, fit.estimates())
-        profiles = Profiles([ratings], ratings.performance, table.severity.fillna(0).to_numpy())
+        profiles = self._profiles
         drift, measured = drift_table(profiles), table.severity.notna().to_numpy()
         panel = (
             measured & ~backwards if (measured & ~backwards).any() else np.ones(len(table), bool)
@@ -119,16 +118,26 @@ class RaterReport:
         """The responses that lie three or more SDs from their expected score."""
         return unexpected(self.fit, self.checks.residuals)
 
+    @property
+    def flagged(self) -> pd.DataFrame:
+        """The rows of `table` that have a flag, with the largest fault first."""
+        worst = fault_sizes(self.table, self._profiles.logit).max(axis=1).dropna()
+        return self.table.loc[worst.sort_values(ascending=False, kind="stable").index]
+
     def findings(self) -> list[str]:
         """What was flagged, each with its size and remedy. Empty if nothing was."""
         keys, table = self.fit.spec.rater_keys, self.table
-        biased = self.contrasts.query("flagged").sort_values("z", key=abs, ascending=False)
+        biased = self.contrasts.query("flagged").sort_values("contrast", key=abs, ascending=False)
         drifting = table.rater[table.flag.str.contains("drifting")]
         biased = biased[~(biased.by.isin(["time", "rating_time"]) & biased.rater.isin(drifting))]
         by_time = (biased.by == "time").any() and not self.fit.design.raters.varies
-        return rater_findings(table, keys, bool(self.fit.data.rating_times)) + finding(
+        sizes = fault_sizes(table, self._profiles.logit)
+        return rater_findings(table, sizes, keys, bool(self.fit.data.rating_times)) + finding(
             "Raters who depart from their usual severity",
-            [f"{r.rater} for {r.by} {r.level} ({r.contrast:+.2f})" for r in biased.itertuples()],
+            [
+                f"{r.rater} for {self.fit.data.called(r.by)} {r.level} ({r.contrast:+.2f})"
+                for r in biased.itertuples()
+            ],
             "Set severity_by_time = true."
             if by_time
             else "Review those ratings, or give them a label of their own in the 'rater' column.",
@@ -143,6 +152,12 @@ class RaterReport:
     def _measures(self) -> dict[str, pd.DataFrame]:
         found = self.checks.residuals
         return {own.name: measurement_table(self.fit, found, own) for own in facets(self.fit)}
+
+    @cached_property
+    def _profiles(self) -> Profiles:
+        ratings = Ratings.of(self.fit.design, self.fit.estimates())
+        severity = self._measures["rater"].measure.fillna(0).to_numpy()
+        return Profiles([ratings], ratings.performance, severity)
 
     def _expected(self) -> pd.Series:
         """The exact agreement that the model expects."""

@@ -77,12 +77,22 @@ def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
     return table.join(pd.DataFrame(chances))
 
 
-def mean_change(fit: Fit) -> pd.DataFrame:
-    """Each group's mean change from the first occasion to the last."""
+def mean_change(fit: Fit, at: float | None = None) -> pd.DataFrame:
+    """Each group's, from the first occasion to the last, or from entry to the real time `at`."""
+    design = fit.design if at is None else _at_times(fit.design, at)[0]
+    basis = _basis(design, None)[1]
+    return fit.summarise(
+        label_table(group=design.means.groups),
+        lambda values: design.trait.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
+    )
+
+
+def group_differences(fit: Fit) -> pd.DataFrame:
+    """Each group's mean less the reference group's, at the first occasion."""
     design, basis = fit.design, _basis(fit.design, None)[1]
     return fit.summarise(
-        label_table(group=fit.design.means.groups),
-        lambda values: design.trait.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
+        label_table(group=design.means.groups[1:]),
+        lambda values: design.trait.coefficients(values) @ (basis[1:, 0] - basis[0, 0]).T,
     )
 
 

@@ -230,7 +230,7 @@ class Items(Bank, Component):
         location += " + &Sigma; U<sub>j</sub>" if spec.terms or spec.testlets else ""
         slopes = f"Slopes are shared, except for {', '.join(spec.discrimination)}"
         if spec.discrimination == "free":
-            slopes = "Each version has its own slope"
+            slopes = "Each has its own slope"
         elif spec.discrimination == "common":
             slopes = "All items share one slope"
         steps = "shared by the items" if spec.steps == "shared" else "by item"
@@ -248,11 +248,16 @@ class Items(Bank, Component):
                 "Every item's difficulty and log slope shift by occasion and group, under a "
                 "regularised horseshoe prior."
             ]
+        who = "Person n at occasion t" if data.n_times > 1 else "Person n"
+        by = " from rater r" if data.raters else ""
+        what = "version v of an item" if split else "item v"
         sentences = [
-            "Person n at occasion t gets score k on version v of an item.",
+            f"{who} gets score k{by} on {what}.",
             f"{slopes}, and steps are {steps}.",
-            *(split or ["Each item has one version."]),
+            *split,
         ]
+        if data.reversed_items:
+            sentences.append(f"These items are reversed: {', '.join(data.reversed_items)}.")
         if data.facets:
             sentences.append(f"F is the effect of {' and '.join(data.facets)}.")
         found = [Equation(own.equation.format(location=location), []) for own in self.types]

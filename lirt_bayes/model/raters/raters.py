@@ -247,6 +247,8 @@ class Raters(Component):
         if "severity" not in self.spec.known:
             within = f" among those who share a level of {keys.within}" if keys.within else ""
             sentences.append(f"Mean severities sum to zero{within}.")
+        if self.random:
+            sentences.append("It varies from rating to rating, with the rater's own SD s.")
         if self.drifts:
             sentences.append(
                 "Over the rating times d, it follows a random walk with an SD for each rater. MML "

@@ -1,5 +1,6 @@
 """Hung and Wang's trait: a growth curve with random coefficients and autoregressive residuals."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -80,22 +81,30 @@ class Growth(TraitModel[GMFML]):
             curve.append("c<sub>n</sub> entry<sub>n</sub>")
         if spec.departures:
             curve.append("d<sub>nt</sub>")
-        lags = [
-            f"&phi;<sub>{k + 1}</sub> e<sub>n,t&minus;{k + 1}</sub> + " for k in range(spec.ar or 0)
-        ]
+        if spec.constant:
+            curve.append("&gamma; x<sub>nt</sub>")
         formula, sentences = f"&theta;<sub>nt</sub> = {' + '.join(curve)}", []
+        if not (spec.random_coefficients or spec.columns()):
+            # All persons have the same coefficients.
+            formula = re.sub("(?<=[bcd]<sub>)n", "", formula).replace("<sub></sub>", "")
         if spec.residual:
-            formula += f" + e<sub>nt</sub>, &emsp; e<sub>nt</sub> = {''.join(lags)}u<sub>nt</sub>"
-            spread = ", with an SD at each occasion" if spec.sd_by_time else " and stationary"
-            sentences.append(f"Residuals are normal{spread}.")
+            formula += " + e<sub>nt</sub>"
+            sentences.append(self._on_residuals())
+        if lags := [
+            f"&phi;<sub>{k + 1}</sub> e<sub>n,t&minus;{k + 1}</sub> + " for k in range(spec.ar or 0)
+        ]:
+            formula += f", &emsp; e<sub>nt</sub> = {''.join(lags)}u<sub>nt</sub>"
         if isinstance(self.curve, Spline):
             kind = "a natural cubic spline" if self.curve.spec.degree == 3 else "piecewise linear"
             sentences.append(
                 f"The curve is {kind}, with knots at {listing(self.curve.spec.knots, 25)}. Its "
                 "coefficients are the level at the first, and the change from there to each other."
             )
-        else:
-            sentences.append("t is 0 at the first occasion.")
+        elif self.curve.degree:
+            start = "first occasion" if self.data.ages is None else "earliest of the persons' times"
+            sentences.append(f"t is 0 at the {start}.")
+        elif self.data.n_times > 1 and not spec.departures:
+            sentences.append("The mean is assumed not to change.")
         if spec.departures:
             sentences.append("d is the mean's departure from the curve.")
         if spec.random_coefficients:
@@ -110,6 +119,12 @@ class Growth(TraitModel[GMFML]):
         return [
             Equation(formula, sentences + self._sentences(f"Difficulties sum to zero, and {unit}."))
         ]
+
+    def _on_residuals(self) -> str:
+        if self.data.n_times == 1:
+            return "The persons' deviations e are normal."
+        spread = "an SD at each occasion" if self.spec.sd_by_time else "one SD at all occasions"
+        return f"Residuals e are normal{'' if self.spec.ar else ' and independent'}, with {spread}."
 
     def assumptions(self) -> list[str]:
         clock, lines = self.means.clock, []

@@ -295,8 +295,12 @@ class TraitModel[S: Spec](Component):
             sentences.append(f"This holds for each of the traits {', '.join(spec.traits)}.")
         if spec.group_sd:
             sentences.append(f"SDs differ by {' and '.join(spec.sd_columns)}.")
-        if spec.columns():
-            sentences.append(f"Means depend on {', '.join(spec.columns())}.")
+        if spec.groupings:
+            sentences.append(f"Means differ by {' and '.join(spec.groupings)}.")
+        if spec.regression:
+            sentences.append(f"They are regressed on {spec.regression}.")
+        if spec.constant:
+            sentences.append(f"The effect of {spec.constant} is the same at all times.")
         return sentences
 
     def _for_spreads(self) -> str:

@@ -1,0 +1,75 @@
+"""What a fit says about change, at the times that suit its design."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from lirt_bayes.analysis.scoring.groups import mean_change, mean_entry, treatment_effect
+from lirt_bayes.data.cells import tidy_number
+from lirt_bayes.data.responses import Responses
+from lirt_bayes.results.fit import Fit
+
+
+def estimated(rows: pd.DataFrame) -> pd.DataFrame:
+    """Without the rows whose value the model assumes, or could not find."""
+    return rows[rows.estimate.notna() & ~(rows.se <= 1e-9)]
+
+
+def last_visits(data: Responses, scores: pd.DataFrame) -> pd.DataFrame:
+    """The last row of each person who was seen at the first occasion and again."""
+    last = data.n_times - 1 - data.seen[:, ::-1].argmax(1)
+    followed = np.flatnonzero(data.seen[:, 0] & (last > 0))
+    return scores.iloc[followed * data.n_times + last[followed]]
+
+
+@dataclass(frozen=True)
+class Course:
+    """With persons' own times, a late visit's number is that of few, so real times are used."""
+
+    fit: Fit
+
+    @cached_property
+    def real_times(self) -> list[float]:
+        """Round times after entry. A quarter of those who came back were followed to the last."""
+        data = self.fit.data
+        if data.ages is None:
+            return []
+        seen = np.where(data.seen, data.ages, np.nan)[data.seen.sum(1) > 1]
+        spans = np.nanmax(seen, 1) - np.nanmin(seen, 1) if len(seen) else np.zeros(1)
+        if not (span := np.quantile(spans, 0.75)) > 0:
+            return []
+        digits = 1 - int(np.floor(np.log10(span)))
+        return [round(self._entry + span * share, digits) for share in (0.25, 0.5, 1)]
+
+    @cached_property
+    def effects(self) -> pd.DataFrame:
+        """As `treatment_effect` gives them. Empty without groups or change."""
+        if self.fit.data.n_times == 1 or len(self.fit.design.means.groups) == 1:
+            return pd.DataFrame()
+        return estimated(treatment_effect(self.fit, at=self.real_times or None))
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """Each group's mean change from `start` to `end`."""
+        if self.fit.data.n_times == 1:
+            return pd.DataFrame()
+        return estimated(mean_change(self.fit, self.real_times[-1] if self.real_times else None))
+
+    @property
+    def start(self) -> str:
+        return "entry" if self.real_times else self.when(self.fit.data.times[0])
+
+    @property
+    def end(self) -> str:
+        return self.when((self.real_times or self.fit.data.times)[-1])
+
+    def when(self, time: object) -> str:
+        if self.real_times:
+            return f"{self.fit.data.called('own_time')} {tidy_number(time)}"
+        return self.fit.data.when(time)
+
+    @property
+    def _entry(self) -> float:
+        return float(self.fit.design.means.clock.origin + mean_entry(self.fit.design).item())
