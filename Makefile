@@ -1,7 +1,7 @@
 PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow lint bounds bench studies peers install-check lowest
+.PHONY: setup demo docs test test-slow lint bounds bench studies peers install-check lowest
 
 setup: .venv/ready
 
@@ -13,6 +13,9 @@ setup: .venv/ready
 
 demo: setup
 	$(BIN)/lirt-bayes demo --out out/demo
+
+docs: setup
+	$(BIN)/python docs/run.py
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"

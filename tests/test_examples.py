@@ -3,6 +3,7 @@
 import re
 import runpy
 import sys
+from types import SimpleNamespace
 
 import pytest
 import xarray as xr
@@ -78,15 +79,51 @@ def test_informative_dropout(monkeypatch):
     assert growth.lower < 0.45 < growth.upper and 0.2 < b.lower < 1 < b.upper
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/getting-started.md"])
-def test_the_code_in_the_docs(page, monkeypatch, tmp_path, wide_waves):
+@pytest.fixture
+def follow(monkeypatch, tmp_path):
+    """Runs a page's code, and returns its variables."""
     monkeypatch.chdir(tmp_path)
-    wide_waves.to_csv("sleep.csv")
-    scope = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), scope)
-    assert scope["fit"].converged
+    run_page = runpy.run_path(ROOT / "docs/run.py")["run"]
+    return lambda page: SimpleNamespace(**run_page((ROOT / page).read_text())[1])
 
 
-def test_the_api_reference_lists_every_public_name():
+def test_the_readme(follow):
+    effect = lb.treatment_effect(follow("README.md").fit, 12).iloc[0]
+    assert effect.lower < -0.5 < effect.upper < 0
+
+
+def test_the_questionnaire_tutorial(follow):
+    page = follow("docs/questionnaire.md")
+    assert page.screened.spec == page.model.replace(drift=["sleepy"])
+    assert page.effect.standardised.iloc[-1] == pytest.approx(-0.5, abs=0.12)
+    assert lb.checks(page.fit).findings() == []
+
+
+def test_the_rater_tutorial(follow):
+    page = follow("docs/rater-study.md")
+    flags = page.raters.flagged.set_index("rater").flag
+    assert flags.to_dict() == {"R03": "harsh", "R07": "noisy", "R10": "central"}
+    assert page.ranking.model.iloc[0] == "with stretch"
+    assert page.ranking.elpd_diff.iloc[1] < -2 * page.ranking.dse.iloc[1]
+    assert (page.unlucky.observed_score < 10).all()
+
+
+@pytest.mark.slow
+def test_the_tutorial_on_extending(follow):
+    slope = follow("docs/extending.md").fit.table("extension").set_index("parameter").loc["slope"]
+    assert slope.lower < -5 < slope.upper
+
+
+def test_the_examples_of_the_api_reference(follow):
+    page = follow("docs/api.md")
+    assert page.test.p < 0.001 and page.newcomer.flag.item() == "harsh"
+
+
+def test_the_manual_lists_every_public_name_and_shows_every_function():
     text = (ROOT / "docs/api.md").read_text()
     assert [name for name in (*lb.__all__, *lb.plots.__all__) if f"`{name}" not in text] == []
+    pages = "api", "questionnaire", "rater-study", "extending"
+    text = "".join((ROOT / f"docs/{name}.md").read_text() for name in pages)
+    code = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL))
+    functions = [name for name in lb.__all__ if name.islower() and name != "plots"]
+    assert [name for name in functions if f"lb.{name}(" not in code] == []

@@ -1,5 +1,6 @@
 """The label columns that name parameters."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,22 +39,31 @@ def pick(labels: Sequence[Any], codes: np.ndarray) -> list[Any]:
 def describe(labels: pd.DataFrame) -> list[str]:
     """Each row in words, such as 'awake, time 2, step 1'."""
     columns = [name for name in LABELS if name in labels and name != "between"]
-    rows = (dict(zip(columns, row, strict=True)) for row in labels[columns].to_numpy(object))
-    return [_in_words({name: x for name, x in row.items() if not pd.isna(x)}) for row in rows]
+    prefixes = [
+        "" if name in ("item", "term") else f"{name.removeprefix('dif_')} " for name in columns
+    ]
+    return [
+        ", ".join(f"{p}{v}" for p, v in zip(prefixes, row, strict=True) if not pd.isna(v))
+        for row in labels[columns].to_numpy(object)
+    ]
 
 
-def _in_words(row: dict[str, Any]) -> str:
-    given = "given answer " if "item" in row else "with time "
-    prefixes = {"item": "", "term": "", "dif_group": "group ", "given": given}
-    prefixes |= {"given_trait": "with trait ", "rating_time": "rating time "}
-    return ", ".join(f"{prefixes.get(name, name + ' ')}{label}" for name, label in row.items())
+def in_words(labels: pd.DataFrame) -> list[str]:
+    """For a reader: `describe` gives keys, whose 'given' is an answer or else the other time."""
+    of_items = labels["item"].notna() if "item" in labels else np.zeros(len(labels), bool)
+    return [
+        re.sub(r"(^|, )given ", r"\1given answer " if is_item else r"\1with time ", text).replace(
+            "given_trait ", "with trait "
+        )
+        for text, is_item in zip(describe(labels), of_items, strict=True)
+    ]
 
 
 def full_names(labels: pd.DataFrame) -> list[str]:
     """Each row with its parameter, such as 'threshold (awake, step 1)'."""
     return [
         f"{name} ({text})" if text else name
-        for name, text in zip(labels.parameter, describe(labels), strict=True)
+        for name, text in zip(labels.parameter, in_words(labels), strict=True)
     ]
 
 

@@ -11,7 +11,7 @@ from lirt_bayes.analysis.checking.checks import Checks, as_checks, trait_range
 from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.data.scales import item_position
-from lirt_bayes.model.labels import describe
+from lirt_bayes.model.labels import in_words
 from lirt_bayes.report.canvas import COLOURS, DASHES, GREY, panels, plain_text, shades, text
 from lirt_bayes.results.fit import Fit
 
@@ -27,7 +27,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     ends = beta.min() - margin, beta[np.isfinite(beta)].max() + margin
     low, high = np.clip(ends, *trait_range(fit, 4))
     trait = np.linspace(low, max(high, low + 0.1), 100 + 8 * len(beta))
-    names = [name or "baseline" for name in describe(versions.labels.drop(columns="item"))]
+    names = [name or "baseline" for name in in_words(versions.labels.drop(columns="item"))]
     split = np.bincount(versions.item)[versions.item] > 1
     kinds = list(dict.fromkeys(names[v] for v in np.flatnonzero(split & drawn)))
     kinds.sort(key=lambda name: name != "baseline")

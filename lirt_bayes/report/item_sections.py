@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.model.labels import label_table
 from lirt_bayes.report import item_plots
 from lirt_bayes.report.blocks import Block, picture, table
 from lirt_bayes.report.course import estimated
@@ -83,12 +84,14 @@ def checks_section(checks: Checks) -> list[Block]:
 def _parameters(fit: Fit) -> Block:
     """One row for each version of an item."""
     slopes, thresholds = fit.table("discrimination"), fit.table("threshold")
+    items = fit.design.items
+    means = fit.summarise(
+        label_table(len(slopes)), lambda v: items.split(v["threshold"])["difficulty"]
+    )
     rows = slopes.filter(_VERSION).assign(
-        slope=_with_errors(slopes), difficulty=_with_errors(fit.table("difficulty"))
+        slope=_with_errors(slopes), difficulty=_with_errors(means)
     )
-    meanings = "; for other items, ".join(
-        dict.fromkeys(own.thresholds_are for own in fit.design.items.types)
-    )
+    meanings = "; for other items, ".join(dict.fromkeys(own.thresholds_are for own in items.types))
     caption = "The items' parameters, with standard errors. Difficulty is the mean threshold. "
     columns: list[str] = []
     if fit.data.max_score.max() > _MOST_THRESHOLDS:
@@ -96,7 +99,7 @@ def _parameters(fit: Fit) -> Block:
     elif fit.data.max_score.max() > 1:
         same_codes = len(set(fit.data.categories)) == 1
         name = thresholds.between if same_codes else "Threshold " + thresholds.step.astype(str)
-        cells = pd.Series(_with_errors(thresholds), [fit.design.items.threshold_version, name])
+        cells = pd.Series(_with_errors(thresholds), [items.threshold_version, name])
         columns = list(dict.fromkeys(name))
         rows = rows.join(cells.unstack()[columns].set_axis(rows.index))
         caption += f"Thresholds: {meanings}."

@@ -8,7 +8,7 @@ from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.raters.report import RaterReport
 from lirt_bayes.analysis.scoring.groups import group_differences, group_ranks
 from lirt_bayes.errors import listing
-from lirt_bayes.model.labels import describe
+from lirt_bayes.model.labels import in_words
 from lirt_bayes.report.course import Course, estimated, last_visits
 from lirt_bayes.results.fit import Fit
 
@@ -164,7 +164,7 @@ def _items(checks: Checks) -> Iterator[str]:
         yield f"The reliability of a person's responses{at} is {' to '.join(ends)}."
     slopes = estimated(checks.fit.table("discrimination")).sort_values("estimate")
     if slopes.estimate.nunique() > 1:
-        values, names = slopes.estimate.tolist(), describe(slopes)
+        values, names = slopes.estimate.tolist(), in_words(slopes)
         yield (
             f"The items' slopes run from {values[0]:.2f} ({names[0]}) to {values[-1]:.2f} "
             f"({names[-1]})."

@@ -47,7 +47,7 @@ def raters_section(raters: RaterReport) -> list[Block]:
     names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
     others = fit.parameters()[fit.labels.parameter.isin(names)]
     biased = raters.contrasts.query("flagged").drop(columns="flagged")
-    drift = " Raters who drift are picked out." * rows.flag.str.contains("drifting").any()
+    drift = " Raters who drift are picked out." * any(rows.flag.str.contains("drifting"))
     return [
         picture(rater_plots.severity(raters), f"Rater severity, with 95% intervals.{drift}"),
         table(

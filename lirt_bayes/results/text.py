@@ -8,7 +8,7 @@ import pandas as pd
 
 from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.labels import describe
+from lirt_bayes.model.labels import in_words
 
 MOST_ROWS = 24
 _SET_ASIDE = {
@@ -59,7 +59,7 @@ def compact(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """A parameter table as text cells with one label column, and a note on any rows left out."""
     shown = table.groupby("parameter", sort=False).head(MOST_ROWS)
     numbers = shown.select_dtypes("number").drop(columns="ess_tail", errors="ignore")
-    cells = pd.DataFrame({"parameter": shown.parameter, "": describe(shown)})
+    cells = pd.DataFrame({"parameter": shown.parameter, "": in_words(shown)})
     cells = cells.assign(
         **{name: [number(v, name) for v in values] for name, values in numbers.items()}
     )

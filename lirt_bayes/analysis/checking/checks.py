@@ -22,7 +22,7 @@ from lirt_bayes.analysis.checking.structure import structure
 from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.scoring.scale import item_information
 from lirt_bayes.machine import single_blas_thread
-from lirt_bayes.model.labels import describe, with_ids
+from lirt_bayes.model.labels import in_words, with_ids
 from lirt_bayes.model.linear import starts
 from lirt_bayes.results.fit import Fit
 
@@ -161,7 +161,7 @@ class Checks:
                 values = log_prior.to_numpy().ravel()
                 shift = (values - values.mean()) @ standard / len(values)
                 worst = np.abs(shift).argmax()
-                label = describe(fit.labels.iloc[[worst]])[0]
+                label = in_words(fit.labels.iloc[[worst]])[0]
                 rows.append((name, fit.labels.parameter.iloc[worst], label, shift[worst]))
         table = pd.DataFrame(rows, columns=["prior", "parameter", "label", "shift"])
         return table.assign(flagged=table["shift"].abs() > PRIOR_SHIFT)

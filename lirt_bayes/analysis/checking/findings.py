@@ -8,7 +8,7 @@ import pandas as pd
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.labels import describe
+from lirt_bayes.model.labels import in_words
 from lirt_bayes.model.raters.raters import has_several_items
 from lirt_bayes.model.terms.defaults import needs_panels
 from lirt_bayes.spec.models import Spec
@@ -191,7 +191,7 @@ def on_sum_scores(table: pd.DataFrame, data: Responses) -> list[str]:
 def on_categories(table: pd.DataFrame) -> list[str]:
     def entries(flag: str) -> list[str]:
         rows = table[table.flag == flag].sort_values("count", kind="stable")
-        names = [name.replace(", ", " (", 1) + ")" * (", " in name) for name in describe(rows)]
+        names = [name.replace(", ", " (", 1) + ")" * (", " in name) for name in in_words(rows)]
         return [f"{code} of {name}" for code, name in zip(rows.category, names, strict=True)]
 
     return finding(
