@@ -46,6 +46,7 @@ def test_from_a_bare_file_to_scores(run, tmp_path):
         "summary.json",
         "persons.csv",
         "report.html",
+        "report-figures",
     }
     summary = json.loads((tmp_path / "a/summary.json").read_text())
     table = pd.read_csv("a/parameters.csv")

@@ -214,7 +214,8 @@ class Responses:
         """The user's name for one of the roles in `names`."""
         if role == "time" and self.ages is not None:
             return self.names.get(role, "visit")
-        return self.names.get(role, "age" if role == "own_time" else role.replace("_", " "))
+        usual = {"own_time": "age", "rating_time": "rating time"}
+        return self.names.get(role, usual.get(role, role))
 
     def when(self, time: Any) -> str:
         """An occasion in words, such as 'week 12' or 'baseline'."""

@@ -33,15 +33,9 @@ class Course:
     @cached_property
     def real_times(self) -> list[float]:
         """Round times after entry. A quarter of those who came back were followed to the last."""
-        data = self.fit.data
-        if data.ages is None:
+        if not self._span > 0:
             return []
-        seen = np.where(data.seen, data.ages, np.nan)[data.seen.sum(1) > 1]
-        spans = np.nanmax(seen, 1) - np.nanmin(seen, 1) if len(seen) else np.zeros(1)
-        if not (span := np.quantile(spans, 0.75)) > 0:
-            return []
-        digits = 1 - int(np.floor(np.log10(span)))
-        return [round(self._entry + span * share, digits) for share in (0.25, 0.5, 1)]
+        return [self._rounded(self._entry + self._span * share) for share in (0.25, 0.5, 1)]
 
     @cached_property
     def effects(self) -> pd.DataFrame:
@@ -59,7 +53,9 @@ class Course:
 
     @property
     def start(self) -> str:
-        return "entry" if self.real_times else self.when(self.fit.data.times[0])
+        if self.real_times:
+            return f"the average entry ({self.when(self._rounded(self._entry))})"
+        return self.when(self.fit.data.times[0])
 
     @property
     def end(self) -> str:
@@ -73,3 +69,14 @@ class Course:
     @property
     def _entry(self) -> float:
         return float(self.fit.design.means.clock.origin + mean_entry(self.fit.design).item())
+
+    @cached_property
+    def _span(self) -> float:
+        data = self.fit.data
+        if data.ages is None or not (returned := data.seen.sum(1) > 1).any():
+            return 0.0
+        seen = np.where(data.seen, data.ages, np.nan)[returned]
+        return float(np.quantile(np.nanmax(seen, 1) - np.nanmin(seen, 1), 0.75))
+
+    def _rounded(self, time: float) -> float:
+        return round(time, 1 - int(np.floor(np.log10(self._span))))

@@ -91,8 +91,8 @@ def _data(inspection: Inspection) -> list[Block]:
         bullets(data.notes),
         table(
             inspection.occasions.drop(columns=["time"] * (data.n_times == 1)),
-            "The persons who answered, and the shares of them with missing responses, with only "
-            "the lowest scores, and with only the highest.",
+            "The persons who answered, the share of their responses that is missing, and the "
+            "shares of them with only the lowest or only the highest scores.",
         ),
         table(counts, caption, verbatim=data.categories[0], rest="lb.check_data"),
     ]
@@ -100,7 +100,9 @@ def _data(inspection: Inspection) -> list[Block]:
 
 def _model(fit: Fit) -> list[Block]:
     priors = pd.DataFrame(fit.info.get("priors", {}).items(), columns=["parameter", "prior"])
-    equations = (own for part in fit.design.components for own in part.equations())
+    equations = [own for part in fit.design.components for own in part.equations()]
+    if fit.data.n_times == 1:
+        equations = [x._replace(formula=x.formula.replace("<sub>nt", "<sub>n")) for x in equations]
     account, references = methods(fit)
     return [
         *({"kind": "equation", **own._asdict()} for own in equations),

@@ -59,9 +59,10 @@ def checks_section(checks: Checks) -> list[Block]:
         table(checks.sharing, "How alike a person's residuals are within a facet's level."),
         table(checks.extremes, "The shares at an end of the scale on all occasions.", 3),
         table(
-            checks.predictive.drop(columns=once),
-            "The sum score, against its prediction for new persons.",
-            rest="lb.checks",
+            checks.predictive.sort_values("z", key=abs, ascending=False)
+            .drop(columns=once)
+            .head(_MOST_TESTS),
+            "The features of the sum score farthest from their prediction for new persons.",
         ),
         table(
             checks.q3.head(_MOST_TESTS),

@@ -22,6 +22,11 @@ def population_section(course: Course, persons: pd.DataFrame) -> list[Block]:
     rows, caption = estimated(fit.table("population")), "The trait's distribution"
     caption += ", and the SDs of the random effects." if fit.design.terms else "."
     rows = rows.drop(columns=["ess_tail", *["time"] * (fit.data.n_times == 1)], errors="ignore")
+    if not fit.design.covariance.lags:
+        rows = rows[rows.parameter != "innovation_sd"]
+    if fit.data.n_times == 1 and "term" in rows:
+        level = (rows.parameter == "growth") & (rows.term == "intercept")
+        rows = rows.assign(parameter=rows.parameter.mask(level, "mean"), term=rows.term.mask(level))
     other = {"given": f"With {fit.data.called('time')}", "given_trait": "With trait"}
     return [
         *_effects(course),

@@ -34,6 +34,8 @@ def results(
 ) -> list[str]:
     fit = checks.fit
     groups = [*_effects(course), *_groups(course)]
+    if _starts_apart(course):
+        groups = [*_groups(course), *_effects(course)]
     panel = [*_to_retrain(raters), *_severity(raters)] if raters else []
     change = [*_mean_change(course), *_own_change(fit, persons)]
     return [*_passes(persons, mark), *groups, *panel, *change, *_covariates(fit), *_items(checks)]
@@ -76,6 +78,15 @@ def _effects(course: Course) -> Iterator[str]:
                 f"That difference was clearest at {course.when(peak.time)}: "
                 f"{interval(peak, 'standardised_')} baseline SDs."
             )
+
+
+def _starts_apart(course: Course) -> bool:
+    """Whether groups clearly differ at the start, by more than they do in change."""
+    if course.effects.empty:
+        return False
+    rows = estimated(group_differences(course.fit))
+    clear = rows.estimate[rows.lower * rows.upper > 0]
+    return bool(clear.abs().max() > course.effects.estimate.abs().max())
 
 
 def _groups(course: Course) -> Iterator[str]:

@@ -98,6 +98,7 @@ def facet_map(fit: Fit | RaterReport) -> Figure:
     require_one_trait(fit.fit if isinstance(fit, RaterReport) else fit)
     report = _report(fit)
     rows = report.measures.dropna(subset="measure").query("facet != 'rating_time'")
+    rows = rows[rows.facet.duplicated(keep=False) | (rows.facet == "rater")]
     traits = report.checks.residuals.trait[:, report.fit.data.first_ratings]
     titles = [
         "Persons",

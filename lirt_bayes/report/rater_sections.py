@@ -44,9 +44,14 @@ def raters_section(raters: RaterReport) -> list[Block]:
     def columns(names: str) -> pd.DataFrame:
         return rows.filter(["rater", *names.split()])
 
+    def named(frame: pd.DataFrame, column: str) -> pd.DataFrame:
+        return frame.assign(**{column: frame[column].map(fit.data.called)})
+
+    measures = raters.measures.query("facet != 'rater'").astype({"total_score": object})
+    measures = measures[measures.facet.duplicated(keep=False)]
     names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
     others = fit.parameters()[fit.labels.parameter.isin(names)]
-    biased = raters.contrasts.query("flagged").drop(columns="flagged")
+    biased = named(raters.contrasts.query("flagged").drop(columns="flagged"), "by")
     drift = " Raters who drift are picked out." * any(rows.flag.str.contains("drifting"))
     return [
         picture(rater_plots.severity(raters), f"Rater severity, with 95% intervals.{drift}"),
@@ -74,14 +79,12 @@ def raters_section(raters: RaterReport) -> list[Block]:
             "Wright map of all facets. Higher means more able, harsher and harder.",
         ),
         table(
-            raters.measures.query("facet != 'rater'").drop(
-                columns=["infit_z", "outfit_z", "lower", "upper"]
-            ),
+            named(measures.drop(columns=["infit_z", "outfit_z", "lower", "upper"]), "facet"),
             "The measures of the other facets: higher means lower scores.",
             rest="facets.csv",
         ),
         table(
-            raters.separation,
+            named(raters.separation, "facet"),
             "Separation. High reliability means that the elements really differ, which for raters "
             "is unwanted.",
         ),
@@ -101,8 +104,8 @@ def raters_section(raters: RaterReport) -> list[Block]:
         ),
         table(
             raters.unexpected.head(_MOST_LISTED // 2),
-            f"The most unexpected of the {len(raters.unexpected):,} responses that lie three or "
-            "more SDs from their expected score.",
+            "The most unexpected responses. Those that lie three or more SDs from their expected "
+            f"score number {len(raters.unexpected):,}, and unexpected.csv has all.",
         ),
         *_network(fit),
     ]

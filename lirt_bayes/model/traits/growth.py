@@ -10,6 +10,7 @@ import pandas as pd
 
 from lirt_bayes.backend.arrays import Array, entry, joined, sqrt
 from lirt_bayes.backend.deferred import pt
+from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.errors import InputError, listing
@@ -129,7 +130,8 @@ class Growth(TraitModel[GMFML]):
     def assumptions(self) -> list[str]:
         clock, lines = self.means.clock, []
         if self.data.ages is not None and isinstance(self.curve, Polynomial):
-            lines.append(f"Growth counts from {clock.origin:g} on the persons' own times.")
+            origin = tidy_number(round(clock.origin, 3))
+            lines.append(f"Growth counts from {origin} on the persons' own times.")
         if self.data.ages is not None and self.spec.ar:
             lines.append(f"Autocorrelation is over a time difference of {clock.unit:g}.")
         if self.spec.cohort:

@@ -1,0 +1,108 @@
+"""What a report says first, what it never says, and the files beside it."""
+
+import html
+import re
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from faults import clean_trial
+
+import lirt_bayes as lb
+from lirt_bayes.report.blocks import table
+from lirt_bayes.report.folder import write_analysis, write_fit
+
+L, G = lb.LongitudinalGPCM, lb.GMFML
+
+
+@pytest.fixture
+def report(tmp_path):
+    """A fit's findings, and all the text of its report."""
+
+    def report(fit, **keywords):
+        page = lb.write_report(fit, tmp_path / "report.html", True, **keywords).read_text()
+        first = re.findall("<li>(.*?)</li>", page.split("<h2")[1])
+        return list(map(html.unescape, first)), html.unescape(re.sub("<[^>]*>", "", page))
+
+    return report
+
+
+@pytest.fixture(scope="module")
+def trial():
+    spec = L(group="arm", reference_group="placebo", drift=["sleepy"], correlation="markov")
+    return lb.mml(spec, lb.example("trial"))
+
+
+def test_a_trial_opens_with_its_effect_in_the_users_words(trial, report, tmp_path):
+    trial.save(tmp_path / "fit.nc")
+    findings, text = report(lb.load(tmp_path))
+    effect = lb.treatment_effect(trial, 12).standardised.item()
+    assert findings[0].startswith("From week 0 to week 12, the change in arm drug differed from")
+    assert f"placebo by {effect:.2f} " in findings[0]
+    assert "These items are reversed: rested." in text and "With week" in text
+    assert "Given" not in text and "Dropout" not in text
+    for cited in ("Muraki", "Olsbjerg", "Bock"):
+        assert text.count(cited) == 2
+    assert "Hoffman" not in text and "Linacre" not in text
+
+
+def test_own_times_are_reported_at_a_time_that_many_reached(report):
+    data = clean_trial(1, times=4)
+    rng = np.random.default_rng(1)
+    months = np.where(data.seen, 6 * np.arange(4) + rng.uniform(0, 2, data.seen.shape), np.nan)
+    data = replace(data, ages=months, names={"own_time": "month"})
+    data = data.select((data.time < 3) | (data.person == data.person[data.time == 3][0]))
+    fit = lb.mml(G(growth=1, ar=1, group="arm"), data)
+    findings, _ = report(fit)
+    month = float(
+        re.match(
+            r"From the average entry \(month 1\) to month (\d+), the change in arm 1", findings[0]
+        )[1]
+    )
+    assert 12 <= month <= 15
+    assert f"by {lb.treatment_effect(fit, at=month).standardised.item():.2f} " in findings[0]
+
+
+def test_an_assumption_is_not_a_result(report):
+    findings, text = report(lb.mml(G(growth=0, ar=1, group="arm"), clean_trial(1)))
+    assert findings[0].startswith("The mean trait in arm 1 differed from that in arm 0")
+    assert not any("changed by" in line or "the change in" in line for line in findings)
+    assert "The mean is assumed not to change." in text and "The mean trait, with" not in text
+
+
+def test_a_rater_study_opens_with_the_raters_to_retrain(report):
+    findings, text = report(lb.mml(G(steps="shared"), lb.example("essays")))
+    assert re.match(r"Retrain or review 3 of the 12 raters.*: R\d\d \(\w+\), R", findings[0])
+    assert "θn = b0 + en" in text and "t is 0" not in text
+
+
+def test_years_and_ids_stay_as_typed():
+    rows = pd.DataFrame({"time": [1996.0], "essay": [120345], "estimate": [0.5]})
+    assert table(rows, "")["rows"] == [("1996", "120345", "0.50")]
+
+
+def test_figures_are_numbered_and_saved_and_old_ones_go(trial, report, tmp_path):
+    folder = tmp_path / "report-figures"
+    _, text = report(trial, figures=folder)
+    count = len(list(folder.iterdir()))
+    assert re.findall(r"Figure (\d+)\.", text) == [str(i + 1) for i in range(count)] and count > 4
+    assert "week" in (folder / "figure-1.svg").read_text()
+    with pytest.raises(lb.InputError, match=r"figure-\d\.svg exists"):
+        lb.write_report(trial, tmp_path / "other.html", figures=folder)
+    for name in ("figure-99.svg", "figure-mine.svg"):
+        (folder / name).write_text("")
+    write_analysis(trial, tmp_path)
+    assert len(list(folder.iterdir())) == count + 1
+    write_fit(trial, tmp_path)
+    assert [path.name for path in folder.iterdir()] == ["figure-mine.svg"]
+
+
+def test_examples_say_that_they_are_simulated_and_replace_no_file(tmp_path):
+    path = tmp_path / "essays.csv"
+    assert "simulated" in repr(lb.example("essays", path))
+    assert pd.read_csv(path).essay.str.startswith("simulated").all()
+    with pytest.raises(lb.InputError, match="exists already"):
+        lb.example("trial", path)
+    with pytest.raises(lb.InputError, match="Did you mean 'trial'"):
+        lb.example("trail")
