@@ -21,5 +21,5 @@ slopes <- quiet(sirt::rm.facets(scores, pid = person, rater = ratings$rater, est
 cat(sprintf(
   '{"TAM, steps by rater": %f, "sirt, slopes and steps": %f, "sirt slopes": "%s"}\n',
   -tam$deviance / 2, -one$deviance / 2,
-  paste(slopes$ipars.rater$rater, round(slopes$ipars.rater$a, 2), collapse = ", ")
+  paste(slopes$rater$rater, round(as.numeric(slopes$a.rater), 2), collapse = ", ")
 ))

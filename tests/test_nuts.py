@@ -261,8 +261,8 @@ def test_the_verdict_names_each_kind_of_trouble():
         "NOT CONVERGED",
         "R-hat is 1.1",
         "for mean",
-        "centre of mean",
-        "tails of mean",
+        "its centre, mean",
+        "its tails, mean",
         "2000 draws diverged",
         "tree depth",
     ):

@@ -134,3 +134,13 @@ def test_results_of_a_failed_fit_say_so(waves):
             table = function(fit)
     assert set(table.flag) >= {"not converged", "not converged; floor"}
     assert table.flag.str.startswith("not converged").all()
+
+
+def test_a_flat_item_does_not_blur_the_scores_of_an_mml_fit(shared):
+    table = pd.read_csv(shared / "data/smocc.csv").query("agedays < 45")
+    items = table.filter(like="ddi").dropna(axis=1, thresh=500).columns
+    fit = lb.mml(L(), lb.read_responses(table, items=items))
+    assert fit.converged and fit.table("threshold").se.max() > 5
+    drawn, held = (lb.scores(fit, method=method) for method in ("posterior", "eap"))
+    assert (drawn.se / held.se).median() == pytest.approx(1, abs=0.15)
+    assert (drawn.estimate - held.estimate).abs().median() < 0.05

@@ -82,7 +82,12 @@ class Layout(Keywords):
             "rater": self.rater,
             "rating_time": self.rating_time,
         }
-        return {role: name for role, name in roles.items() if isinstance(name, str)}
+        binned = {"time": self.time_bins, "rating_time": self.rating_time_bins}
+        return {
+            role: f"{name} bin" if binned.get(role) else name
+            for role, name in roles.items()
+            if isinstance(name, str)
+        }
 
     def _check_rating_time(self, has_rater: bool) -> None:
         if self.rating_time and not has_rater:

@@ -85,8 +85,8 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
     for column, part in (("ess", "centre"), ("ess_tail", "tails")):
         if table[column].min() < LEAST_ESS:
             problems.append(
-                f"The {part} of {named(table[column].idxmin())} rests on {table[column].min():.0f} "
-                f"effective draws, fewer than {LEAST_ESS}. Take more draws."
+                f"In its {part}, {named(table[column].idxmin())} rests on "
+                f"{table[column].min():.0f} effective draws, fewer than {LEAST_ESS}. Take more draws."
             )
     if found.divergences:
         problems.append(

@@ -48,9 +48,16 @@ def describe(labels: pd.DataFrame) -> list[str]:
     ]
 
 
+def item_called(name: str) -> str:
+    """A bare number would not read as an item."""
+    return f"item {name}" if str(name)[:1].isdigit() else name
+
+
 def in_words(labels: pd.DataFrame) -> list[str]:
     """For a reader: `describe` gives keys, whose 'given' is an answer or else the other time."""
     of_items = labels["item"].notna() if "item" in labels else np.zeros(len(labels), bool)
+    if "item" in labels:
+        labels = labels.assign(item=labels["item"].map(item_called, na_action="ignore"))
     return [
         re.sub(r"(^|, )given ", r"\1given answer " if is_item else r"\1with time ", text).replace(
             "given_trait ", "with trait "

@@ -16,7 +16,7 @@ from lirt_bayes.report.canvas import plain_text
 from lirt_bayes.results.text import number
 
 type Block = dict[str, Any]
-MOST_ROWS = 100
+MOST_ROWS = 60
 _HEADS = {
     "se": "SE",
     "sd": "SD",

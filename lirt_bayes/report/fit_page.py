@@ -82,7 +82,7 @@ def _data(inspection: Inspection) -> list[Block]:
     caption = "Responses in each category, and each item's correlation with the rest."
     if data.n_times == 1:
         counts = counts.drop(columns="time")
-    elif len(counts) > MOST_ROWS // 2 and "lowest" not in codes:
+    elif len(counts) > MOST_ROWS and "lowest" not in codes:
         counts = counts.groupby("item", sort=False)[codes].sum().reset_index()
         caption = "Responses in each category, over all occasions."
     if "lowest" in codes:

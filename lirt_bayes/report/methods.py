@@ -72,7 +72,8 @@ def _items(fit: Fit) -> Iterator[str]:
         f"{_count(len(data.items), 'item')}{at}{by} with {model}."
     )
     if data.reversed_items:
-        yield f"We reversed {_and(data.reversed_items)}."
+        every = data.reversed_items == data.items
+        yield f"We reversed {'all items' if every else _and(data.reversed_items)}."
     if spec.steps == "shared":
         yield "Items with the same number of categories shared their steps."
     splits = {

@@ -133,11 +133,11 @@ def _own_change(fit: Fit, persons: pd.DataFrame) -> Iterator[str]:
 
 def _covariates(fit: Fit) -> Iterator[str]:
     """Their units differ, so the clearest come first."""
-    table = fit.parameters()
+    table, timed = fit.parameters(), fit.data.n_times > 1
     rows = estimated(table[table.parameter.isin(_COEFFICIENTS)])
     rows = rows.loc[(rows.estimate / rows.se).abs().nlargest(_MOST).index]
     for _, row in rows.iterrows():
-        when = "" if pd.isna(row.get("time")) else f" at {fit.data.when(row.time)}"
+        when = f" at {fit.data.when(row.time)}" if timed and pd.notna(row.get("time")) else ""
         yield (
             f"The coefficient of {row.term.removeprefix('intercept:')} for "
             f"{_COEFFICIENTS[row.parameter]}{when} is {interval(row)}."
@@ -147,11 +147,15 @@ def _covariates(fit: Fit) -> Iterator[str]:
 def _to_retrain(raters: RaterReport) -> Iterator[str]:
     flagged, count = raters.flagged, len(raters.table)
     names = [f"{row.rater} ({row.flag.replace(';', ',')})" for row in flagged.itertuples()]
-    if names:
+    share, listed = f"{len(names):,} of the {count:,}", listing(names, 12)
+    if len(names) > count / 2:
         yield (
-            f"Retrain or review {len(names):,} of the {count:,} raters. From the largest fault "
-            f"down: {listing(names, 12)}."
+            f"The raters share no one way of scoring: {share} differ from the median rater, so "
+            f"model those differences. The largest come first: {listed}."
         )
+    elif names:
+        order = ", with the largest fault first" * (len(names) > 1)
+        yield f"Retrain or review {share} raters{order}: {listed}."
     elif count > 3:
         yield f"None of the {count:,} raters has a fault that is both clear and large."
 

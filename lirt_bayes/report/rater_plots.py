@@ -37,7 +37,9 @@ def severity(fit: Fit | RaterReport) -> Figure:
     measures = {"Mean severity": ("severity", 1)}
     if raters.random and not raters.drifts:
         measures["Variance of severity"] = "severity_sd", 2
-    return _over_time(report, measures) if raters.varies else _in_order(seats, measures)
+    if raters.varies:
+        return _over_time(report, measures)
+    return _in_order(seats.assign(flagged=seats.rater.isin(report.flagged.rater)), measures)
 
 
 def _report(fit: Fit | RaterReport) -> RaterReport:
@@ -53,11 +55,15 @@ def _in_order(seats: pd.DataFrame, measures: Measures) -> Figure:
     rank = np.arange(1, len(seats) + 1)
     height = max(0.15 * len(seats), 1.2) if named else 3.2
     left = 0.45 + 0.065 * min(max(len(str(name)) for name in seats.rater), 20) if named else 0.7
-    labels = "Estimate and 95% interval", "Raters, in order of severity"
-    figure, axes = panels(list(measures), *labels, height=height, left=left)
+    labels = "Estimate and 95% interval", "" if named else "Raters, in order of severity"
+    legend = [("Flagged", {"color": COLOURS[1]}), ("Others", {"color": COLOURS[0]})]
+    colours = [COLOURS[flagged] for flagged in seats.flagged.tolist()]
+    figure, axes = panels(
+        list(measures), *labels, height=height, left=left, legend=legend * any(seats.flagged)
+    )
     for panel, (name, power) in zip(axes, measures.values(), strict=True):
         lower, upper = seats[f"{name}_lower"] ** power, seats[f"{name}_upper"] ** power
-        panel.hlines(rank, lower, upper, color=COLOURS[0], lw=1 if named else 0.5)
+        panel.hlines(rank, lower, upper, color=colours, lw=1.4 if named else 0.5)
         panel.plot(seats[name] ** power, rank, "o", color="black", ms=3 if named else 1.2)
         if named:
             panel.set_yticks(

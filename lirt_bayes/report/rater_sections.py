@@ -52,9 +52,11 @@ def raters_section(raters: RaterReport) -> list[Block]:
     names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
     others = fit.parameters()[fit.labels.parameter.isin(names)]
     biased = named(raters.contrasts.query("flagged").drop(columns="flagged"), "by")
-    drift = " Raters who drift are picked out." * any(rows.flag.str.contains("drifting"))
+    caption = "Rater severity, with 95% intervals."
+    if fit.design.raters.varies:
+        caption = "Rater severity over time. Any who drift are picked out, with 95% intervals."
     return [
-        picture(rater_plots.severity(raters), f"Rater severity, with 95% intervals.{drift}"),
+        picture(rater_plots.severity(raters), caption),
         table(
             columns("n_ratings observed_average fair_average severity se lower upper infit outfit"),
             "The raters' measures: higher is harsher. The fair average is the mean score that the "
@@ -112,8 +114,8 @@ def raters_section(raters: RaterReport) -> list[Block]:
 
 
 def _network(fit: Fit) -> list[Block]:
-    """A complete one shows nothing."""
-    if rater_plots.shared_persons(fit.data)[2].all():
+    """A complete one shows nothing, and nor does one too large to name its raters."""
+    if len(fit.data.raters) > MOST_ROWS or rater_plots.shared_persons(fit.data)[2].all():
         return []
     return [
         picture(rater_plots.rater_network(fit), "Raters, joined by the persons whom they share.")

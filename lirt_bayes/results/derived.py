@@ -8,6 +8,7 @@ import pandas as pd
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
+from lirt_bayes.model.linear import indicator
 from lirt_bayes.spec.parameters import Part, Support, names_of
 
 type Function = Callable[[Values], np.ndarray]
@@ -28,6 +29,29 @@ def normal_errors(factor: np.ndarray, count: int, seed: int) -> np.ndarray:
     """Draws with the covariance factor @ factor.T, in opposite pairs."""
     noise = np.random.default_rng(seed).standard_normal(((count + 1) // 2, factor.shape[1]))
     return np.vstack([noise, -noise])[:count] @ factor.T
+
+
+def steady_items(design: Design, estimates: Values, errors: Values, draws: Values) -> Values:
+    """The draws, with each item's logits normal where its respondents are.
+
+    A flat item's slope and thresholds are ill known, while its logits there are not. Drawn each on
+    its own scale, they would give curves that the responses rule out.
+    """
+    items, trait, version = design.items, design.trait, design.items.threshold_version
+    members = indicator(items.versions.of_response, len(items.max_score))
+    counts = members.T @ indicator(trait.mean_row, len(trait.flat_basis))
+    average = (counts @ trait.flat_basis) / np.maximum(counts.sum(1), 1)[:, None]
+    centre, shift = ((trait.coefficients(x) @ average.T)[..., version] for x in (estimates, errors))
+    change = errors["discrimination"] / estimates["discrimination"]
+    # This is exp(change) while that is small, and then grows only in proportion.
+    ratio = change + np.hypot(change, 1)
+    apart = (
+        (estimates["threshold"] - centre) * (1 + change[:, version]) + errors["threshold"] - shift
+    )
+    free = errors["threshold"].any(0)
+    threshold = np.where(free, centre + shift + apart / ratio[:, version], draws["threshold"])
+    own = {"discrimination": estimates["discrimination"] * ratio, "threshold": threshold}
+    return draws | own | {name: x for name, x in items.split(threshold).items() if name in draws}
 
 
 def moved(

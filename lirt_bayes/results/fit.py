@@ -137,7 +137,8 @@ class Fit:
             # Without a proper maximum there is no normal approximation, only the estimates.
             return self.split(np.tile(estimate, (count, 1)))
         errors = derived.normal_errors(self.error_factor, count, seed)
-        return self.split(derived.moved(self.design, self.labels, estimate, errors))
+        draws = self.split(derived.moved(self.design, self.labels, estimate, errors))
+        return derived.steady_items(self.design, self.estimates(), self.split(errors), draws)
 
     def estimates(self) -> Values:
         """Posterior means, or the MML estimates."""

@@ -8,7 +8,7 @@ import pandas as pd
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import listing
 from lirt_bayes.model.design import Design
-from lirt_bayes.model.labels import in_words
+from lirt_bayes.model.labels import in_words, item_called
 from lirt_bayes.model.raters.raters import has_several_items
 from lirt_bayes.model.terms.defaults import needs_panels
 from lirt_bayes.spec.models import Spec
@@ -142,36 +142,42 @@ def on_severity(design: Design) -> list[str]:
 
 
 def on_items(table: pd.DataFrame, spec: Spec) -> list[str]:
-    shared = "Give them slopes of their own in 'discrimination', or leave"
+    remedy = "Give them slopes of their own in 'discrimination', or leave them out of 'items'."
+    if spec.discrimination == "free":
+        remedy = "Leave them out of 'items'."
+    if table.flag.isin(["", "off its curve"]).all():
+        remedy = (
+            "See how far in the plot of item means: large samples show slight departures. Mend any "
+            "other finding first, and then compare another 'item_type'."
+        )
     return finding(
         "Items that misfit",
         [
-            f"{row.item} ({row.flag}, infit {row.infit:.2f})"
+            f"{item_called(row.item)} ({row.flag}, infit {row.infit:.2f})"
             for row in _largest_first(table[table.flag != ""], table.infit - 1).itertuples()
         ],
-        f"{'Leave' if spec.discrimination == 'free' else shared} them out of 'items'.",
+        remedy,
     )
 
 
-def on_pairs(table: pd.DataFrame, data: Responses) -> list[str]:
-    def entries(kind: str, words: str) -> list[str]:
+def on_pairs(table: pd.DataFrame) -> list[str]:
+    def entries(kind: str) -> list[str]:
         rows = _largest_first(table[table.flagged & (table.occasions == kind)], table.q3)
         return [
-            f"{row.item} with {'itself' if row.other == row.item else row.other} {words} "
+            f"{item_called(row.item)}{f' with {item_called(row.other)}' * (row.other != row.item)} "
             f"(Q3 {row.q3:.2f})"
             for row in rows.itertuples()
         ]
 
-    title, within = (
-        "Residuals that correlate, suggesting local dependence",
-        "List such items together in 'testlets'",
+    return finding(
+        "Pairs of items that agree more than the trait explains, which is local dependence",
+        entries("within"),
+        "List such items together in 'testlets', or name the pair in 'dependence_within'.",
+    ) + finding(
+        "Items whose answers repeat an occasion later beyond the trait, which is local dependence",
+        entries("across"),
+        "Add \"person:item\" to 'random_effects'. If that is not enough, use 'dependence'.",
     )
-    within += ", or name the pair in 'dependence_within'"
-    across = "Add \"person:item\" to 'random_effects'. If that is not enough, use 'dependence'."
-    return [
-        *finding(title, entries("within", "at one occasion"), f"{within}."),
-        *finding(title, entries("across", "an occasion later"), across),
-    ]
 
 
 def on_sum_scores(table: pd.DataFrame, data: Responses) -> list[str]:

@@ -256,7 +256,9 @@ class Items(Bank, Component):
             f"{slopes}, and steps are {steps}.",
             *split,
         ]
-        if data.reversed_items:
+        if data.reversed_items == data.items:
+            sentences.append("All items are reversed.")
+        elif data.reversed_items:
             sentences.append(f"These items are reversed: {', '.join(data.reversed_items)}.")
         if data.facets:
             sentences.append(f"F is the effect of {' and '.join(data.facets)}.")

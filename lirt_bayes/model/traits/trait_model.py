@@ -227,7 +227,7 @@ class TraitModel[S: Spec](Component):
     @cached_property
     def mean_columns(self) -> np.ndarray:
         """The mean's design in its free coordinates, with a row per population and occasion."""
-        return self._basis @ self.means.free_map
+        return self.flat_basis @ self.means.free_map
 
     @cached_property
     def mean_row(self) -> np.ndarray:
@@ -252,7 +252,7 @@ class TraitModel[S: Spec](Component):
         return self.flat_mean(values).reshape(self.means.basis.shape[:2])
 
     def flat_mean(self, values: Values) -> Array:
-        return self.coefficients(values) @ self._basis.T
+        return self.coefficients(values) @ self.flat_basis.T
 
     def sd(self, values: Values) -> Array:
         """The residuals', by covariance group and occasion."""
@@ -312,7 +312,7 @@ class TraitModel[S: Spec](Component):
         return f"Set {' and '.join(keys)}." if keys else "Lower 'least_for_sd'."
 
     @property
-    def _basis(self) -> np.ndarray:
+    def flat_basis(self) -> np.ndarray:
         return self.means.basis.reshape(-1, self.means.basis.shape[2])
 
     @cached_property

@@ -46,7 +46,9 @@ class OnGrid(Integral):
         info: dict[str, Any],
         rng: np.random.Generator,
     ) -> tuple[Values, Chunks]:
-        total, sets = (512, 32) if design.data.n_persons > 20_000 else (2048, 128)
+        persons = design.data.n_persons
+        # Each set of parameters costs a pass over everyone, and with many persons they vary little.
+        total, sets = 512 if persons > 20_000 else 2048, 32 if persons > 5000 else 128
         values = draws(sets) if estimates is None else repeated(estimates, 1)
         # On the fit's own grid, a person's score does not depend on who else is scored.
         source = cls(design, values, Grid(**info["grid"]).wider(1) if "grid" in info else None)
