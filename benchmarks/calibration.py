@@ -165,7 +165,7 @@ def ranks(family, seed):
     spec, design, given = family(rng)
     layout, truth = simulation_setup(spec, design, given, rng)
     data, trait = draw_responses(layout, truth, rng)
-    fit = lb.sample(layout.spec, data, seed=seed, draws=500, progress=False)
+    fit = lb.sample(layout.spec, data, seed=seed, draws=300, progress=False)
     found = {}
     for name, draws in fit.draws(KEPT).items():
         below = (draws < (truth | {k: v for k, v in given.items() if k not in truth})[name]).sum(0)

@@ -2,6 +2,7 @@ from . import plots as plots
 from .analysis.checking.checks import checks as checks
 from .analysis.checking.decision import decision_study as decision_study
 from .analysis.checking.decision import variance_components as variance_components
+from .analysis.checking.person_report import person_report as person_report
 from .analysis.checking.predictive import posterior_predictive as posterior_predictive
 from .analysis.comparing.compare import compare as compare
 from .analysis.comparing.conditional import dic as dic
@@ -14,7 +15,6 @@ from .analysis.comparing.nesting import likelihood_ratio_test as likelihood_rati
 from .analysis.comparing.screen import screen as screen
 from .analysis.raters.newcomers import new_raters as new_raters
 from .analysis.raters.report import rater_report as rater_report
-from .analysis.scoring.decisions import person_report as person_report
 from .analysis.scoring.groups import group_means as group_means
 from .analysis.scoring.groups import group_ranks as group_ranks
 from .analysis.scoring.groups import treatment_effect as treatment_effect

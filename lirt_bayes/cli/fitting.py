@@ -77,7 +77,7 @@ def fit(
     for warning in lb.check_data(responses, found.spec).warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     if cut is not None or sum_cut is not None:
-        from lirt_bayes.analysis.scoring.decisions import require_mark
+        from lirt_bayes.analysis.checking.person_report import require_mark
 
         require_mark(responses, cut, sum_cut)
     if sas:

@@ -86,7 +86,8 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
         if table[column].min() < LEAST_ESS:
             problems.append(
                 f"In its {part}, {named(table[column].idxmin())} rests on "
-                f"{table[column].min():.0f} effective draws, fewer than {LEAST_ESS}. Take more draws."
+                f"{table[column].min():.0f} effective draws, fewer than {LEAST_ESS}. "
+                "Take more draws."
             )
     if found.divergences:
         problems.append(

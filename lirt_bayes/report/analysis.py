@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks, checks
+from lirt_bayes.analysis.checking.person_report import with_results
 from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.raters.report import RaterReport
-from lirt_bayes.analysis.scoring.decisions import with_results
 from lirt_bayes.results.fit import Fit
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ class Course:
     def end(self) -> str:
         return self.when((self.real_times or self.fit.data.times)[-1])
 
-    def when(self, time: object) -> str:
+    def when(self, time: Any) -> str:
         if self.real_times:
             return f"{self.fit.data.called('own_time')} {tidy_number(time)}"
         return self.fit.data.when(time)

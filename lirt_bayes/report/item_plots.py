@@ -1,5 +1,6 @@
 """Plots of the items."""
 
+import re
 from collections.abc import Sequence
 from math import ceil
 
@@ -28,6 +29,7 @@ def category_curves(fit: Fit, items: Sequence[str] | None = None) -> Figure:
     low, high = np.clip(ends, *trait_range(fit, 4))
     trait = np.linspace(low, max(high, low + 0.1), 100 + 8 * len(beta))
     names = [name or "baseline" for name in in_words(versions.labels.drop(columns="item"))]
+    names = [re.sub(r"^time ", lambda _: f"{data.called('time')} ", name) for name in names]
     split = np.bincount(versions.item)[versions.item] > 1
     kinds = list(dict.fromkeys(names[v] for v in np.flatnonzero(split & drawn)))
     kinds.sort(key=lambda name: name != "baseline")
