@@ -43,6 +43,7 @@ def trial(time, persons, items, waves):
     values = questionnaire(design, 8, mean=0.3, sd=1.1, correlation=0.75)
     data = time(lb.simulate, spec, design, values, seed=8)
     write("data", spec, data)
+    time(lb.example, "trial")
     time(lb.read_model, "data.toml")
     time(lb.read_responses, "data.csv", **long_layout(data).keywords())
     time(lb.check_data, data, spec)
@@ -51,6 +52,7 @@ def trial(time, persons, items, waves):
 
     maximum, common = time(lb.mml, spec, data), lb.mml(spec.replace(discrimination="common"), data)
     time(lb.likelihood_ratio_test, maximum, common)
+    time(lb.invariance, spec, data)
     time(lb.recover, maximum, method="mml", replications=4, name="recover, 4 by MML")
     time(lb.sas_tables, lb.mml(spec, long_read(times=[1, 2])))
     first = data.to_frame().query("time == 1").pivot(index="person", columns="item", values="score")
@@ -60,7 +62,13 @@ def trial(time, persons, items, waves):
     fit = time(lb.sample, spec, data, seed=1)
     time(fit.save, "fit.nc", name="Fit.save")
     time(lb.load, "fit.nc")
-    for function in (lb.scores, lb.plausible_values, lb.treatment_effect, lb.group_means):
+    for function in (
+        lb.scores,
+        lb.plausible_values,
+        lb.treatment_effect,
+        lb.group_means,
+        lb.group_ranks,
+    ):
         time(function, fit)
     for function in (lb.log_likelihood, lb.loo, lb.waic, lb.dic):
         time(function, fit)
@@ -68,7 +76,9 @@ def trial(time, persons, items, waves):
     time(lb.compare, {"a": fit, "b": fit})
     time(lambda: lb.checks(fit).findings(), name="checks, every table")
     time(lambda: [getattr(lb.plots, name)(fit) for name in PLOTS], name="plots, 6 of a trial")
+    time(lb.posterior_predictive, fit, draws=100)
     time(lb.write_report, fit, "report.html")
+    time(lb.write_report, maximum, "mml.html", name="write_report, MML")
 
 
 def long_read(**changes):
@@ -82,8 +92,15 @@ def rated(time, persons, raters):
     data = lb.simulate(lb.GMFML(), design, values, seed=8)
     fit = time(lb.sample, lb.GMFML(), data, seed=1, name="sample, raters")
     time(lambda: lb.rater_report(fit).findings(), name="rater_report, every table")
+    time(lb.person_report, fit, sum_cut=8)
+    time(lb.variance_components, fit)
+    time(lb.decision_study, fit, raters=[1, 2, 4])
+    again = data.to_frame().query("rater == rater.iloc[0]").assign(rater="new")
+    time(lb.new_raters, fit, lb.read_responses(again, **long_layout(data).keywords()))
     time(lb.loo, fit, max_refits=0, name="loo, raters")
     time(lb.write_report, fit, "raters.html", name="write_report, raters")
+    fit.save("raters.nc")
+    again.to_csv("again.csv", index=False)
 
 
 def commands():
@@ -96,6 +113,9 @@ def commands():
         "score": "mml data.csv --out scores.csv",
         "compare": "fit.nc fit.nc --out comparison",
         "screen": f"{inputs} --out screen",
+        "raters": "raters.nc again.csv --out measured.csv",
+        "invariance": f"{inputs} --out invariance",
+        "example": "trial --out example.csv",
         "simulate": "mml --out new.csv",
         "recover": "mml --method mml --replications 4 --out study",
     }

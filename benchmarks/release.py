@@ -1,6 +1,6 @@
 """Seconds beside those of release 0.1.0, with the same models spelled out, timed in turns.
 
-python benchmarks/release.py [commands] [first_fits] [functions]
+python benchmarks/release.py [commands] [first_fits] [demo] [functions]
 """
 
 import json
@@ -51,11 +51,21 @@ def in_turns(jobs, rounds, cold):
 
 
 def commands():
-    in_turns(FITS | OTHERS, 4, cold=False)
+    in_turns(FITS | OTHERS, 3, cold=False)
 
 
 def first_fits():
-    in_turns(FITS, 2, cold=True)
+    in_turns(FITS, 1, cold=True)
+
+
+def demo():
+    """With empty caches, as `make demo` has after its install."""
+    seconds = []
+    for program in ([COMMAND], [RELEASED, "lirt-bayes"]):
+        with tempfile.TemporaryDirectory() as folder:
+            caches = {"NUMBA_CACHE_DIR": folder, "PYTENSOR_FLAGS": f"base_compiledir={folder}"}
+            seconds.append(run(*program, "demo", "--out", f"{folder}/out", environment=caches)[0])
+    show("demo", [seconds])
 
 
 def functions():
@@ -69,4 +79,4 @@ def functions():
 
 
 if __name__ == "__main__":
-    sections([commands, first_fits, functions])
+    sections([commands, first_fits, demo, functions])
