@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from faults import clean_trial
+from faults import answers, clean_trial, ratings
 
 import lirt_bayes as lb
 from lirt_bayes.report.blocks import table
@@ -38,8 +38,8 @@ def test_a_trial_opens_with_its_effect_in_the_users_words(trial, report, tmp_pat
     trial.save(tmp_path / "fit.nc")
     findings, text = report(lb.load(tmp_path))
     effect = lb.treatment_effect(trial, 12).standardised.item()
-    assert findings[0].startswith("From week 0 to week 12, the change in arm drug differed from")
-    assert f"placebo by {effect:.2f} " in findings[0]
+    assert findings[0].startswith("From week 0 to week 12, the change in arm = drug differed from")
+    assert f"placebo by {effect:.2f} baseline SDs" in findings[0]
     assert "These items are reversed: rested." in text and "With week" in text
     assert "Given" not in text and "Dropout" not in text
     for cited in ("Muraki", "Olsbjerg", "Bock"):
@@ -57,16 +57,18 @@ def test_own_times_are_reported_at_a_time_that_many_reached(report):
     findings, _ = report(fit)
     month = float(
         re.match(
-            r"From the average entry \(month 1\) to month (\d+), the change in arm 1", findings[0]
+            r"From the average entry \(month 1\) to month (\d+), the change in arm = 1", findings[0]
         )[1]
     )
     assert 12 <= month <= 15
+    absent = lb.treatment_effect(fit, at=[13, 19]).dropout
+    assert absent[0] == 0 and absent[1] > 0.98
     assert f"by {lb.treatment_effect(fit, at=month).standardised.item():.2f} " in findings[0]
 
 
 def test_an_assumption_is_not_a_result(report):
     findings, text = report(lb.mml(G(growth=0, ar=1, group="arm"), clean_trial(1)))
-    assert findings[0].startswith("The mean trait in arm 1 differed from that in arm 0")
+    assert findings[0].startswith("The mean trait in arm = 1 differed from that in arm = 0")
     assert not any("changed by" in line or "the change in" in line for line in findings)
     assert "The mean is assumed not to change." in text and "The mean trait, with" not in text
 
@@ -106,3 +108,29 @@ def test_examples_say_that_they_are_simulated_and_replace_no_file(tmp_path):
         lb.example("trial", path)
     with pytest.raises(lb.InputError, match="Did you mean 'trial'"):
         lb.example("trail")
+
+
+def test_fair_scores_average_over_stations_as_raw_scores_do():
+    rng, stations = np.random.default_rng(1), np.array([-2, -0.7, 0.7, 2])
+    person, station = np.arange(300).repeat(4), np.tile(range(4), 300)
+    location = rng.normal(size=300)[person] - stations[station]
+    data = ratings(rng, location, person, rng.integers(6, size=1200), station=station)
+    table = lb.person_report(lb.mml(G(severity="fixed", random_effects=[]), data), sum_cut=6)
+    # A posterior mean is what the observed score is expected to be, were it measured again.
+    assert 0.85 < table.sum_score.std() / table.observed_score.std() < 1
+    assert table.sum_score.mean() == pytest.approx(table.observed_score.mean(), abs=0.05)
+
+
+def test_a_drift_that_all_raters_share_is_a_finding(report):
+    rng = np.random.default_rng(1)
+    essay, rater = np.arange(150).repeat(4), np.tile(range(4), 150)
+    day = rng.integers(3, size=600)
+    table = answers(rng, rng.normal(size=150)[essay] - 0.6 * day, items=3, slope=1.0)
+    layout = {"person": "essay", "rater": "rater", "rating_time": "day"}
+    data = lb.read_responses(table.assign(essay=essay, rater=rater, day=day), **layout)
+    findings, _ = report(lb.mml(G(severity="fixed"), data))
+    assert "The raters do not clearly differ in severity." in findings
+    (line,) = (line for line in findings if line.startswith("All raters drift together"))
+    assert float(re.search(r"by (\S+) in severity, from day 0 to 2", line)[1]) == pytest.approx(
+        1.2, abs=0.25
+    )

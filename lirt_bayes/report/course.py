@@ -33,7 +33,7 @@ class Course:
 
     @cached_property
     def real_times(self) -> list[float]:
-        """Round times after entry. A quarter of those who came back were followed to the last."""
+        """Round times after entry. A quarter of each group's returning persons reached the last."""
         if not self._span > 0:
             return []
         return [self._rounded(self._entry + self._span * share) for share in (0.25, 0.5, 1)]
@@ -77,7 +77,8 @@ class Course:
         if data.ages is None or not (returned := data.seen.sum(1) > 1).any():
             return 0.0
         seen = np.where(data.seen, data.ages, np.nan)[returned]
-        return float(np.quantile(np.nanmax(seen, 1) - np.nanmin(seen, 1), 0.75))
+        spans = pd.Series(np.nanmax(seen, 1) - np.nanmin(seen, 1))
+        return float(spans.groupby(self.fit.design.means.group[returned]).quantile(0.75).min())
 
     def _rounded(self, time: float) -> float:
         return round(time, 1 - int(np.floor(np.log10(self._span))))

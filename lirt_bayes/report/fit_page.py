@@ -65,7 +65,10 @@ def fit_page(analysis: Analysis) -> Page:
         **sections,
         "Computation": _computation(fit),
     }
-    title = f"{fit.spec.title}, by {_METHODS[fit.method]}"
+    model = fit.spec.title
+    if fit.data.n_times == 1:
+        model = "Many-facet rater model" if fit.data.raters else "Item response model"
+    title = f"{model}, by {_METHODS[fit.method]}"
     return page(title, repr(fit.data).splitlines()[0], sections, _own_names(fit))
 
 

@@ -74,7 +74,7 @@ def _items(fit: Fit) -> Iterator[str]:
     if data.reversed_items:
         every = data.reversed_items == data.items
         yield f"We reversed {'all items' if every else _and(data.reversed_items)}."
-    if spec.steps == "shared":
+    if spec.steps == "shared" and len(data.items) > 1:
         yield "Items with the same number of categories shared their steps."
     splits = {
         "over time": spec.drift,

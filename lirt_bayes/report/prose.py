@@ -23,10 +23,10 @@ _COEFFICIENTS = {
 }
 
 
-def interval(row: pd.Series, prefix: str = "") -> str:
+def interval(row: pd.Series, prefix: str = "", unit: str = "") -> str:
     estimate = row[prefix.rstrip("_") or "estimate"]
     lower, upper = row[f"{prefix}lower"], row[f"{prefix}upper"]
-    return f"{estimate:z.2f} (95% interval {lower:z.2f} to {upper:z.2f})"
+    return f"{estimate:z.2f}{unit} (95% interval {lower:z.2f} to {upper:z.2f})"
 
 
 def results(
@@ -65,18 +65,21 @@ def _effects(course: Course) -> Iterator[str]:
         return
     clearness = (effects.estimate / effects.se).abs().where(effects.lower * effects.upper > 0)
     clearest = clearness == clearness.groupby(effects.group).transform("max")
+    # Between visits the course is interpolated, and its peak is no finding.
+    clearest &= not course.real_times
     last = ~effects.group.duplicated(keep="last")
     for _, row in _largest(effects[last]).iterrows():
         yield (
             f"From {course.start} to {course.when(row.time)}, the change in {called(row.group)} "
-            f"differed from that in {called(row.reference)} by {interval(row, 'standardised_')} "
-            f"baseline SDs. That is {interval(row, 'sum_score_')} points of the sum score, and "
-            f"{interval(row)} on the trait.{_if_unclear(row)}"
+            f"differed from that in {called(row.reference)} by "
+            f"{interval(row, 'standardised_', ' baseline SDs')}. That is "
+            f"{interval(row, 'sum_score_', ' points of the sum score')}, and "
+            f"{interval(row, unit=' on the trait')}.{_if_unclear(row)}"
         )
         for _, peak in effects[clearest & ~last & (effects.group == row.group)].iterrows():
             yield (
                 f"That difference was clearest at {course.when(peak.time)}: "
-                f"{interval(peak, 'standardised_')} baseline SDs."
+                f"{interval(peak, 'standardised_', ' baseline SDs')}."
             )
 
 
@@ -157,13 +160,16 @@ def _to_retrain(raters: RaterReport) -> Iterator[str]:
         order = ", with the largest fault first" * (len(names) > 1)
         yield f"Retrain or review {share} raters{order}: {listed}."
     elif count > 3:
-        yield f"None of the {count:,} raters has a fault that is both clear and large."
+        yield f"None of the {count:,} raters stands apart from the others beyond doubt."
 
 
 def _severity(raters: RaterReport) -> Iterator[str]:
     ranked = raters.table.dropna(subset="severity").sort_values("severity")
     if len(ranked) > 1 and (ranked.se > 1e-9).any():
         mild, harsh = ranked.iloc[0], ranked.iloc[-1]
+        if raters.summary.p_value > 0.05:
+            yield "The raters do not clearly differ in severity."
+            return
         yield (
             f"Rater {harsh.rater} is the harshest and rater {mild.rater} the most lenient: they "
             f"would give an average person {harsh.fair_average:.2f} and {mild.fair_average:.2f} "

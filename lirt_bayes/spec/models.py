@@ -202,8 +202,8 @@ class Spec(Keywords):
         return list(dict.fromkeys(filter(None, [self.group, *self.dif.values()])))
 
     def group_called(self, group: object) -> str:
-        """A group in words, such as 'arm placebo'."""
-        return f"{self.groupings[0]} {group}"
+        """A group in words, such as 'arm = placebo'."""
+        return f"{self.groupings[0]} = {group}"
 
     @property
     def has_covariates(self) -> bool:

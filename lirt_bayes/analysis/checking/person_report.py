@@ -6,7 +6,7 @@ import pandas as pd
 from lirt_bayes.analysis.checking.checks import Checks, checks
 from lirt_bayes.analysis.checking.residuals import mean_squares
 from lirt_bayes.analysis.each_trait import EachTrait
-from lirt_bayes.analysis.scoring.scale import expected_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import expected_sum, facet_spread, usual_conditions
 from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
@@ -81,10 +81,13 @@ def _results(
     if data.raters:
         design, values = fit.design, fit.estimates()
         if sum_cut is None:
-            location = np.array(cut - np.add(*usual_conditions(design, values)))
-            sum_cut = float(expected_sum(design, design.usual_curves(values), location))
+            levels, shares = facet_spread(design, values)
+            location = cut - np.add(*usual_conditions(design, values)) - levels
+            sum_cut = float(expected_sum(design, design.usual_curves(values), location) @ shares)
         without = own.observed_score - own.rater_effect
-        own["depends_on_raters"] = (own.observed_score >= sum_cut) != (without >= sum_cut)
+        crosses = (own.observed_score >= sum_cut) != (without >= sum_cut)
+        # Any trace of an effect would move a score that lies on the mark.
+        own["depends_on_raters"] = crosses & (own.rater_effect.abs() > table.sum_score_se / 10)
     return own
 
 

@@ -8,11 +8,11 @@ import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks
 from lirt_bayes.analysis.checking.findings import finding
-from lirt_bayes.analysis.checking.residuals import harshness, shared_cells
+from lirt_bayes.analysis.checking.residuals import critical_z, harshness, shared_cells
 from lirt_bayes.analysis.each_trait import EachTrait
 from lirt_bayes.analysis.raters.agreement import agreement, category_use
 from lirt_bayes.analysis.raters.contrasts import contrasts
-from lirt_bayes.analysis.raters.drift import drift_table
+from lirt_bayes.analysis.raters.drift import LEAST_DRIFT, drift_table
 from lirt_bayes.analysis.raters.flags import fault_sizes, flags, rater_findings
 from lirt_bayes.analysis.raters.measures import facets, measurement_table, separation, unexpected
 from lirt_bayes.analysis.raters.profiles import Profiles
@@ -132,7 +132,9 @@ class RaterReport:
         biased = biased[~(biased.by.isin(["time", "rating_time"]) & biased.rater.isin(drifting))]
         by_time = (biased.by == "time").any() and not self.fit.design.raters.varies
         sizes = fault_sizes(table, self._profiles.logit)
-        return rater_findings(table, sizes, keys, bool(self.fit.data.rating_times)) + finding(
+        own = self._on_shared_drift()
+        own += rater_findings(table, sizes, keys, bool(self.fit.data.rating_times))
+        return own + finding(
             "Raters who depart from their usual severity",
             [
                 f"{r.rater} for {self.fit.data.called(r.by)} {r.level} ({r.contrast:+.2f})"
@@ -152,6 +154,21 @@ class RaterReport:
     def _measures(self) -> dict[str, pd.DataFrame]:
         found = self.checks.residuals
         return {own.name: measurement_table(self.fit, found, own) for own in facets(self.fit)}
+
+    def _on_shared_drift(self) -> list[str]:
+        days = self._measures.get("rating_time", pd.DataFrame(columns=["measure"]))
+        if len(days := days.dropna(subset="measure")) < 2:
+            return []
+        ends = days.loc[sorted([days.measure.idxmin(), days.measure.idxmax()])]
+        change, (start, end) = ends.measure.diff().iloc[1], ends.element
+        sure = abs(change) > critical_z(len(days)) * ends.se.sum()
+        matters = abs(change) > LEAST_DRIFT * self._profiles.logit
+        span = f"from {self.fit.data.called('rating_time')} {start} to {end}"
+        return finding(
+            "All raters drift together",
+            [f"by {change:+.2f} in severity, {span}"] * bool(sure and matters),
+            "Scores allow for this. Recalibrate the panel while it marks.",
+        )
 
     @cached_property
     def _profiles(self) -> Profiles:

@@ -6,7 +6,12 @@ fix the origin. That says nothing about where a person stands on the items.
 
 import numpy as np
 
-from lirt_bayes.analysis.scoring.scale import expected_sum, lowest_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import (
+    expected_sum,
+    facet_spread,
+    lowest_sum,
+    usual_conditions,
+)
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.results.fit import Fit
 
@@ -36,9 +41,12 @@ class Conversion:
         starts = self._centre - np.add(*usual_conditions(design, draws))
         parts = np.array_split(self._grid, len(self._grid) * len(design.items.counts) // 10**6 + 1)
         self._table = np.empty((count, len(self._grid)), np.float32)
+        levels, shares = facet_spread(design, draws)
         for i, row in enumerate(self._table):
             curves = design.usual_curves(one_draw(draws, i))
             row[:] = np.concatenate([expected_sum(design, curves, starts[i] + x) for x in parts])
+            if len(shares) > 1:
+                row[:] = shares @ np.interp(self._grid - levels[i, :, None], self._grid, row)
         self._rise = np.diff(self._table, append=self._table[:, -1:])
 
         # The items' origin is the mean trait less how far the persons' scores put them above it.

@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.each_trait import for_each_trait
-from lirt_bayes.analysis.scoring.scale import expected_sum, lowest_sum, usual_conditions
+from lirt_bayes.analysis.scoring.scale import (
+    expected_sum,
+    facet_spread,
+    lowest_sum,
+    usual_conditions,
+)
 from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.data.keywords import as_tuple
 from lirt_bayes.errors import InputError
@@ -127,7 +132,8 @@ def treatment_effect(
         By default the `reference_group`, or else the first.
     at : number or list
         For a growth curve, any real times in the place of occasions. Change is then from the
-        average time of entry, and drop-outs are those who were last seen earlier.
+        average time of entry, and drop-outs are those who were last seen earlier: with own
+        times, by more than half the usual gap between visits.
 
     Returns
     -------
@@ -158,17 +164,16 @@ def treatment_effect(
         """The effects in sum-score points, and then in baseline SDs, at some of the draws."""
         count, found = len(values["discrimination"]), []
         usual = np.add(*usual_conditions(design, values))
+        levels, shares = facet_spread(design, values)
+        weights = np.outer(_WEIGHTS / _WEIGHTS.sum(), shares)
         for i in range(0, count, max(count // 500, 1) if fit.method == "nuts" else 1):
             draw = one_draw(values, i)
             if not all(np.isfinite(value).all() for value in draw.values()):
                 return np.full((1, 2 * len(g)), np.nan)
             mean, sd = moments(draw)
             location = (mean - usual[i])[..., None] + sd[..., None] * _NODES
-            sums = (
-                expected_sum(design, design.usual_curves(draw), location)
-                @ _WEIGHTS
-                / _WEIGHTS.sum()
-            )
+            each = expected_sum(design, design.usual_curves(draw), location[..., None] - levels[i])
+            sums = np.tensordot(each, weights)
             if design.floor:
                 share = draw["floor_share"][:, None]
                 sums = (1 - share) * sums + share * lowest_sum(design)
@@ -214,7 +219,9 @@ def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
     )
     last = np.where(data.seen, means.clock.origin + means.clock.elapsed, -np.inf).max(1)
     trait = trait.on(trait.spec, moved, means.coding.fitted, trait.location_is_known)
-    return replace(design, data=moved, trait=trait), last[:, None] < times
+    # Own times scatter around the planned ones, and an early visit is no drop-out.
+    slack = 0 if data.ages is None else means.clock.unit / 2
+    return replace(design, data=moved, trait=trait), last[:, None] < times - slack
 
 
 def _group_moments(

@@ -2,10 +2,14 @@
 
 import numpy as np
 
+from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.items.item_type import Curves
 from lirt_bayes.model.component import Values
 from lirt_bayes.model.design import Design
+from lirt_bayes.model.linear import indicator
 from lirt_bayes.model.measurement.versions import answering_depth
+
+_MOST_LEVELS = 12
 
 
 def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
@@ -22,6 +26,26 @@ def usual_conditions(design: Design, values: Values) -> tuple[np.ndarray, np.nda
     nothing = values["discrimination"][..., :0]
     severity, facet = (values.get(name, nothing) for name in ("severity", "facet"))
     return severity @ shares[:severities], facet @ shares[severities:]
+
+
+def facet_spread(design: Design, values: Values) -> tuple[np.ndarray, np.ndarray]:
+    """How far the facets' levels lie from their average, on a last axis, and their shares.
+
+    A fair score averages over them, as a raw score does. Many are merged with their neighbours.
+    """
+    data, raters = design.data, design.raters
+    if "facet" not in values:
+        return np.zeros((*values["discrimination"].shape[:-1], 1)), np.ones(1)
+    level, first = distinct_rows(*data.facet[data.rating_start][:, raters.facets].T)
+    by_level = raters.condition_map[raters.condition[first]][:, len(raters.known) :]
+    effects, shares = values["facet"] @ by_level.T, np.bincount(level) / len(level)
+    if len(shares) > _MOST_LEVELS:
+        order = np.argsort(np.atleast_2d(effects).mean(0))
+        merged = (_MOST_LEVELS * (shares[order].cumsum() - shares[order] / 2)).astype(int)
+        members = indicator(np.unique(merged, return_inverse=True)[1], len(set(merged)))
+        totals = shares[order] @ members
+        effects, shares = (effects * shares)[..., order] @ members / totals, totals
+    return effects - (effects @ shares)[..., None], shares
 
 
 def item_points(design: Design, curves: Curves, location: np.ndarray) -> np.ndarray:

@@ -133,7 +133,7 @@ class Growth(TraitModel[GMFML]):
             origin = tidy_number(round(clock.origin, 3))
             lines.append(f"Growth counts from {origin} on the persons' own times.")
         if self.data.ages is not None and self.spec.ar:
-            lines.append(f"Autocorrelation is over a time difference of {clock.unit:g}.")
+            lines.append(f"Autocorrelation is over a time difference of {clock.unit:.3g}.")
         if self.spec.cohort:
             lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
         if self.spec.departures:

@@ -52,7 +52,8 @@ class Waves(TraitModel[LongitudinalGPCM]):
 
     def equations(self) -> list[Equation]:
         where = " in the reference group" if self.spec.columns() else ""
-        sentences = self._sentences(f"The first occasion has mean 0 and SD 1{where}.")
+        what = "first occasion" if self.data.n_times > 1 else "trait"
+        sentences = self._sentences(f"The {what} has mean 0 and SD 1{where}.")
         if self.spec.correlation == "markov" and self.data.n_times > 2:
             sentences.append("Each occasion depends only on the one before.")
         return [Equation("&theta;<sub>n</sub> ~ Normal(&mu;<sub>n</sub>, &Sigma;)", sentences)]
