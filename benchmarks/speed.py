@@ -1,6 +1,6 @@
 """The package beside the yardstick, in one run on an otherwise idle machine.
 
-python benchmarks/speed.py [sleep] [mml] [m1] [large]
+python benchmarks/speed.py [sleep] [mml] [m1] [m1_stan] [large]
 """
 
 import json
@@ -88,17 +88,24 @@ def mml():
     print(f"--help: {run(COMMAND, '--help')[0]:.2f} s (target 0.5)")
 
 
+def against(peer_figures, name, draws, target):
+    data, theirs = DATA / "m1_simulated.csv", peer_figures["ess_per_s"]
+    fit(data, "M1")
+    rate, spread = efficiency(data, "M1", draws)
+    show(f"ESS/s against {name}", rate, theirs, rate / theirs, target, spread)
+
+
+def m1_stan():
+    program = sys.executable, YARDSTICK / "run_stan.py", "facets_growth"
+    against(peer(*program, DATA / "m1_simulated.csv", 500, 1000), "Stan", 1000, 100)
+
+
 def m1():
     data = DATA / "m1_simulated.csv"
     with tempfile.TemporaryDirectory() as folder:
         python = "env", f"PYTENSOR_FLAGS=base_compiledir={folder}", sys.executable
         plain = peer(*python, YARDSTICK / "run_pymc.py", "facets_growth", data, 500, 3000)
-    stan = peer(sys.executable, YARDSTICK / "run_stan.py", "facets_growth", data, 500, 1000)
-    print(f"Plain PyMC: {plain['ess_per_s']} ESS/s. Stan: {stan['ess_per_s']} ESS/s.", flush=True)
-    fit(data, "M1")
-    for name, other, draws, target in (("plain PyMC", plain, 3000, 35), ("Stan", stan, 1000, 100)):
-        (rate, spread), theirs = efficiency(data, "M1", draws), other["ess_per_s"]
-        show(f"ESS/s against {name}", rate, theirs, rate / theirs, target, spread)
+    against(plain, "plain PyMC", 3000, 35)
     whole = plain["compile_s"] + plain["sample_s"]
     for what, cold in (("Default command", False), ("The same with empty caches", True)):
         seconds, memory, summary, found = fit(data, "M1", "--seed", 1, cold=cold)
@@ -140,4 +147,4 @@ def large():
 
 
 if __name__ == "__main__":
-    sections([sleep, mml, m1, large])
+    sections([sleep, mml, m1, m1_stan, large])

@@ -137,10 +137,12 @@ def test_results_of_a_failed_fit_say_so(waves):
 
 
 def test_a_flat_item_does_not_blur_the_scores_of_an_mml_fit(shared):
-    table = pd.read_csv(shared / "data/smocc.csv").query("agedays < 45")
+    table = pd.read_csv(shared / "data/smocc.csv").query("agedays < 135")
     items = table.filter(like="ddi").dropna(axis=1, thresh=500).columns
-    fit = lb.mml(L(), lb.read_responses(table, items=items))
-    assert fit.converged and fit.table("threshold").se.max() > 5
-    drawn, held = (lb.scores(fit, method=method) for method in ("posterior", "eap"))
-    assert (drawn.se / held.se).median() == pytest.approx(1, abs=0.15)
-    assert (drawn.estimate - held.estimate).abs().median() < 0.05
+    layout = {"person": "subjid", "time": "agedays", "time_bins": [45.66, 76.1], "items": items}
+    fit = lb.mml(L(correlation="markov"), lb.read_responses(table, duplicates="first", **layout))
+    assert fit.table("threshold").se.max() > 20
+    few = fit.data.select_persons(np.arange(fit.data.n_persons) < 100)
+    drawn, held = (lb.scores(fit, few, method=method) for method in ("posterior", "eap"))
+    assert (drawn.change_se / held.change_se).median() == pytest.approx(1, abs=0.1)
+    assert (drawn.estimate - held.estimate).abs().median() < 0.02

@@ -167,7 +167,7 @@ def _severity(raters: RaterReport) -> Iterator[str]:
     ranked = raters.table.dropna(subset="severity").sort_values("severity")
     if len(ranked) > 1 and (ranked.se > 1e-9).any():
         mild, harsh = ranked.iloc[0], ranked.iloc[-1]
-        if raters.summary.p_value > 0.05:
+        if raters.summary.p > 0.05:
             yield "The raters do not clearly differ in severity."
             return
         yield (
