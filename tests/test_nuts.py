@@ -9,7 +9,7 @@ from scipy import signal
 
 import lirt_bayes as lb
 from lirt_bayes.analysis.studies import published
-from lirt_bayes.backend.coordinates import Coordinates
+from lirt_bayes.backend.coordinates import Coordinates, Walls
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.inference.diagnostics import diagnose, judge, mixing
 from lirt_bayes.inference.length import UntilMixed
@@ -156,11 +156,33 @@ def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
     axis, bend, z, step = 0.3 * rng.standard_normal((4, len(start)))
     bend -= axis * (axis @ bend) / (axis @ axis)
     basis = 0.1 * rng.standard_normal((len(z), len(z)))
-    coordinates = Coordinates(start, basis, axis, bend, vertex=start - axis)
+    normal = rng.standard_normal((2, len(z)))
+    walls = Walls(normal, np.linalg.pinv(normal).T, normal @ start, np.array([0.5, 2]))
+    coordinates = Coordinates(start, basis, axis, bend, start - axis, walls)
     plain, (value, gradient) = route.density(), route.density(coordinates=coordinates)(z)
-    ahead, here, behind = (plain(coordinates.values(z + h * step))[0] for h in (1e-5, 0, -1e-5))
-    assert (value, gradient @ step) == pytest.approx((here, (ahead - behind) / 2e-5), rel=1e-5)
+
+    def expected(z):
+        up, down = (coordinates.values(z + h * np.eye(len(z))) for h in (1e-4, -1e-4))
+        volume = np.linalg.slogdet((up - down) / 2e-4)[1] - np.linalg.slogdet(basis)[1]
+        return plain(coordinates.values(z))[0] + volume
+
+    ahead, here, behind = (expected(z + h * step) for h in (1e-4, 0, -1e-4))
+    assert value == pytest.approx(here, abs=1e-5)
+    assert gradient @ step == pytest.approx((ahead - behind) / 2e-4, rel=1e-5)
     assert coordinates.straightened(coordinates.values(z)) == pytest.approx(start + basis @ z)
+
+
+@pytest.mark.parametrize("integrate", [True, False])
+def test_unused_categories_need_no_second_run(integrate, monkeypatch):
+    design = lb.new_design(600, 5, 5, times=2)
+    data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)
+    score = np.where((data.item == 0) & (data.score == 0), 1, data.score)
+    data = replace(data, score=np.where((data.item == 1) & (score == 2), 3, score))
+    fit = lb.sample(L(), data, seed=1, integrate=integrate)
+    assert fit.info["runs"] == 1
+    if integrate:
+        monkeypatch.setattr("lirt_bayes.routes.grid.route.around_walls", lambda *given: given[-1])
+        assert_same_posterior(fit, lb.sample(L(), data, seed=1, draws=1500, target_accept=0.97))
 
 
 @pytest.mark.slow

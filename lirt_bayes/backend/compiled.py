@@ -265,15 +265,16 @@ def _source(name: str, vectors: int, arrays: list[np.ndarray]) -> str:
 def {name}(room, z, target, value, table):
     rows, out = carray(table, ({_ARRAYS + len(arrays)}, 2), np.int64), carray(target, room)
     bounds, leading = {array(_BOUNDS, "int64")}, rows[{_LEADING}, 1]
-    coordinates = carray(pointer(rows[{_COORDINATES}, 0]), (leading + 4, leading), np.float64)
+    shape = rows[{_COORDINATES}, 1] // max(leading, 1), leading
+    coordinates = carray(pointer(rows[{_COORDINATES}, 0]), shape, np.float64)
     x, at, value[0] = np.empty(bounds[-1]), np.int64(0), np.nan
-    transform(coordinates, carray(z, len(x)), x)
+    log_jacobian = transform(coordinates, carray(z, len(x)), x)
     {"; ".join(f"a{i} = {argument}" for i, argument in enumerate(arguments))}
     result = density({names})
     {"; ".join(f"at = put(result[{i + 1}], out, at)" for i in each)}
     if len(out) > at:
         {"; ".join(f"out[at + {i}] = result[{vectors + 1 + i}].item()" for i in each)}
-    value[0] = result[0].item()
+    value[0] = result[0].item() + log_jacobian
     pull_back(coordinates, x, out)
     return status(value[0], out)
 """

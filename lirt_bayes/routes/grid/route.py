@@ -28,6 +28,7 @@ from lirt_bayes.routes.optimise import (
     whitening,
 )
 from lirt_bayes.routes.route import Draws
+from lirt_bayes.routes.walls import around_walls
 from lirt_bayes.threads import cores
 
 # The summed absolute error in persons' log-likelihoods that is allowed well out in the posterior.
@@ -81,7 +82,8 @@ class GridRoute(CompiledRoute, MarginalRoute):
         return super().info() | {"grid": asdict(self.grid)}
 
     def usual_settings(self) -> Settings:
-        return Settings(0.85, draws=500)
+        # An unused category's wall is softened by the coordinates, but is still there.
+        return Settings(0.85 if self.design.items.counts.all() else 0.93, draws=500)
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
         x, scale, rng = (
@@ -107,7 +109,8 @@ class GridRoute(CompiledRoute, MarginalRoute):
             direction /= max(np.linalg.norm(direction), 1e-9)
             point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
         route = route.refined(list(around), GRID_TOLERANCE)[0]
-        return replace(route, mode=x, coordinates=along_the_ridge(density, x, basis))
+        coordinates = around_walls(route, x, along_the_ridge(density, x, basis))
+        return replace(route, mode=x, coordinates=coordinates)
 
     def verified(self, draws: Draws) -> tuple[Self, list[str]]:
         """Check the grid at the draws that strain it most, and refine it if it fails there."""

@@ -25,6 +25,7 @@ from lirt_bayes.routes.guided.guide import place
 from lirt_bayes.routes.guided.information import informed
 from lirt_bayes.routes.guided.recorder import LatentRecorder, Latents
 from lirt_bayes.routes.optimise import Objective, along_the_ridge, climb, information, whitening
+from lirt_bayes.routes.walls import around_walls
 
 # Any share of the information may be lost with the latent variables, but not be estimated well.
 MOST_MISSING = 0.85
@@ -106,6 +107,7 @@ class GuidedRoute(CompiledRoute):
                 break
             route = moved
         coordinates = along_the_ridge(route.density(), x, route._widened(x, basis, rng))
+        coordinates = around_walls(route, x, coordinates)
         x[size:] = 0
         return replace(route, mode=x, coordinates=coordinates)
 
