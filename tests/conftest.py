@@ -30,9 +30,10 @@ def compiled_once():
         )
         for flag in (False, True)
     )
+    styled = make_design(lb.GMFML(rater_slope=True), scrambled(lb.new_design(9, 3, 3, raters=3)))
     shares = {
-        "gw0": [(GridRoute, plain), (GuidedRoute, plain), (GridRoute, wide)],
-        "gw1": [(ImportanceRoute, wide), (GuidedRoute, wide)],
+        "gw0": [(GridRoute, plain), (GuidedRoute, plain), (GuidedRoute, styled)],
+        "gw1": [(ImportanceRoute, wide), (GuidedRoute, wide), (GridRoute, wide)],
     }
     for route, design in shares.get(WORKER, ()):
         route.of(design).compile()

@@ -278,3 +278,13 @@ def test_sds_by_occasion_reach_occasions_that_nobody_attended():
     assert set(fit.table("sd").time) == {1, 2, 3, 4}
     design = lb.new_design(40, data.items, 4, times=[0, 1, 2], covariates={"arm": [0, 1] * 20})
     assert len(lb.simulate(fit, design, seed=1)) == len(design)
+
+
+@pytest.mark.parametrize("most", [1, 3])
+def test_an_effect_that_sets_in_before_most_follow_ups(most):
+    rng, arm = np.random.default_rng(1), np.arange(600) % 2
+    months = np.column_stack([np.zeros(600), np.sort(rng.uniform(1, 12, (600, most)))])
+    trait = rng.normal(0, 0.8, (600, 1)) + rng.normal(0, 0.6, months.shape)
+    data = faults.panel(rng, trait - 0.6 * arm[:, None] * (months > 0), {"arm": arm}, age=months)
+    effects = lb.treatment_effect(lb.mml(G(group="arm"), data), at=[2, 5, 10])
+    assert ((effects.standardised + 0.6).abs() < 2 * effects.standardised_se).all()

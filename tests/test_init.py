@@ -172,3 +172,11 @@ def test_facets_labels_ranges_and_anchors(init, tmp_path):
     data = init(tmp_path / "spec.txt")
     assert (data.raters, sorted(data.items), len(data)) == (["Ann", "Bo"], ["Content", "Style"], 5)
     assert lb.read_model(tmp_path / "model.toml").spec.known == {"severity": {"Ann": (0.5,)}}
+
+
+def test_a_few_things_that_judges_score_are_the_persons(init, tmp_path):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame({"bottle": np.tile(range(1, 9), 9), "judge": np.arange(1, 10).repeat(8)})
+    table.assign(rating=rng.integers(1, 6, 72)).to_csv(tmp_path / "wine.csv", index=False)
+    data = init(tmp_path / "wine.csv")
+    assert (data.n_persons, len(data.raters), data.items) == (8, 9, ["rating"])

@@ -59,7 +59,7 @@ def test_the_instructed_raters_drift_and_steps_follow_stan(essays, shared, tmp_p
     steps = values["rater_step"].reshape(-1, 4) + values["step"]
     assert np.corrcoef(steps.ravel(), reference.ravel())[0, 1] > 0.99
     assert set(fit.table("drift_sd").nlargest(2, "estimate").rater) == {11, 13}
-    assert "Rating time" in lb.plots.severity(fit).texts[0].get_text()
+    assert "TimeID" in lb.plots.severity(fit).texts[0].get_text()
 
 
 def test_the_best_judge_is_sharp_and_not_noisy(shared):

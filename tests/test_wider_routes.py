@@ -143,7 +143,11 @@ def reference_at(route, x):
     return naive_wider.Model(design.spec, design.data, table), values
 
 
-@pytest.fixture(scope="module", params=CASES)
+# This case compiles a graph that no other test needs.
+MARKS = {"rater styles": pytest.mark.slow}
+
+
+@pytest.fixture(scope="module", params=[pytest.param(x, marks=MARKS.get(x, ())) for x in CASES])
 def design(request):
     return make_design(*CASES[request.param])
 

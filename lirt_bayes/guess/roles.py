@@ -87,6 +87,8 @@ class Roles:
                 if (c.codes >= 0).mean() > 0.9
                 and (long or not c.is_numeric or len(c.values) > 0.9 * self.size or _in_runs(c))
             ]
+            # Raters may score just a few things, each once.
+            or [c for c in unnamed if self.rater and not self.repeats(c).any()]
         )
         return sorted(found, key=lambda column: -len(column.values))
 

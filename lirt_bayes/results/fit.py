@@ -253,4 +253,4 @@ class Fit:
 
 def _without_empty(table: pd.DataFrame) -> pd.DataFrame:
     unused = [name for name in table.select_dtypes(exclude="number") if table[name].isna().all()]
-    return table.drop(columns=unused)
+    return table.drop(columns=[name for name in unused if name != "parameter"])

@@ -68,7 +68,7 @@ class Curve:
     """mean = b_0 + b_1 B_1(t) + b_2 B_2(t) + ... + c * entry + departure(t - entry)
 
     With `cohort`, b_1 multiplies t - entry, and otherwise c is 0. Departures are straight between
-    the `knots`, which are occasions.
+    the `knots`, which are occasions. With an `early` time, the first follow-up is a knot twice.
     """
 
     shape: Shape
@@ -76,6 +76,18 @@ class Curve:
     knots: np.ndarray
     clock: Clock
     times: list[Any]
+    early: float | None = None
+
+    @property
+    def places(self) -> np.ndarray:
+        """The knots' times since entry."""
+        places = self.clock.schedule[self.knots]
+        if self.early is not None:
+            places[1] = self.early
+        if self.early is not None and len(places) == 3:
+            # One follow-up is all there is, so its two knots lie on either side of the usual time.
+            places[2] += places[2] - self.early
+        return places
 
     @property
     def degree(self) -> int:
@@ -92,8 +104,7 @@ class Curve:
             columns[1] = since
         if self.cohort:
             columns.append(np.broadcast_to(entry, elapsed.shape))
-        places = self.clock.schedule[self.knots]
-        columns += [np.interp(since, places, peak) for peak in np.eye(len(places))]
+        columns += [np.interp(since, self.places, peak) for peak in np.eye(len(self.knots))]
         return np.stack(columns, -1, dtype=float)
 
     columns_between = columns
@@ -102,8 +113,8 @@ class Curve:
         """Enough for a smooth line, for persons who enter at this time."""
         if self.cohort or len(self.knots):
             # The curve is then known only as far as persons were followed.
-            followed = self.knots if len(self.knots) else slice(None)
-            seen_at = self.clock.origin + entry + self.clock.schedule[followed]
+            followed = self.places if len(self.knots) else self.clock.schedule
+            seen_at = self.clock.origin + entry + followed
         even = np.linspace(seen_at.min(), seen_at.max(), 40)
         return np.union1d(even, seen_at if len(self.knots) else [])
 
@@ -122,9 +133,12 @@ class Curve:
             found += [("growth", None, group, power) for group in groups]
             found += [("regression", None, None, f"{power}:{term}") for term in terms]
         further = [("cohort", None)] * self.cohort
-        for name, time in further + [("departure", self.times[t]) for t in self.knots]:
-            found += [(name, time, group, None) for group in groups]
-            found += [(name, time, None, term) for term in terms]
+        for i, (name, time) in enumerate(
+            further + [("departure", self.times[t]) for t in self.knots]
+        ):
+            early = "early" if self.early is not None and i == len(further) + 1 else None
+            found += [(name, time, group, early) for group in groups]
+            found += [(name, time, None, f"early:{term}" if early else term) for term in terms]
         return found
 
     def further_map(
@@ -147,7 +161,7 @@ class Curve:
         size, at_knots = len(self.level), seen[:, self.knots]
         columns = np.broadcast_to(columns, (*seen.shape, columns.shape[2]))
         shown = [independent(columns[seen[:, t], t] @ mapping) for t in self.knots]
-        over_knots = self.shape.columns(self.clock.schedule[self.knots]).T
+        over_knots = self.shape.columns(self.places).T
         largest = np.abs(self.shape.columns(self.clock.schedule)).max(0).clip(1e-300)
         curve = at_knots.sum(0) * over_knots / largest[:, None]
         parts = []
@@ -172,10 +186,24 @@ def crossed(over_time: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return products.reshape(*products.shape[:2], -1)
 
 
-def departure_knots(data: Responses, degree: int) -> np.ndarray:
-    """The occasions with departures: none if the curve can pass through them all."""
+def departure_knots(data: Responses, degree: int) -> tuple[np.ndarray, float | None]:
+    """The occasions with departures, and any early time: none if the curve can pass through all."""
     persons = data.seen.sum(0)
     least = 1 if data.ages is None else min(LEAST_AT_KNOT, persons.max() / 2)
     knots = np.flatnonzero(persons >= least)
     chosen = np.linspace(0, len(knots) - 1, min(len(knots), MOST_KNOTS)).round().astype(int)
-    return knots[chosen] if len(chosen) > degree + 1 else knots[:0]
+    knots, early = knots[chosen], None
+    if data.ages is not None and knots[:2].tolist() == [0, 1]:
+        early = _early_time(data.ages[data.seen[:, :2].all(1), :2] @ np.array([-1, 1]))
+        knots = knots if early is None else np.insert(knots, 1, 1)
+    return (knots, early) if len(knots) > degree + 1 else (knots[:0], None)
+
+
+def _early_time(waits: np.ndarray) -> float | None:
+    """Where many first follow-ups come long before the usual one, the time of the earliest.
+
+    A line from entry to the usual time would miss an effect that sets in quickly.
+    """
+    if len(waits) == 0 or (waits < waits.mean() / 2).sum() < LEAST_AT_KNOT:
+        return None
+    return min(float(np.quantile(waits, 0.05)), waits.mean() / 2)

@@ -162,10 +162,10 @@ class Growth(TraitModel[GMFML]):
         sample: Responses | None = None,
     ) -> Self:
         clock = read_clock(fitted)
-        shape, knots = shape_of(spec.growth, clock), np.zeros(0, int)
+        shape, knots, early = shape_of(spec.growth, clock), np.zeros(0, int), None
         if spec.departures:
-            knots = departure_knots(fitted, len(shape.terms) - 1)
-        course = Curve(shape, bool(spec.cohort), knots, clock, fitted.times)
+            knots, early = departure_knots(fitted, len(shape.terms) - 1)
+        course = Curve(shape, bool(spec.cohort), knots, clock, fitted.times, early)
         means = mean_design(spec, data, fitted, clock, course, location_is_known, sample=sample)
         return cls(spec, data, means, _covariance(spec, data, fitted, means), location_is_known)
 

@@ -58,8 +58,9 @@ def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
         "growth": min(1, occasions - 1),
         "ar": int(spec.residual and repeated and spare >= 2 and occasions > 1 + terms),
     }
-    if occasions > 2:
-        choices["departures"] = spec.growth is None and len(departure_knots(data, 1)) > 0
+    has_knots = len(departure_knots(data, 1)[0]) > 0
+    if occasions > 2 or has_knots:
+        choices["departures"] = spec.growth is None and has_knots
     if occasions > 1 and data.ages is not None:
         clock = read_clock(data)
         varies = np.ptp(clock.entry[data.seen.any(1)]) > 1e-6 * clock.unit
