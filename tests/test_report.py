@@ -10,6 +10,7 @@ import pytest
 from faults import answers, clean_trial, ratings
 
 import lirt_bayes as lb
+from lirt_bayes.analysis.scoring.groups import mean_change
 from lirt_bayes.report.blocks import table
 from lirt_bayes.report.folder import write_analysis, write_fit
 
@@ -134,3 +135,40 @@ def test_a_drift_that_all_raters_share_is_a_finding(report):
     assert float(re.search(r"by (\S+) in severity, from day 0 to 2", line)[1]) == pytest.approx(
         1.2, abs=0.25
     )
+
+
+def test_a_covariate_that_rises_unseen_and_one_in_small_units(report):
+    rng, arm = np.random.default_rng(1), np.arange(600).repeat(3) % 2
+    dose = np.tile([0, 1, 2], 600) + rng.normal(0, 0.3, 1800)
+    income = rng.normal(40_000, 10_000, 600).repeat(3)
+    trait = rng.normal(0, 0.8, 600).repeat(3) + rng.normal(0, 0.6, 1800) + 3e-5 * income
+    table = answers(rng, trait + 0.6 * dose - 1.8)
+    layout = {"person": "id", "time": "t", "items": list(table)}
+    table = table.assign(id=np.arange(600).repeat(3), t=np.tile([0, 1, 2], 600))
+    table = table.assign(dose=dose, income=income, arm=arm).query("t == 0 or id < 300")
+    data = lb.read_responses(table, covariates=["dose", "income", "arm"], **layout)
+    fit = lb.mml(L(group="arm", constant="dose + income"), data)
+    change = mean_change(fit)
+    assert ((change.estimate - 1.2).abs() < 2 * change.se).all() and change.se.max() < 0.15
+    findings, _ = report(fit)
+    assert (
+        "These means are adjusted: every group is given the whole sample's dose, income."
+        in findings
+    )
+    assert any(re.search(r"of income for the trait is 0\.0000[23]\d", line) for line in findings)
+
+
+def test_drop_out_counts_from_each_persons_own_entry():
+    data = clean_trial(1, times=4)
+    data = data.select((data.time == 0) | ((data.person % 5 > 0) & data.seen[data.person, -1]))
+    entry = np.random.default_rng(1).uniform(0, 24, (300, 1))
+    data = replace(data, ages=np.where(data.seen, entry + np.array([0, 1, 3, 12]), np.nan))
+    fit = lb.mml(G(growth=1, ar=1, group="arm"), data)
+    at = lb.treatment_effect(fit, at=entry.mean() + np.array([1, 3, 12])).dropout
+    assert at.tolist() == pytest.approx(lb.treatment_effect(fit).dropout.tolist())
+
+
+def test_several_traits_in_the_rater_family_under_defaults(report):
+    data = lb.example("trial")
+    fit = lb.mml(G(traits={"a": data.items[:3], "b": data.items[3:]}), data)
+    assert report(fit)[0][0].startswith("a: From week 0 to week 12, the mean trait changed by -")

@@ -96,7 +96,7 @@ def _mend_near_zero(
 def _hold_correlations(route: MarginalRoute, x: np.ndarray, precision: np.ndarray) -> bool:
     """Part the random coefficients' correlations from the rest, if a small SD leaves them flat."""
     own = route.working(x).trait.covariance
-    if not len(own.random_partial):
+    if not (len(own.random_partial) and len(own.random_sd)):
         return False
     is_small = np.abs(own.random_sd).min() < _NEAR_ZERO * route.design.rough_sd
     if not is_small or eigvalsh(precision, subset_by_index=[0, 0])[0] > _FLAT:

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.model.labels import LABELS
 from lirt_bayes.report.canvas import plain_text
-from lirt_bayes.results.text import number
+from lirt_bayes.results.text import digits_by_row, number
 
 type Block = dict[str, Any]
 MOST_ROWS = 60
@@ -116,7 +116,12 @@ def table(
     frame = frame.head(MOST_ROWS)
     numeric = set(frame.select_dtypes("number")) - (_LABELS - set(verbatim))
     cells = {
-        name: [_cell(value, name, digits if name in numeric else None) for value in values.tolist()]
+        name: [
+            _cell(value, name, places if name in numeric else None)
+            for value, places in zip(
+                values.tolist(), digits_by_row(frame, name, digits), strict=True
+            )
+        ]
         for name, values in frame.items()
     }
     cells = {name: column for name, column in cells.items() if any(column)}

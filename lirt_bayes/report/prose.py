@@ -11,6 +11,7 @@ from lirt_bayes.errors import listing
 from lirt_bayes.model.labels import in_words
 from lirt_bayes.report.course import Course, estimated, last_visits
 from lirt_bayes.results.fit import Fit
+from lirt_bayes.results.text import decimals
 
 # Sentences of one kind.
 _MOST = 4
@@ -26,7 +27,8 @@ _COEFFICIENTS = {
 def interval(row: pd.Series, prefix: str = "", unit: str = "") -> str:
     estimate = row[prefix.rstrip("_") or "estimate"]
     lower, upper = row[f"{prefix}lower"], row[f"{prefix}upper"]
-    return f"{estimate:z.2f}{unit} (95% interval {lower:z.2f} to {upper:z.2f})"
+    form = f"z.{decimals((upper - lower) / 4, 2)}f"
+    return f"{estimate:{form}}{unit} (95% interval {lower:{form}} to {upper:{form}})"
 
 
 def results(
@@ -38,7 +40,8 @@ def results(
         groups = [*_groups(course), *_effects(course)]
     panel = [*_to_retrain(raters), *_severity(raters)] if raters else []
     change = [*_mean_change(course), *_own_change(fit, persons)]
-    return [*_passes(persons, mark), *groups, *panel, *change, *_covariates(fit), *_items(checks)]
+    means = [*groups, *panel, *change, *_adjustment(course), *_floor_class(fit)]
+    return [*_passes(persons, mark), *means, *_covariates(fit), *_items(checks)]
 
 
 def _passes(persons: pd.DataFrame, mark: str) -> Iterator[str]:
@@ -131,6 +134,28 @@ def _own_change(fit: Fit, persons: pd.DataFrame) -> Iterator[str]:
             f"Of the {len(rows):,} persons who were seen at the start and again, {rose:,} had "
             f"clearly risen by their last visit and {fell:,} had clearly fallen: their 95% "
             "intervals exclude 0."
+        )
+
+
+def _adjustment(course: Course) -> Iterator[str]:
+    fit = course.fit
+    names = listing(name for name in fit.spec.columns() if name not in fit.spec.groupings[:1])
+    if names and len(fit.design.means.groups) > 1:
+        yield f"These means are adjusted: every group is given the whole sample's {names}."
+    if course.real_times and fit.design.means.coding.varies:
+        yield "The mean's change is what it would be if the covariates stayed as at entry."
+
+
+def _floor_class(fit: Fit) -> Iterator[str]:
+    if fit.design.floor:
+        shares = [
+            f"{row.estimate:.0%}"
+            + (f" in {fit.spec.group_called(row.group)}" if "group" in row else "")
+            for _, row in fit.table("floor_share").iterrows()
+        ]
+        yield (
+            f"A class of persons gives the lowest answer throughout: {listing(shares)}. Results on "
+            "the trait are those of the others, and results in points cover everyone."
         )
 
 

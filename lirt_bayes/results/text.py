@@ -1,7 +1,9 @@
 """How a fit prints, in a terminal and in a notebook."""
 
+import math
 import textwrap
 from html import escape
+from itertools import repeat
 from typing import Any
 
 import pandas as pd
@@ -55,13 +57,27 @@ def number(value: float, column: str = "", digits: int = 3) -> str:
     return f"{value:z.{digits}f}"
 
 
+def decimals(se: float, least: int) -> int:
+    """Enough to show a coefficient whose covariate has small units."""
+    return 1 - math.floor(math.log10(se)) if 1e-9 < se < 0.5 * 10**-least else least
+
+
+def digits_by_row(table: pd.DataFrame, column: object, least: int) -> list[int]:
+    if "se" in table and column in ("estimate", "se", "lower", "upper"):
+        return [decimals(se, least) for se in table.se]
+    return [least] * len(table)
+
+
 def compact(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     """A parameter table as text cells with one label column, and a note on any rows left out."""
     shown = table.groupby("parameter", sort=False).head(MOST_ROWS)
     numbers = shown.select_dtypes("number").drop(columns="ess_tail", errors="ignore")
     cells = pd.DataFrame({"parameter": shown.parameter, "": in_words(shown)})
     cells = cells.assign(
-        **{name: [number(v, name) for v in values] for name, values in numbers.items()}
+        **{
+            name: list(map(number, values, repeat(name), digits_by_row(shown, name, 3)))
+            for name, values in numbers.items()
+        }
     )
     hidden = len(table) - len(shown)
     return cells, f"{hidden:,} more rows are in the parameter table." if hidden else ""

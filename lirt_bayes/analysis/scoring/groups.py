@@ -16,6 +16,7 @@ from lirt_bayes.analysis.scoring.scale import (
 )
 from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.data.keywords import as_tuple
+from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.model.component import Values, one_draw
@@ -133,7 +134,7 @@ def treatment_effect(
     at : number or list
         For a growth curve, any real times in the place of occasions. Change is then from the
         average time of entry, and drop-outs are those who were last seen earlier: with own
-        times, by more than half the usual gap between visits.
+        times, counted from their own entry, and by over half the usual gap before that visit.
 
     Returns
     -------
@@ -217,11 +218,20 @@ def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
         ages=None if data.ages is None else np.tile(times, (data.n_persons, 1)),
         varying=pd.DataFrame(held),
     )
-    last = np.where(data.seen, means.clock.origin + means.clock.elapsed, -np.inf).max(1)
+    absent = _gone_by(design, times - entry)
     trait = trait.on(trait.spec, moved, means.coding.fitted, trait.location_is_known)
-    # Own times scatter around the planned ones, and an early visit is no drop-out.
-    slack = 0 if data.ages is None else means.clock.unit / 2
-    return replace(design, data=moved, trait=trait), last[:, None] < times - slack
+    return replace(design, data=moved, trait=trait), absent
+
+
+def _gone_by(design: Design, since: np.ndarray) -> np.ndarray:
+    """Persons x these times since their own entry: who was last seen earlier."""
+    data, clock = design.data, design.means.clock
+    last = np.where(data.seen, clock.elapsed - clock.entry, -np.inf).max(1)
+    if data.ages is not None:
+        # Own times scatter around the planned ones, and an early visit is no drop-out.
+        nearest = np.abs(np.subtract.outer(since, clock.schedule)).argmin(1)
+        since = since - np.diff(clock.schedule, prepend=0)[nearest] / 2
+    return last[:, None] < since - 1e-9 * clock.unit
 
 
 def _group_moments(
@@ -301,4 +311,18 @@ def _as_each_group(design: Design) -> Iterator[np.ndarray]:
     means = design.means
     over_time = means.course.columns(means.clock.elapsed, means.clock.entry)
     for columns in means.coding.as_each_group(design.data):
-        yield means.coding.basis(over_time, columns[means.member])
+        missed = _missed_change(design.data, columns) if means.coding.varies else 0
+        yield means.coding.basis(over_time, columns[means.member] + missed)
+
+
+def _missed_change(data: Responses, columns: np.ndarray) -> np.ndarray:
+    """What the columns' means lack by occasion, since a missed visit has an attended one's values.
+
+    The absent are taken to have changed as those did who came.
+    """
+    both = data.shares[:, None] * (data.seen[:, 1:] & data.seen[:, :-1])
+    steps = np.einsum("nt,ntk->tk", both / both.sum(0).clip(1e-300), np.diff(columns, axis=1))
+    course = np.pad(steps.cumsum(0), ((1, 0), (0, 0)))
+    attended = pd.DataFrame(np.where(data.seen, np.arange(data.n_times), np.nan))
+    source = attended.ffill(axis=1).bfill(axis=1).fillna(0).to_numpy(int)
+    return course - np.average(course[source], 0, counted_persons(data))
