@@ -37,7 +37,7 @@ def test_loo_agrees_with_leaving_persons_out(family, rated_nuts):
         others = np.arange(fit.data.n_persons) != person
         refit = lb.sample(fit.spec, fit.data.select_persons(others), seed=2)
         held_out = integral(fit.design, refit.draws(draws)).log_likelihood()[:, person]
-        expected = logsumexp(held_out) - np.log(draws)
+        expected = logsumexp(held_out) - np.log(len(held_out))
         assert found.pointwise[person] == pytest.approx(expected, abs=0.12)
 
 

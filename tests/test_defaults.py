@@ -288,3 +288,52 @@ def test_an_effect_that_sets_in_before_most_follow_ups(most):
     data = faults.panel(rng, trait - 0.6 * arm[:, None] * (months > 0), {"arm": arm}, age=months)
     effects = lb.treatment_effect(lb.mml(G(group="arm"), data), at=[2, 5, 10])
     assert ((effects.standardised + 0.6).abs() < 2 * effects.standardised_se).all()
+
+
+def test_a_missed_baseline_is_no_late_entry():
+    rng, arm = np.random.default_rng(1), np.arange(400).repeat(4) % 2
+    person, month = np.arange(400).repeat(4), np.tile([0, 3, 6, 9], 400)
+    trait = rng.normal(0, 0.8, 400)[person] + rng.normal(0, 0.6, 1600) + arm * (month > 0)
+    table = faults.answers(rng, trait - 0.5).assign(id=person, month=month, arm=arm)
+    table = table.query("month > 0 or id >= 120")
+    keys = {"person": "id", "own_time": "month", "covariates": "arm"}
+    data = lb.read_responses(table, **keys)
+    assert "120 persons are taken to have missed the baseline at 0." in data.notes
+    effects = lb.treatment_effect(lb.mml(G(group="arm"), data), at=[3, 6, 9])
+    assert ((effects.standardised - 1).abs() < 2 * effects.standardised_se).all()
+
+
+def two_rated_traits(own_tasks, harsher):
+    """Tasks are alike, and the first rater is so much harsher on x and milder on y."""
+    rng = np.random.default_rng(3)
+    trait = rng.multivariate_normal([0, 0], [[1, 0.5], [0.5, 1]], 200)
+    person, task, rater = (
+        np.arange(200).repeat(4),
+        np.tile(range(4), 200),
+        rng.integers(6, size=800),
+    )
+    x, y = (
+        faults.answers(rng, trait[person, k] - sign * harsher * (rater == 0), 3, 1.0).add_prefix(
+            name
+        )
+        for k, (name, sign) in enumerate({"x": 1, "y": -1}.items())
+    )
+    table = x[task < 2].join(y[task >= 2], how="outer") if own_tasks else x.join(y)
+    table = table.assign(id=person, task=task, rater=rater)
+    data = lb.read_responses(table, person="id", rater="rater", facets="task")
+    return lb.mml(G(traits={"x": list(x), "y": list(y)}, random_effects=[]), data)
+
+
+def test_tasks_that_each_measure_one_trait_leave_the_means_identified():
+    fit = two_rated_traits(own_tasks=True, harsher=0)
+    assert fit.table("growth").estimate.abs().max() < 0.2 and fit.table("growth").se.max() < 0.12
+    assert lb.rater_report(fit).findings() == []
+
+
+def test_a_rater_who_is_harsh_on_one_trait_only():
+    found = lb.rater_report(two_rated_traits(own_tasks=False, harsher=0.8)).findings()
+    lead = "Raters who are harsher or milder on this trait than on the others: 0"
+    assert [line[: len(lead) + 6] for line in found if lead in line] == [
+        f"x: {lead} (+",
+        f"y: {lead} (-",
+    ]

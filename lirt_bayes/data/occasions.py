@@ -92,9 +92,17 @@ def moments(column: pd.Series, notes: list[str]) -> np.ndarray:
     return cells.recode(codes, [dates.get(value, np.nan) for value in values], np.nan)
 
 
-def visits_by_age(person: np.ndarray, age: np.ndarray) -> Occasions:
+def visits_by_age(person: np.ndarray, age: np.ndarray, notes: list[str]) -> Occasions:
     """Each person's distinct ages as visits 1, 2, ..."""
     rank = pd.Series(age).groupby(person).rank(method="dense").fillna(0).to_numpy(int)
+    first, second = (pd.Series(age[rank == k]).groupby(person[rank == k]).first() for k in (1, 2))
+    # Where most persons start at one time, it is a baseline, and those who start later missed it.
+    late = first.index[first > first.min() + (second - first).median() / 2]
+    if (first == first.min()).mean() > 0.5 and len(late):
+        rank = rank + np.isin(person, late) * (rank > 0)
+        notes.append(
+            f"{len(late):,} persons are taken to have missed the baseline at {first.min():g}."
+        )
     count = int(rank.max(initial=0))
     require_within("occasions", count, "One person", "Round the ages or use fewer visits.")
     return Occasions(rank - 1, list(range(1, count + 1)), np.arange(count, dtype=float))

@@ -169,7 +169,7 @@ def read_rows(
         ids = {name: cells.without_padding(found, when, name, notes) for name, found in ids.items()}
     person, persons = _persons(ids)
     if layout.clock and not layout.time:
-        occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan))
+        occasions = visits_by_age(person, np.where(answered & (person >= 0), age, np.nan), notes)
     conditions = {name: cells.levels(column(table, name)) for name in layout.facets}
     if layout.rater:
         name = str(layout.rater)

@@ -33,7 +33,7 @@ class Analysis:
         if not self.fit.spec.traits:
             return RaterReport(self.checks)
         each = {own.fit: own for own in (self.checks[name] for name in self.fit.spec.traits)}
-        return EachTrait(self.fit, lambda one: RaterReport(each[one]))
+        return EachTrait(self.fit, lambda one: RaterReport(each[one], True))
 
     @cached_property
     def persons(self) -> pd.DataFrame:

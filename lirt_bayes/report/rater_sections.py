@@ -37,7 +37,10 @@ def results_section(fit: Fit, persons: pd.DataFrame, mark: str) -> list[Block]:
 
 
 def raters_section(raters: RaterReport) -> list[Block]:
-    fit, rows = raters.fit, raters.table.sort_values("severity", ascending=False)
+    fit, rows = (
+        raters.fit,
+        raters.table.query("n_ratings > 0").sort_values("severity", ascending=False),
+    )
     if len(rows) > MOST_ROWS:
         rows = pd.concat([raters.flagged, rows[rows.flag == ""]])
 

@@ -34,6 +34,7 @@ class RaterReport:
     """Tables on the raters of a fit. Higher severity, and a positive contrast, mean harsher."""
 
     checks: Checks
+    is_one_of_several: bool = False
 
     @property
     def fit(self) -> Fit:
@@ -133,7 +134,9 @@ class RaterReport:
         by_time = (biased.by == "time").any() and not self.fit.design.raters.varies
         sizes = fault_sizes(table, self._profiles.logit)
         own = self._on_shared_drift()
-        own += rater_findings(table, sizes, keys, bool(self.fit.data.rating_times))
+        own += self._on_this_trait() + rater_findings(
+            table, sizes, keys, bool(self.fit.data.rating_times)
+        )
         return own + finding(
             "Raters who depart from their usual severity",
             [
@@ -154,6 +157,25 @@ class RaterReport:
     def _measures(self) -> dict[str, pd.DataFrame]:
         found = self.checks.residuals
         return {own.name: measurement_table(self.fit, found, own) for own in facets(self.fit)}
+
+    def _on_this_trait(self) -> list[str]:
+        """Traits share each severity, so a rater's residuals on one should sum to about 0."""
+        if not self.is_one_of_several:
+            return []
+        data = self.fit.data
+        pull, weight = (
+            np.bincount(data.rater[data.rating_start], own.mean(0), len(data.raters))
+            for own in harshness(self.fit, self.checks.residuals)
+        )
+        shift = pd.Series(pull / weight.clip(1e-9), data.raters)
+        sure = shift.abs() * np.sqrt(weight) > critical_z(len(shift))
+        apart = shift[sure & (shift.abs() > LEAST_DRIFT * self._profiles.logit / 2)]
+        return finding(
+            "Raters who are harsher or milder on this trait than on the others",
+            [f"{who} ({x:+.2f} or more)" for who, x in apart.sort_values(key=abs)[::-1].items()],
+            "Their severities and scores here are off, since all traits share one severity. Fit "
+            "each trait alone, or add \"rater:item\" to 'random_effects'.",
+        )
 
     def _on_shared_drift(self) -> list[str]:
         days = self._measures.get("rating_time", pd.DataFrame(columns=["measure"]))
@@ -207,5 +229,5 @@ def rater_report(fit: Fit, *, seed: int = 0) -> RaterReport | EachTrait:
     if not fit.data.raters:
         raise InputError("These data have no raters. Name their column in 'rater' and fit again.")
     if fit.spec.traits:
-        return EachTrait(fit, lambda one: RaterReport(Checks(one, seed)))
+        return EachTrait(fit, lambda one: RaterReport(Checks(one, seed), True))
     return RaterReport(Checks(fit, seed))

@@ -20,6 +20,7 @@ from lirt_bayes.model.linear import (
     averaging,
     balanced,
     block_diagonal,
+    components,
     indicator,
     null_basis,
     zero_sum,
@@ -363,7 +364,7 @@ def rater_design(spec: Spec, data: Responses, random_facets: list[str], set_asid
         main_map=indicator(rater, len(data.raters)) @ main,
         drift_map=drift,
         facets=facets,
-        facet_map=block_diagonal([zero_sum(len(own)) for own in fixed.values()]),
+        facet_map=block_diagonal([balanced(_sets_of_levels(data, i)) for i in facets]),
         **_conditions(of_rating, len(rater), data, facets),
         severity_labels=label_table(
             **{period.name: pick(period.labels, time)}, rater=pick(data.raters, rater)
@@ -374,6 +375,15 @@ def rater_design(spec: Spec, data: Responses, random_facets: list[str], set_asid
         facet_steps=facet_steps,
         regression=Regression.of(spec, data, main),
     )
+
+
+def _sets_of_levels(data: Responses, facet: int) -> np.ndarray:
+    """Levels that share no item, even by a chain, cannot be compared: their items differ too."""
+    level, size = data.facet[:, facet], len(list(data.facets.values())[facet])
+    pairs = distinct_rows(level, data.item)[1]
+    sets = np.pad(components(level[pairs], data.item[pairs]), (0, size - level.max() - 1))
+    used = np.bincount(level, minlength=size) > 0
+    return np.where(used, sets, sets[level[0]])
 
 
 def _conditions(

@@ -45,7 +45,9 @@ def read_clock(data: Responses, like: Clock | None = None) -> Clock:
     if not np.isnan(data.ages).any():
         return replace(like, elapsed=data.ages - like.origin)
     # A missed visit changes no likelihood, but group means count it, so it falls when it was due.
-    ages = pd.DataFrame(data.ages, columns=like.schedule)
+    ages = pd.DataFrame(data.ages, columns=like.schedule, copy=True)
+    if ages.iloc[:, 0].nunique() == 1 and ages.iloc[:, 0].max() == like.origin:
+        ages.iloc[:, 0] = ages.iloc[:, 0].max()
     inside = ages.interpolate("index", axis=1, limit_area="inside")
     entries = (inside - like.schedule).ffill(axis=1).bfill(axis=1).fillna(like.origin)
     return replace(like, elapsed=entries.to_numpy() + like.schedule - like.origin)

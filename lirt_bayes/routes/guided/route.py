@@ -107,7 +107,9 @@ class GuidedRoute(CompiledRoute):
                 break
             route = moved
         coordinates = along_the_ridge(route.density(), x, route._widened(x, basis, rng))
-        coordinates = around_walls(route, x, coordinates)
+        if not self.design.spec.has_sparse_prior:
+            # With so few responses a wall's place is too uncertain to build on.
+            coordinates = around_walls(route, x, coordinates)
         x[size:] = 0
         return replace(route, mode=x, coordinates=coordinates)
 
