@@ -27,8 +27,8 @@ with postponed("arviz"):
 
 # In memory, nutpie reserves room for so many vectors a draw, although it is told to store none.
 _RESERVED = 12
-# In radians of a standard normal's orbit. Near pi, steps would only mirror the position.
-_LONGEST_STEP = 0.9
+# In radians of a standard normal's orbit. Longer steps mix no better, and diverge more often.
+_LONGEST_STEP = 0.7
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _EXPAND = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p
