@@ -110,9 +110,14 @@ def speed(draws=2000):
     """ESS a second of the drift model. Compiling counts for none."""
     data = real_data("uto_drift")
     ours = np.median([rate(lb.sample(DRIFT, data, seed=seed, draws=draws)) for seed in range(3)])
-    fit = lb.sample(DRIFT, data, model=lb.build(DRIFT, data), seed=0, draws=draws)
-    sampling = fit.idata["sample_stats"].attrs.get("sampling_time", fit.info["seconds"]["fit"])
-    plain = fit.parameters().ess.min() / sampling
+    model, brief = lb.build(DRIFT, data), {"draws": 20, "tune": 20, "target_accept": 0.8}
+    # PyMC compiles within each run, so the time of one that hardly samples is taken off.
+    idle = min(
+        lb.sample(DRIFT, data, model=model, max_treedepth=1, **brief).info["seconds"]["fit"]
+        for _ in range(2)
+    )
+    fit = lb.sample(DRIFT, data, model=model, seed=0, draws=draws)
+    plain = fit.parameters().ess.min() / (fit.info["seconds"]["fit"] - idle)
     with tempfile.TemporaryDirectory() as folder:
         stan = peer(sys.executable, HERE / "with_stan.py", DATA / "uto_drift.csv", folder, draws)
     print(f"Ours {ours:.0f} ESS/s; plain {plain:.1f} ({ours / plain:.1f}x, {fit.converged})")
