@@ -3,6 +3,8 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.model.component import Values
@@ -21,6 +23,8 @@ from lirt_bayes.routes.route import SamplingRoute
 
 # Responses to a trait at an occasion, and distinct earlier answers for each person.
 _LONG_TEST, _SHARED_STEMS = 8, 0.5
+# The share of visits with only the lowest or only the highest scores.
+_MANY_EXTREME = 0.1
 
 
 def beyond_the_grid(design: Design) -> list[str]:
@@ -53,10 +57,15 @@ def for_sampling(
 def _grid_is_dearer(grid: GridRoute) -> bool:
     """Long tests give each person a pattern of their own, and a nearly normal trait.
 
-    The grid then saves no work and needs many nodes, while the guide is at its best.
+    The grid then saves no work and needs many nodes, while the guide is at its best. That is not
+    so where many scores are extreme, and bound the trait on one side only.
     """
     design, data = grid.design, grid.design.data
     if design.trait.positions == 1 or design.floor:
+        return False
+    most = np.bincount(data.visit, data.max_score[data.item])
+    total = np.bincount(data.visit, data.score)[most > 0]
+    if np.mean((total == 0) | (total == most[most > 0])) > _MANY_EXTREME:
         return False
     shared = len(grid.observation.patterns.bundle_depth) < _SHARED_STEMS * data.n_persons
     return not shared and len(data) >= _LONG_TEST * data.seen.sum() * design.trait.count
