@@ -14,6 +14,7 @@ from lirt_bayes.backend.settings import Settings
 from lirt_bayes.inference.diagnostics import diagnose, judge, mixing
 from lirt_bayes.inference.length import UntilMixed
 from lirt_bayes.model.design import make_design
+from lirt_bayes.routes.choice import for_sampling
 from lirt_bayes.routes.grid.quadrature import Grid
 from lirt_bayes.routes.grid.route import GridRoute
 
@@ -351,3 +352,12 @@ def test_the_posterior_follows_known_values_to_another_scale():
     assert list((lb.scores(other).estimate - 500) / 100) == pytest.approx(
         list(lb.scores(usual).estimate), abs=0.1
     )
+
+
+def test_a_long_test_takes_the_guide_unless_many_scores_are_extreme():
+    design, routes = lb.new_design(300, 10, 2, times=4), []
+    for threshold in (0, -2):
+        values = {"discrimination": 1.5, "threshold": threshold, "mean": 0, "sd": 1}
+        data = lb.simulate(L(correlation="markov"), design, values | {"correlation": 0.5}, seed=1)
+        routes.append(for_sampling(make_design(L(correlation="markov"), data), None).name)
+    assert routes == ["sampled", "integrated"]
