@@ -355,9 +355,9 @@ def test_the_posterior_follows_known_values_to_another_scale():
 
 
 def test_a_long_test_takes_the_guide_unless_many_scores_are_extreme():
-    design, routes = lb.new_design(300, 10, 2, times=4), []
-    for threshold in (0, -2):
-        values = {"discrimination": 1.5, "threshold": threshold, "mean": 0, "sd": 1}
+    design, routes = lb.new_design(300, 20, 2, times=4), []
+    for threshold in (0, -3):
+        values = {"discrimination": 1, "threshold": threshold, "mean": 0, "sd": 1}
         data = lb.simulate(L(correlation="markov"), design, values | {"correlation": 0.5}, seed=1)
         routes.append(for_sampling(make_design(L(correlation="markov"), data), None).name)
     assert routes == ["sampled", "integrated"]
