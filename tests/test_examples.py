@@ -99,6 +99,7 @@ def test_the_questionnaire_tutorial(follow):
     assert lb.checks(page.fit).findings() == []
 
 
+@pytest.mark.slow
 def test_the_rater_tutorial(follow):
     page = follow("docs/rater-study.md")
     flags = page.raters.flagged.set_index("rater").flag

@@ -173,7 +173,7 @@ def test_bent_coordinates_keep_the_density_and_its_gradient(waves):
     assert coordinates.straightened(coordinates.values(z)) == pytest.approx(start + basis @ z)
 
 
-@pytest.mark.parametrize("integrate", [True, False])
+@pytest.mark.parametrize("integrate", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_unused_categories_need_no_second_run(integrate, monkeypatch):
     design = lb.new_design(600, 5, 5, times=2)
     data = lb.simulate(L(), design, item_values(design, mean=0.3, sd=1, correlation=0.6), seed=1)

@@ -207,6 +207,8 @@ def _stronger(settings: Settings, found: Diagnostics, extends: bool) -> Settings
         )
     if not found.mixed:
         growth = 2 if extends else np.clip(2 * np.nan_to_num(shortfall(found.table), nan=2), 2, 4)
-        draws = min(int(settings.draws * growth) // 100 * 100, MOST_DRAWS // settings.chains)
+        draws = min(
+            max(int(settings.draws * growth) // 100, 1) * 100, MOST_DRAWS // settings.chains
+        )
         settings = replace(settings, draws=max(draws, settings.draws))
     return settings

@@ -71,7 +71,11 @@ class GuidedRoute(CompiledRoute):
         if self.design.spec.has_sparse_prior:
             # Nearly empty categories put walls in the posterior, and such small data are cheap.
             return Settings(0.95, draws=600, tune=200)
-        if self.layout.count(Role.LATENT) < _FEW_LATENTS:
+        latents = self.layout.count(Role.LATENT)
+        if latents < 5 * _FEW_LATENTS and not self.design.items.counts.all():
+            # An unused category's wall is softened best where large data fix its place.
+            return Settings(0.9, tune=100)
+        if latents < _FEW_LATENTS:
             return Settings(0.85, tune=100)
         # With thousands of latent variables, longer steps gain more than their rejections lose.
         return Settings(0.6)
