@@ -51,7 +51,7 @@ def in_turns(jobs, rounds, cold):
 
 
 def commands():
-    in_turns(FITS | OTHERS, 3, cold=False)
+    in_turns(FITS | OTHERS, 2, cold=False)
 
 
 def first_fits():
