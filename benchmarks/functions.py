@@ -100,6 +100,7 @@ def rated(time, persons, raters):
     time(lb.loo, fit, max_refits=0, name="loo, raters")
     time(lb.write_report, fit, "raters.html", name="write_report, raters")
     fit.save("raters.nc")
+    write("rated", fit.spec, data)
     again.to_csv("again.csv", index=False)
 
 
@@ -113,7 +114,7 @@ def commands():
         "score": "mml data.csv --out scores.csv",
         "compare": "fit.nc fit.nc --out comparison",
         "screen": f"{inputs} --out screen",
-        "raters": "raters.nc again.csv --out measured.csv",
+        "raters": "raters.nc again.csv --model rated.toml --out measured.csv",
         "invariance": f"{inputs} --out invariance",
         "example": "trial --out example.csv",
         "simulate": "mml --out new.csv",
