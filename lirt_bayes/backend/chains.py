@@ -8,7 +8,7 @@ import ctypes
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
@@ -29,6 +29,9 @@ with postponed("arviz"):
 _RESERVED = 12
 # In radians of a standard normal's orbit. Longer steps mix no better, and diverge more often.
 _LONGEST_STEP = 0.7
+# A draw that moves so far is nearly independent of the last. Towards a half turn its mirror image
+# comes instead, which tells little about spreads and tails.
+_QUARTER_TURN, _BRIEF_DEPTHS = 1.3, (2, 3)
 _DOUBLES = ctypes.POINTER(ctypes.c_double)
 _EXPAND = ctypes.CFUNCTYPE(
     ctypes.c_int64, ctypes.c_uint64, ctypes.c_uint64, _DOUBLES, _DOUBLES, ctypes.c_void_p
@@ -204,6 +207,21 @@ class Chains:
             return_raw_trace=True,
             zarr_store=store,
         )
+
+
+def brief_depth(
+    density: Density, starts: Sequence[np.ndarray], settings: Settings, rng: np.random.Generator
+) -> int:
+    """The least tree depth that moves a quarter turn, at the step that two pilot chains find.
+
+    Short steps show a posterior far from normal, whose slow directions need whole trajectories.
+    """
+    pilot, starts = replace(settings, max_treedepth=_BRIEF_DEPTHS[-1]), starts[:2]
+    with Chains(density, starts, [lambda z: None] * len(starts), pilot, 5, rng) as chains:
+        chains.run_to(5, lambda share: None)
+        step = chains.statistics()["step_size"].mean()
+    enough = [depth for depth in _BRIEF_DEPTHS if step * 2 ** (depth - 1) >= _QUARTER_TURN]
+    return min([*enough, settings.max_treedepth])
 
 
 def _can_reserve(size: int, count: int) -> bool:

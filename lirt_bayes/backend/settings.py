@@ -18,6 +18,8 @@ class Settings:
     chains: int = 4
     max_treedepth: int = 10
     backend: str = "numba"
+    # Whether trajectories may end before they turn, where a pilot shows that to be enough.
+    brief: bool = False
 
 
 def require_valid(

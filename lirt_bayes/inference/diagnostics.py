@@ -101,7 +101,6 @@ def judge(found: Diagnostics, labels: pd.DataFrame) -> Verdict:
     evidence = (
         f"The chains agree (R-hat at most {table.r_hat.max():.3f}), and every parameter has at "
         f"least {table.ess.min():,.0f} effective draws in the centre and "
-        f"{table.ess_tail.min():,.0f} in the tails. No draw diverged, and {found.deep_share:.0%} "
-        "hit the limit on tree depth."
+        f"{table.ess_tail.min():,.0f} in the tails. No draw diverged."
     )
     return Verdict(evidence, tuple(problems))

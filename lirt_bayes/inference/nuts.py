@@ -123,7 +123,7 @@ def sample_design(
     watch.compile(route)
     fixed = {name: plain(value) for name, value in options.items() if value is not None}
     usual = route.usual_settings()
-    usual = replace(usual, chains=2) if "draws" in fixed else usual
+    usual = replace(usual, chains=2) if "draws" in fixed else replace(usual, brief=route.extends)
     settings = replace(usual, **(first or {}) | fixed)
     if not _memory_allows(route, settings):
         raise InputError(
@@ -210,5 +210,5 @@ def _stronger(settings: Settings, found: Diagnostics, extends: bool) -> Settings
         draws = min(
             max(int(settings.draws * growth) // 100, 1) * 100, MOST_DRAWS // settings.chains
         )
-        settings = replace(settings, draws=max(draws, settings.draws))
+        settings = replace(settings, draws=max(draws, settings.draws), brief=False)
     return settings

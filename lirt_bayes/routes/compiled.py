@@ -72,16 +72,15 @@ class CompiledRoute(SamplingRoute):
         progress: bool,
     ) -> Draws:
         # Its import takes a while, which a fit by MML need not spend.
-        from lirt_bayes.backend.chains import Chains
+        from lirt_bayes.backend.chains import Chains, brief_depth
 
         density, whitened = self.density(coordinates=self.coordinates), len(self.coordinates)
         z = np.empty((settings.chains, length.most, self.layout.n_parameters))
         recorders, groups = self._recording(z, keep_deviations)
-        starts, count, wanted = (
-            [self._starting_point(density, rng) for _ in recorders],
-            0,
-            settings.draws,
-        )
+        starts = [self._starting_point(density, rng) for _ in recorders]
+        count, wanted, limit = 0, settings.draws, settings.max_treedepth
+        if settings.brief:
+            settings = replace(settings, max_treedepth=brief_depth(density, starts, settings, rng))
         with (
             progress_bar("Sampling", progress) as advance,
             Chains(density, starts, recorders, settings, length.most, rng) as chains,
@@ -93,6 +92,8 @@ class CompiledRoute(SamplingRoute):
                 values, free = self.reported_and_free(x)
                 wanted = length.wanted(values)
             statistics = chains.statistics()
+        # A trajectory that was meant to be brief has not run into the limit.
+        statistics["reached_max_treedepth"] &= settings.max_treedepth == limit
         in_threads(lambda recorder: recorder.flush(), recorders)
         priors = Density(self.graph, self.layout.sizes, likelihood=False).log_priors(x)
         log_prior = by_parameter(

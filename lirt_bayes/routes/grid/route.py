@@ -86,11 +86,7 @@ class GridRoute(CompiledRoute, MarginalRoute):
         return Settings(0.85 if self.design.items.counts.all() else 0.93, draws=500)
 
     def tuned(self, advance: Advance = lambda share: None) -> Self:
-        x, scale, rng = (
-            self.layout.start,
-            self.design.data.n_persons**-0.5,
-            np.random.default_rng(0),
-        )
+        x, scale = self.layout.start, self.design.data.n_persons**-0.5
         route = self.refined([x], 10 * GRID_TOLERANCE)[0]
         for _ in range(10):
             density = route.density()
@@ -99,32 +95,31 @@ class GridRoute(CompiledRoute, MarginalRoute):
             if route.grid.nodes < 1.2 * used.nodes:
                 break
         basis = whitening(information(density, x, min(len(x), MOST_WHITENED)), least=0.25)
-        around = np.tile(x, (5, 1))
-        around[:, : len(basis)] += 1.2 * rng.standard_normal((len(around), len(basis))) @ basis.T
-        # Steep items and high correlations need the finest grids, so look at those tails.
-        for point, free in zip(
-            around, (self.model.items.slope, self.model.trait.partial), strict=False
-        ):
-            direction = basis[self.layout[free]].sum(0)
-            direction /= max(np.linalg.norm(direction), 1e-9)
-            point[: len(basis)] = x[: len(basis)] + 2.5 * basis @ direction
-        route = route.refined(list(around), GRID_TOLERANCE)[0]
         coordinates = around_walls(route, x, along_the_ridge(density, x, basis))
+        # Wider than the curvature says, since a posterior's tails are.
+        around = np.tile(x, (1000, 1))
+        noise = 1.3 * np.random.default_rng(0).standard_normal((len(around), len(basis)))
+        around[:, : len(basis)] = coordinates.values(noise)
+        route = route.refined(self._straining(around), GRID_TOLERANCE)[0]
         return replace(route, mode=x, coordinates=coordinates)
+
+    def _straining(self, x: np.ndarray) -> list[np.ndarray]:
+        """Of these points, two ordinary ones and those far enough out to need the finest grids."""
+        strains = [
+            np.abs(x[:, self.layout[free]]).max(1, initial=0)
+            for free in (self.model.items.slope, self.model.trait.sd, self.model.trait.partial)
+        ]
+        rows = [np.argsort(strain)[int(0.99 * len(x))] for strain in strains] + [0, len(x) // 2]
+        return list(x[rows])
 
     def verified(self, draws: Draws) -> tuple[Self, list[str]]:
         """Check the grid at the draws that strain it most, and refine it if it fails there."""
-        x, model = draws.x.reshape(-1, draws.x.shape[-1]), self.model
-        strains = [
-            np.abs(x[:, self.layout[free]]).max(1, initial=0)
-            for free in (model.items.slope, model.trait.sd, model.trait.partial)
-        ]
-        rows = [np.argsort(strain)[int(0.99 * len(x))] for strain in strains] + [0, len(x) // 2]
-        route, error = self.refined(list(x[rows]), 5 * GRID_TOLERANCE)
+        points = self._straining(draws.x.reshape(-1, draws.x.shape[-1]))
+        route, error = self.refined(points, 5 * GRID_TOLERANCE)
         if route is self and error < 1:
             return self, []
         if route is not self:
-            route = route.refined(list(x[rows]), GRID_TOLERANCE)[0]
+            route = route.refined(points, GRID_TOLERANCE)[0]
         return route, [
             "No grid was accurate over the whole posterior. Sample with integrate=False."
         ]
