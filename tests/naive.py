@@ -49,6 +49,14 @@ class Model:
         key = name, frozenset((k, v) for k, v in labels.items() if v is not None)
         return self.values[key] if default is None else self.values.get(key, default)
 
+    def knots(self):
+        """With own times, each departure's term and its time since entry."""
+        terms = [
+            dict(labels).get("term", "") for name, labels in self.values if name == "departure"
+        ]
+        named = {term.partition(":")[0] for term in terms if term.startswith("after")}
+        return dict(sorted(((term, float(term.split()[1])) for term in named), key=lambda x: x[1]))
+
     def version(self, row):
         item, t, labels = row["item"], self.times.index(row["time"]), {"item": row["item"]}
         drift, dependence = self.spec.drift, self.spec.dependence
@@ -202,15 +210,24 @@ class Model:
             power = since if self.spec.cohort and q == 1 else time**q
             mean = mean + (self.get("growth", group=group, term=term) + effects) * power
 
-        def further(name, **labels):
-            effects = sum(self.get(name, 0.0, term=x, **labels) * person[x] for x in covariates)
-            return self.get(name, 0.0, group=group, **labels) + effects
+        def further(name, term=None, **labels):
+            own = {"term": term} if term else {}
+            effects = sum(
+                self.get(name, 0.0, term=f"{term}:{x}" if term else x, **labels) * person[x]
+                for x in covariates
+            )
+            return self.get(name, 0.0, group=group, **own, **labels) + effects
 
-        schedule = since
-        if self.data.ages is not None:
-            schedule = (self.data.ages - self.data.ages[:, :1]).mean(0)
-        departures = [further("departure", time=t) for t in self.times]
-        mean = mean + further("cohort") * time[0] + np.interp(since, schedule, departures)
+        if self.data.ages is None:
+            mean = mean + np.array([further("departure", time=t) for t in self.times])
+        else:
+            if knots := self.knots():
+                mean = mean + np.interp(
+                    since, [*knots.values()], [further("departure", term) for term in knots]
+                )
+            average = np.mean(self.data.ages[:, 0]) - np.nanmin(self.data.ages)
+            mean = mean + further("cohort") * time[0]
+            mean = mean + further("cohort", "linear") * (time[0] - average) * since
         own = group if self.spec.heteroskedastic else None
         for a in self.coefficients:
             for b in self.coefficients:
@@ -387,10 +404,17 @@ class Prior:
         self.add(np.ravel(table)[1:], stats.norm(0, 5))
         columns = [({"group": group} if group else {}, 1) for group in groups]
         for labels, sd in columns + [({"term": x}, sd) for x, sd in slopes.items()]:
+
+            def under(term, labels=labels):
+                return labels | {"term": f"{term}:{labels['term']}" if "term" in labels else term}
+
             if spec.cohort:
                 self.add([self.gap * sd * self.get("cohort", **labels)], stats.norm(0, 5))
-            own = [x for x in self.rows("departure") if x == labels | {"time": x["time"]}]
-            if own:
+                self.add(
+                    [self.gap**2 * sd * self.get("cohort", **under("linear"))], stats.norm(0, 5)
+                )
+            own = [x for x in self.rows("departure") if x == labels | {"time": x.get("time")}]
+            if own := own or list(map(under, self.model.knots())):
                 values = [sd * self.get("departure", **x) for x in own]
                 self.normal(values, 5, len(own) - spec.growth - 1)
 

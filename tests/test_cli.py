@@ -132,7 +132,7 @@ def test_an_interrupt_saves_nothing(run, tmp_path, waves_nuts):
     [
         ("--help", "pandas"),
         ("check data.csv --model model.toml", "numba"),
-        ("fit data.csv --model model.toml --method mml --no-report --out a", "pymc"),
+        ("fit data.csv --model model.toml --method mml --no-report --out a", "pytensor"),
     ],
 )
 def test_commands_import_only_what_they_need(line, unneeded, run, waves_mml):

@@ -36,12 +36,92 @@ def test_an_effect_that_fades_is_followed():
     assert np.array_equal(again.score, lb.simulate(fit, seed=1).score)
 
 
-def test_a_group_that_skips_an_occasion_stays_on_its_line_there():
-    data = faults.fading_effect(1)
-    design = make_design(G(group="arm"), data.select((data.person % 2 == 0) | (data.time != 2)))
-    held = design.means.labels[design.means.tied]
-    assert held[["parameter", "time", "group"]].to_numpy().tolist() == [["departure", 2, 1]]
-    assert design.means.free_map.shape[1] == 9 - 1
+def test_a_group_that_skips_an_occasion_follows_the_others_there():
+    rng, arm = np.random.default_rng(1), np.arange(1000) % 2
+    data = faults.panel(
+        rng, faults.traits(rng, 1000, 4, 0.6) - np.array([0, 1, 0.2, 0]), {"arm": arm}
+    )
+    fit = lb.mml(G(group="arm"), data.select((data.person % 2 == 0) | (data.time != 1)))
+    assert no_effect(lb.treatment_effect(fit))
+
+
+def no_effect(effects):
+    return (
+        effects.estimate.abs() < 2.5 * effects.se
+    ).all() and effects.standardised_se.max() < 0.15
+
+
+def test_arms_on_different_schedules_have_no_effect_between_their_visits():
+    rng, arm = np.random.default_rng(1), np.arange(1000) % 2
+    months = np.where(arm[:, None], np.arange(7) * 3, np.arange(7) * 8.0)
+    months[:, 1:] += rng.uniform(-1, 1, (1000, 6))
+    course = 2 * np.exp(-months / 5) - 1
+    data = faults.panel(rng, faults.traits(rng, 1000, 7, 0.6) + course, {"arm": arm}, age=months)
+    fit = lb.mml(G(group="arm"), data.select((months < 20)[data.person, data.time]))
+    assert no_effect(lb.treatment_effect(fit, at=[3, 6, 12, 16]))
+
+
+def test_an_older_group_on_the_same_curve_has_no_effect():
+    rng, arm = np.random.default_rng(1), np.arange(2000) % 2
+    ages = (rng.uniform(60, 80, 2000) + 5 * arm)[:, None] + [0, 6]
+    trait = faults.traits(rng, 2000, 2, 0.7) + 0.5 - 0.007 * (ages - 75) ** 2
+    fit = lb.mml(G(group="arm"), faults.panel(rng, trait, {"arm": arm}, age=ages))
+    assert no_effect(lb.treatment_effect(fit))
+
+
+def test_own_times_allow_a_varied_response_and_no_autocorrelation():
+    rng, arm = np.random.default_rng(1), np.arange(1000) % 2
+    months = np.array([0, 1, 3, 6]) * rng.uniform(0.8, 1.2, (1000, 4))
+    trait = faults.traits(rng, 1000, 4, 0.5) + rng.normal(0, 1, (1000, 1)) * [-0.5, 0.5, -0.5, 0.5]
+    fit = lb.mml(G(random_effects=["intercept"]), faults.panel(rng, trait, age=months))
+    assert fit.converged and fit.estimates()["ar"] < 0.01
+    trait = faults.traits(rng, 1000, 4, 0.6) + rng.normal(0, arm)[:, None] * (months > 0)
+    fit = lb.mml(G(group="arm"), faults.panel(rng, trait - 1, {"arm": arm}, age=months))
+    assert no_effect(lb.treatment_effect(fit, at=[1, 3, 6]))
+    assert estimate(fit.table("sd"), time=2, group=1) > 1.2 * estimate(
+        fit.table("sd"), time=2, group=0
+    )
+
+
+@pytest.mark.parametrize("again", ["seniors", "peers"])
+def test_marking_the_fails_again_does_not_condemn_them(again):
+    rng = np.random.default_rng(1)
+    trait, first = rng.standard_normal(1500), rng.integers(6, size=1500)
+    severity = np.array([-0.6, -0.3, 0, 0, 0.3, 0.6, 0, 0])
+
+    def marked(person, rater):
+        location = trait[person] - severity[rater] + rng.normal(0, 0.4, len(person))
+        return faults.answers(rng, location).assign(id=person, rater=rater)
+
+    table = marked(np.arange(1500), first)
+    total = table.drop(columns=["id", "rater"]).sum(axis=1)
+    fails = np.flatnonzero(total < total.quantile(0.3))
+    others = rng.integers(1, 6, len(fails))
+    second = 6 + others % 2 if again == "seniors" else (first[fails] + others) % 6
+    data = lb.read_responses(pd.concat([table, marked(fails, second)]), person="id", rater="rater")
+    fit = lb.mml(G(), data)
+    assert fit.spec.random_effects == ("rater_panel",) and len(fit.table("random_effect")) == 6
+    scores = lb.scores(fit)
+    slope, level = np.polyfit(scores.estimate, trait, 1)
+    assert (
+        (slope * scores.lower + level < trait) & (trait < slope * scores.upper + level)
+    ).mean() > 0.92
+
+
+def test_an_adaptive_test_is_not_taken_for_a_broken_one():
+    rng, difficulty = np.random.default_rng(1), np.linspace(-2, 2, 21)
+    trait, item, rows = rng.standard_normal(1500), np.full(1500, 10), []
+    for step in (5, 3, 1, 0):
+        right = rng.logistic(size=1500) < 2 * (trait - difficulty[item])
+        rows.append(pd.DataFrame({"id": range(1500), "item": item, "score": right * 1}))
+        item = item + step * (2 * right - 1)
+    data = lb.read_responses(pd.concat(rows), person="id", item="item", score="score")
+    known = {
+        "discrimination": dict.fromkeys(data.items, 2),
+        "threshold": {name: [difficulty[int(name)]] for name in data.items},
+    }
+    assert lb.check_data(data).warnings == []
+    assert lb.checks(lb.mml(L(known=known), data)).findings() == []
 
 
 @pytest.mark.slow
@@ -51,7 +131,10 @@ def test_a_cohort_difference_is_not_read_as_change():
     assert covers(mean_change(fit).iloc[0], 0.1) and covers(fit.table("cohort").iloc[0], -0.04)
     at_entry = replace(data, covariates=pd.DataFrame({"entry": data.ages[:, 0]}))
     means = make_design(G(regression="entry"), at_entry).means
-    assert list(means.labels[~means.tied].query("parameter == 'cohort'").term) == ["entry"]
+    assert list(means.labels[~means.tied].query("parameter == 'cohort'").term) == [
+        "entry",
+        "linear:entry",
+    ]
 
 
 @pytest.mark.slow
@@ -282,9 +365,9 @@ def test_sds_by_occasion_reach_occasions_that_nobody_attended():
 
 @pytest.mark.parametrize("most", [1, 3])
 def test_an_effect_that_sets_in_before_most_follow_ups(most):
-    rng, arm = np.random.default_rng(1), np.arange(600) % 2
-    months = np.column_stack([np.zeros(600), np.sort(rng.uniform(1, 12, (600, most)))])
-    trait = rng.normal(0, 0.8, (600, 1)) + rng.normal(0, 0.6, months.shape)
+    rng, arm = np.random.default_rng(1), np.arange(1500) % 2
+    months = np.column_stack([np.zeros(1500), np.sort(rng.uniform(1, 12, (1500, most)))])
+    trait = rng.normal(0, 0.8, (1500, 1)) + rng.normal(0, 0.6, months.shape)
     data = faults.panel(rng, trait - 0.6 * arm[:, None] * (months > 0), {"arm": arm}, age=months)
     effects = lb.treatment_effect(lb.mml(G(group="arm"), data), at=[2, 5, 10])
     assert ((effects.standardised + 0.6).abs() < 2 * effects.standardised_se).all()

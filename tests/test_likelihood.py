@@ -43,7 +43,9 @@ def with_tasks(data):
 
 
 def with_ages(data):
-    return replace(data, ages=np.cumsum(np.random.default_rng(2).uniform(1, 9, data.seen.shape), 1))
+    rng = np.random.default_rng(2)
+    gaps = rng.uniform(0.9, 1.1, data.seen.shape) * np.resize([3, 7], data.n_times)
+    return replace(data, ages=rng.uniform(1, 9, (data.n_persons, 1)) + gaps.cumsum(1))
 
 
 def reference_at(route, x):

@@ -13,6 +13,7 @@ from lirt_bayes.backend.coordinates import Coordinates, Walls
 from lirt_bayes.backend.settings import Settings
 from lirt_bayes.inference.diagnostics import diagnose, judge, mixing
 from lirt_bayes.inference.length import UntilMixed
+from lirt_bayes.inference.nuts import sample_design
 from lirt_bayes.model.design import make_design
 from lirt_bayes.routes.choice import for_sampling
 from lirt_bayes.routes.grid.quadrature import Grid
@@ -256,13 +257,22 @@ def test_chains_are_extended_until_they_mix_with_something_to_spare():
 
 
 def test_extended_chains_are_those_of_a_longer_run(waves, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(GridRoute, "usual_settings", lambda _: Settings(0.85, draws=250))
-        extended = lb.sample(L(), waves, seed=1)
-    assert extended.info["runs"] == 1 and extended.info["draws"] > 250
-    whole = lb.sample(L(), waves, seed=1, chains=4, draws=extended.info["draws"])
+    monkeypatch.setattr(GridRoute, "usual_settings", lambda _: Settings(0.85, draws=150))
+    extended = lb.sample(L(), waves, seed=1)
+    assert extended.info["runs"] == 1 and extended.info["draws"] > 150
+    longer = {"chains": 4, "draws": extended.info["draws"], "brief": True}
+    whole = sample_design(extended.design, 1, **longer)
     assert np.array_equal(whole.matrix, extended.matrix)
     assert whole.idata["sample_stats"].equals(extended.idata["sample_stats"])
+
+
+def test_trajectories_are_brief_only_where_the_length_is_ours_to_choose(waves):
+    brief, whole = (lb.sample(L(), waves, seed=1, draws=draws) for draws in (None, 1000))
+    steps = [fit.idata["sample_stats"]["n_steps"].max() for fit in (brief, whole)]
+    assert brief.converged and steps[0] <= 3 < steps[1]
+    ours, theirs = brief.parameters(), whole.parameters()
+    assert ((ours.estimate - theirs.estimate).abs() < 0.2 * theirs.se).all()
+    assert list(ours.se) == pytest.approx(list(theirs.se), rel=0.15)
 
 
 def test_the_verdict_names_each_kind_of_trouble():

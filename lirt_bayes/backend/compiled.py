@@ -23,6 +23,7 @@ import numpy as np
 from numba import types
 from numba.core import cgutils
 from numba.core.ccallback import CFunc
+from numba.core.compiler import CompileResult
 from numba.extending import intrinsic, overload
 
 from lirt_bayes.backend import trees
@@ -180,11 +181,14 @@ class _Detached(CFunc):
     """
 
     def _compile_uncached(self) -> Any:
-        result = super()._compile_uncached()  # type: ignore[misc]
-        for environment in result._find_referenced_environments():
-            if environment.globals["__name__"].startswith("pytensor"):
-                environment.globals = globals()
-        return result
+        return _Result(*super()._compile_uncached())  # type: ignore[misc]
+
+
+class _Result(CompileResult):
+    def _find_referenced_environments(self) -> list[Any]:
+        # They hold Python objects, which the pieces of a graph do not use.
+        found = super()._find_referenced_environments()
+        return [own for own in found if not own.globals["__name__"].startswith("pytensor")]
 
 
 @contextmanager

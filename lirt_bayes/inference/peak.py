@@ -21,6 +21,7 @@ _SINGULAR = (
     "The random coefficients' covariance is singular, or nearly so. That is a valid maximum, but "
     "their correlations say little."
 )
+_NO_CARRY = "The autocorrelation is 0. That is a valid maximum, but its interval says nothing."
 _NO_CLASS = "A floor class is empty. That is a valid maximum, but its interval says nothing."
 
 
@@ -162,6 +163,9 @@ def _at_an_edge(route: MarginalRoute, x: np.ndarray) -> dict[str, np.ndarray]:
         vanishes = np.abs(own.random_sd).min(initial=np.inf) < 0.02 * route.design.rough_sd
         if vanishes or np.abs(own.random_partial).max() > 0.95:
             found[_SINGULAR] = _correlations(route)
+    # Over own times it cannot be negative.
+    if route.design.data.ages is not None and (own.partial < 0.01).any():
+        found[_NO_CARRY] = np.isin(index, index[route.layout[route.model.trait.partial]])
     empty = working.floor_share * route.design.data.n_persons < 0.1
     if route.model.further and empty.any():
         found[_NO_CLASS] = np.isin(

@@ -11,6 +11,7 @@ from lirt_bayes.model.design import Design, make_design
 from lirt_bayes.model.measurement.kinds import item_traits
 from lirt_bayes.model.raters.backwards import backwards_raters
 from lirt_bayes.model.raters.links import rater_subsets
+from lirt_bayes.model.tailoring import is_tailored
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.threads import together
 
@@ -241,6 +242,8 @@ def _item_warnings(
     ]
     remedy = "If they are reverse-keyed, list them in 'reverse'."
     found = []
+    if (weak or opposed.any()) and is_tailored(data):
+        weak, opposed = [], np.zeros_like(opposed)
     if against := listing(np.array(data.items)[opposed], 20):
         found.append(f"These items run against the others: {against}. {remedy}")
     if names := listing(weak, 20):

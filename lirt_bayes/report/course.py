@@ -10,6 +10,7 @@ import pandas as pd
 from lirt_bayes.analysis.scoring.groups import mean_change, mean_entry, treatment_effect
 from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.data.responses import Responses
+from lirt_bayes.model.traits.course import Curve
 from lirt_bayes.results.fit import Fit
 
 
@@ -36,7 +37,16 @@ class Course:
         """Round times after entry. A quarter of each group's returning persons reached the last."""
         if not self._span > 0:
             return []
-        return [self._rounded(self._entry + self._span * share) for share in (0.25, 0.5, 1)]
+        earlier = [place for place in self.knots if 0 < place < 0.85 * self._span]
+        since = [*(earlier or [self._span / 4, self._span / 2]), self._span]
+        times = dict.fromkeys(self._rounded(self._entry + place) for place in since)
+        return [time for time in times if time > self._entry]
+
+    @property
+    def knots(self) -> list[float]:
+        """The times since entry at which the data, and not a curve, decide the means."""
+        course = self.fit.design.means.course
+        return course.knots.places.tolist() if isinstance(course, Curve) else []
 
     @cached_property
     def effects(self) -> pd.DataFrame:

@@ -40,7 +40,8 @@ def checks_section(checks: Checks) -> list[Block]:
     data = checks.fit.data
     once = ["time"] * (data.n_times == 1)
     # With one item, its mean by sum score is the sum score itself.
-    drawn = _drawn_items(checks) if len(data.items) > 1 else []
+    comparable = checks.replicates.are_comparable
+    drawn = _drawn_items(checks) if len(data.items) > 1 and comparable else []
     caption = "Item means by sum score, against data simulated from the model."
     return [
         table(
@@ -61,7 +62,7 @@ def checks_section(checks: Checks) -> list[Block]:
         table(
             checks.predictive.sort_values("z", key=abs, ascending=False)
             .drop(columns=once)
-            .head(_MOST_TESTS),
+            .head(_MOST_TESTS * comparable),
             "The features of the sum score farthest from their prediction for new persons.",
         ),
         table(

@@ -74,6 +74,8 @@ def _items(fit: Fit) -> Iterator[str]:
     if data.reversed_items:
         every = data.reversed_items == data.items
         yield f"We reversed {'all items' if every else _and(data.reversed_items)}."
+    if spec.known:
+        yield f"We held values of {_and(list(spec.known))} fixed, as known from a calibration."
     if spec.steps == "shared" and len(data.items) > 1:
         yield "Items with the same number of categories shared their steps."
     splits = {
@@ -107,7 +109,7 @@ def _trait(fit: Fit) -> Iterator[str]:
             "(Olsbjerg and Christensen, 2018)."
         )
     elif isinstance(spec, GMFML):
-        yield f"{trait} followed {_growth(spec)} (Hung and Wang, 2012)."
+        yield f"{trait} followed {_growth(spec, data.ages is not None)} (Hung and Wang, 2012)."
     if spec.groupings:
         what = "Means and SDs" if spec.group_sd else "Means"
         shared = isinstance(spec, LongitudinalGPCM) and spec.shared_baseline
@@ -118,14 +120,16 @@ def _trait(fit: Fit) -> Iterator[str]:
         yield "A latent class gave the lowest answer throughout."
 
 
-def _growth(spec: GMFML) -> str:
+def _growth(spec: GMFML, own_times: bool) -> str:
     if isinstance(spec.growth, int):
         shape = f"a polynomial growth curve of degree {spec.growth}"
         curve = {0: "a constant mean", 1: "a linear growth curve"}.get(spec.growth, shape)
     else:
         curve = "a spline in time"
     features = {
-        "a departure at each occasion": spec.departures,
+        "piecewise linear departures"
+        if own_times
+        else "a departure at each occasion": spec.departures,
         "a cohort effect": spec.cohort,
         f"random coefficients ({', '.join(spec.random_coefficients)})": spec.random_coefficients,
         f"AR({spec.ar}) residuals" if spec.ar else "independent residuals": spec.residual,

@@ -41,10 +41,11 @@ def results(
     panel = [*_to_retrain(raters), *_severity(raters)] if raters else []
     change = [*_mean_change(course), *_own_change(fit, persons)]
     means = [*groups, *panel, *change, *_adjustment(course), *_floor_class(fit)]
-    return [*_passes(persons, mark), *means, *_covariates(fit), *_items(checks)]
+    passes = _passes(persons, mark, fit.data.weights is not None)
+    return [*passes, *means, *_covariates(fit), *_items(checks)]
 
 
-def _passes(persons: pd.DataFrame, mark: str) -> Iterator[str]:
+def _passes(persons: pd.DataFrame, mark: str, weighted: bool) -> Iterator[str]:
     """Of all visits with responses."""
     if not mark:
         return
@@ -53,7 +54,7 @@ def _passes(persons: pd.DataFrame, mark: str) -> Iterator[str]:
         f"At {mark}, {seen.passes.sum():,} of {len(seen):,} results are passes "
         f"({seen.passes.mean():.1%}). Borderline results, which deserve a second look: "
         f"{seen.borderline.sum():,}."
-    )
+    ) + " These counts are of the sample, without its weights." * weighted
     if "depends_on_raters" in seen:
         yield (
             f"On raw scores, who gave the ratings would decide {seen.depends_on_raters.sum():,} of "
@@ -68,8 +69,8 @@ def _effects(course: Course) -> Iterator[str]:
         return
     clearness = (effects.estimate / effects.se).abs().where(effects.lower * effects.upper > 0)
     clearest = clearness == clearness.groupby(effects.group).transform("max")
-    # Between visits the course is interpolated, and its peak is no finding.
-    clearest &= not course.real_times
+    # Between visits a curve is interpolated, and its peak is no finding.
+    clearest &= bool(course.knots or not course.real_times)
     last = ~effects.group.duplicated(keep="last")
     for _, row in _largest(effects[last]).iterrows():
         yield (

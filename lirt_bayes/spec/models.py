@@ -382,11 +382,11 @@ class GMFML(Spec):
     departures : bool
         Let the means depart from that curve at each occasion. On where `growth` is left unset.
     cohort : bool
-        With `age`, give age at entry a coefficient apart from that of time since entry. On where
-        `growth` is left unset.
+        With `age`, give age at entry a coefficient apart from that of time since entry, and one
+        on a straight line's slope. On where `growth` is left unset.
     sd_by_time : bool
         Give the residuals an SD at each occasion. On where `group_sd` is on by default, unless
-        there are ages or random coefficients.
+        there are random coefficients.
     severity : "random" or "fixed"
         Whether a rater's severity varies between ratings. Random where the design identifies it:
         some performance has two raters, and most ratings have several items.

@@ -15,6 +15,7 @@ from lirt_bayes.machine import single_blas_thread
 from lirt_bayes.model.component import one_draw
 from lirt_bayes.model.drawing import draw_responses
 from lirt_bayes.model.labels import position
+from lirt_bayes.model.tailoring import is_tailored
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.results.inference_data import labelled, with_response_labels
 from lirt_bayes.threads import in_threads
@@ -29,6 +30,11 @@ class Replicates:
 
     data: Responses
     scores: np.ndarray
+
+    @cached_property
+    def are_comparable(self) -> bool:
+        """In an adaptive test they are not: new persons would have been asked other items."""
+        return not is_tailored(self.data)
 
     @cached_property
     def share(self) -> np.ndarray:
@@ -115,6 +121,7 @@ def item_means(replicates: Replicates, time: object = None) -> tuple[pd.DataFram
     step = (data.points[:, 1] - data.points[:, 0])[owner]
     distance = (means - middle) ** 2 / (means[1:].var(0) + (step / n) ** 2)
     p = _tail_chance(np.array([np.bincount(owner, row, len(data.items)) for row in distance]))
+    p = p if replicates.are_comparable else np.nan * p
     tests = {"item": data.items, "curve_p": p, "off_curve": p < FALSE_ALARMS / 5 / len(p)}
     return pd.DataFrame(curve), pd.DataFrame(tests)
 
@@ -131,7 +138,9 @@ def score_distribution(replicates: Replicates) -> pd.DataFrame:
             rows.append((data.times[t], name, observed, expected, lower, upper, z))
     columns = ["time", "statistic", "observed", "expected", "lower", "upper", "z"]
     table = pd.DataFrame(rows, columns=columns)
-    return table.assign(flagged=table.z.abs() > critical_z(len(table)))
+    return table.assign(
+        flagged=(table.z.abs() > critical_z(len(table))) & replicates.are_comparable
+    )
 
 
 def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
@@ -142,7 +151,7 @@ def lasting_extremes(replicates: Replicates) -> pd.DataFrame:
     """
     data, share, rows = replicates.data, replicates.by_visit, []
     counted = data.seen.sum(1) > 1
-    if counted.sum() >= _LEAST_IN_CLASS:
+    if counted.sum() >= _LEAST_IN_CLASS and replicates.are_comparable:
         by_time = [_features(data, share, t) for t in np.flatnonzero(data.seen.any(0)).tolist()]
         matched = np.array(
             [

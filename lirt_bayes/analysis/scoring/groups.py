@@ -210,11 +210,13 @@ def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
     held = {
         name: data.by_visit(name).array.take(first) for name in data.varying if means.coding.varies
     }
+    # With own times, an SD is that of the visit which usually falls nearest.
+    visit = _nearest_visit(design, times - entry)
     moved = replace(
         data,
         time=0 * data.time,
         times=list(map(tidy_number, times)),
-        time_values=times,
+        time_values=times if data.ages is None else data.time_values[visit],
         ages=None if data.ages is None else np.tile(times, (data.n_persons, 1)),
         varying=pd.DataFrame(held),
     )
@@ -223,14 +225,17 @@ def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
     return replace(design, data=moved, trait=trait), absent
 
 
+def _nearest_visit(design: Design, since: np.ndarray) -> np.ndarray:
+    return np.abs(np.subtract.outer(since, design.means.clock.schedule)).argmin(1)
+
+
 def _gone_by(design: Design, since: np.ndarray) -> np.ndarray:
     """Persons x these times since their own entry: who was last seen earlier."""
     data, clock = design.data, design.means.clock
     last = np.where(data.seen, clock.elapsed - clock.entry, -np.inf).max(1)
     if data.ages is not None:
         # Own times scatter around the planned ones, and an early visit is no drop-out.
-        nearest = np.abs(np.subtract.outer(since, clock.schedule)).argmin(1)
-        since = since - np.diff(clock.schedule, prepend=0)[nearest] / 2
+        since = since - np.diff(clock.schedule, prepend=0)[_nearest_visit(design, since)] / 2
     return last[:, None] < since - 1e-9 * clock.unit
 
 

@@ -32,6 +32,8 @@ from lirt_bayes.routes.integral import CHUNK, Chunks
 from lirt_bayes.spec.models import Spec
 
 METHODS = ("posterior", "eap", "wle", "ml")
+# A trait with a larger SD is on a reporting scale already.
+_RESCALED = 6
 
 
 def scores(
@@ -93,6 +95,12 @@ def scores(
         method = "eap" if method == "posterior" else method
     elif population is not None:
         raise InputError("A fit has estimated its own population. Remove 'population'.")
+    usual = fit.design.trait.total_sd(fit.estimates()).mean() if fit.spec.known else 1
+    if unit > 1 and usual > _RESCALED:
+        raise InputError(
+            f"'scale' is for a trait with an SD near 1, and this one has {usual:.3g}, as its known "
+            "values say. Leave 'scale' unset."
+        )
     marks = Marks(
         threshold / unit, sum_threshold, None if cut is None else (cut - origin) / unit, sum_cut
     )

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from lirt_bayes.data.cells import levels, squeeze
 from lirt_bayes.data.responses import Responses, distinct_rows
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.errors import InputError, suggestion
-from lirt_bayes.model.linear import distinct_sets
+from lirt_bayes.model.linear import distinct_sets, starts
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import GROWTH_TERMS, PANEL, ROLES
+
+LEAST_IN_CLASS = 5
 
 
 class Kind(Enum):
@@ -79,18 +82,46 @@ def column(name: str, spec: Spec, data: Responses) -> Column:
     return Column(name, Kind.CLUSTER, code[data.person], labels, code)
 
 
-def panels(data: Responses) -> tuple[np.ndarray, list[Any]]:
-    """Each person's set of raters, and those sets in words."""
+def sets_of_raters(data: Responses) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each person's set of raters, and each set's members."""
     lead = data.rating_start
     pair = lead[distinct_rows(data.person[lead], data.rater[lead])[1]]
     rater = data.rater[pair]
     code, start, entries = distinct_sets(
         rater, np.bincount(data.person[pair], None, data.n_persons)
     )
-    members = np.split(rater[entries], start[1:-1])
-    order = sorted(range(len(members)), key=lambda i: members[i].tolist())
-    names = ["+".join(str(data.raters[r]) for r in members[i]) for i in order]
-    return np.argsort(order)[code], names
+    return code, np.split(rater[entries], start[1:-1])
+
+
+def panels(data: Responses) -> tuple[np.ndarray, list[Any]]:
+    """Each person's panel, and the panels in words.
+
+    That is the person's set of raters, less any who were added to a class's own. Work is often
+    marked again because of its first mark, and a panel of such work would read that as ability.
+    """
+    code, members = sets_of_raters(data)
+    persons, within = np.bincount(code), _classes_within(members, np.bincount(code))
+    shared = persons @ within - persons
+    for own, rows in pd.Series(code).groupby(code).indices.items():
+        if len(classes := within[[own]].indices):
+            # A moderator shares far more persons than a teacher does. Equals take turns.
+            classes = np.sort(classes[shared[classes] <= 2 * shared[classes].min()])
+            code[rows] = np.resize(np.roll(classes, own), len(rows))
+    used = sorted(np.unique(code).tolist(), key=lambda i: members[i].tolist())
+    names = ["+".join(str(data.raters[r]) for r in members[i]) for i in used]
+    return pd.Index(used).get_indexer(code), names
+
+
+def _classes_within(members: list[np.ndarray], persons: np.ndarray) -> sparse.csr_array:
+    """Marks the classes that each set holds: sets of enough persons that hold no other such set."""
+    size = np.array([len(own) for own in members])
+    sets = sparse.csr_array((np.ones(size.sum()), np.concatenate(members), starts(size)))
+    large = np.flatnonzero(persons >= LEAST_IN_CLASS)
+    overlap = (sets @ sets[large].T).tocoo()
+    outer, inner = overlap.row, large[overlap.col]
+    outer, inner = outer[overlap.data == size[inner]], inner[overlap.data == size[inner]]
+    least = np.bincount(outer, minlength=len(size))[inner] == 1
+    return sparse.csr_array((np.ones(least.sum()), (outer[least], inner[least])), (len(size),) * 2)
 
 
 def crossed(codes: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.responses import Responses, distinct_rows
-from lirt_bayes.model.terms.columns import column, panels
+from lirt_bayes.model.terms.columns import LEAST_IN_CLASS, column, sets_of_raters
 from lirt_bayes.model.terms.crossings import Crossing, why_unidentified
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import PANEL
 
 # Fewer persons with several levels of a facet could not tell its term from the trait.
 LEAST_VARIED = 20
-LEAST_IN_CLASS = 5
 
 
 def term_defaults(spec: Spec, data: Responses) -> dict[str, Any]:
@@ -47,7 +46,7 @@ def _marks_own_pupils(data: Responses) -> bool:
     """Whether most ratings are by raters who see mainly one class of the several."""
     if len(data.raters) < 2:
         return False
-    lead, panel = data.rating_start, panels(data)[0]
+    lead, panel = data.rating_start, sets_of_raters(data)[0]
     rater, panel_of_rating = data.rater[lead], panel[data.person[lead]]
     pair, example = distinct_rows(rater, panel_of_rating)
     count, ratings = np.bincount(pair), np.bincount(rater)[rater[example]]

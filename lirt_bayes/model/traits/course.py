@@ -1,5 +1,6 @@
 """The mean's course over time: a level at each occasion, or a growth curve with departures."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,12 +11,8 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.linear import independent
 from lirt_bayes.model.traits.clock import Clock
+from lirt_bayes.model.traits.knots import LEAST_AT_KNOT, Knots
 from lirt_bayes.model.traits.shapes import Polynomial, Shape
-
-# Beyond so many occasions, departures are joined by straight lines between evenly chosen ones.
-MOST_KNOTS = 25
-# With own ages an occasion may be no more than a tenth visit, which few persons reach.
-LEAST_AT_KNOT = 20
 
 type Row = tuple[str, Any, Any, str | None]
 
@@ -42,7 +39,7 @@ class FreeMeans:
         return None
 
     def further_map(
-        self, fitted: Responses, columns: np.ndarray, mapping: np.ndarray
+        self, fitted: Responses, columns: np.ndarray, mapping: np.ndarray, groups: int
     ) -> np.ndarray:
         return np.zeros((len(self.times) * len(mapping), 0))
 
@@ -67,27 +64,21 @@ class FreeMeans:
 class Curve:
     """mean = b_0 + b_1 B_1(t) + b_2 B_2(t) + ... + c * entry + departure(t - entry)
 
-    With `cohort`, b_1 multiplies t - entry, and otherwise c is 0. Departures are straight between
-    the `knots`, which are occasions. With an `early` time, the first follow-up is a knot twice.
+    With `cohort`, b_1 multiplies t - entry, and otherwise c is 0. A straight line's slope then also
+    depends on how far the entry is from the average, as it does along a curved trend in age.
     """
 
     shape: Shape
     cohort: bool
-    knots: np.ndarray
+    knots: Knots
     clock: Clock
-    times: list[Any]
-    early: float | None = None
+    average_entry: float
 
     @property
-    def places(self) -> np.ndarray:
-        """The knots' times since entry."""
-        places = self.clock.schedule[self.knots]
-        if self.early is not None:
-            places[1] = self.early
-        if self.early is not None and len(places) == 3:
-            # One follow-up is all there is, so its two knots lie on either side of the usual time.
-            places[2] += places[2] - self.early
-        return places
+    def cohort_terms(self) -> list[str | None]:
+        if not self.cohort:
+            return []
+        return [None, "linear"] if self.degree == 1 else [None]
 
     @property
     def degree(self) -> int:
@@ -102,9 +93,8 @@ class Curve:
         columns, since = list(np.moveaxis(self.shape.columns(elapsed), -1, 0)), elapsed - entry
         if self.cohort and self.degree:
             columns[1] = since
-        if self.cohort:
-            columns.append(np.broadcast_to(entry, elapsed.shape))
-        columns += [np.interp(since, self.places, peak) for peak in np.eye(len(self.knots))]
+        by_entry = [np.broadcast_to(entry, elapsed.shape), (entry - self.average_entry) * since]
+        columns += by_entry[: len(self.cohort_terms)] + self.knots.columns(since)
         return np.stack(columns, -1, dtype=float)
 
     columns_between = columns
@@ -113,7 +103,7 @@ class Curve:
         """Enough for a smooth line, for persons who enter at this time."""
         if self.cohort or len(self.knots):
             # The curve is then known only as far as persons were followed.
-            followed = self.places if len(self.knots) else self.clock.schedule
+            followed = self.knots.places if len(self.knots) else self.clock.schedule
             seen_at = self.clock.origin + entry + followed
         even = np.linspace(seen_at.min(), seen_at.max(), 40)
         return np.union1d(even, seen_at if len(self.knots) else [])
@@ -125,56 +115,74 @@ class Curve:
 
     @property
     def level(self) -> np.ndarray:
-        return np.eye(self.degree + 1 + self.cohort + len(self.knots))[0]
+        return np.eye(self.degree + 1 + len(self.cohort_terms) + len(self.knots))[0]
 
     def rows(self, groups: list[Any], terms: list[str]) -> list[Row]:
         found: list[Row] = []
         for power in self.shape.terms:
             found += [("growth", None, group, power) for group in groups]
             found += [("regression", None, None, f"{power}:{term}") for term in terms]
-        further = [("cohort", None)] * self.cohort
-        for i, (name, time) in enumerate(
-            further + [("departure", self.times[t]) for t in self.knots]
-        ):
-            early = "early" if self.early is not None and i == len(further) + 1 else None
-            found += [(name, time, group, early) for group in groups]
-            found += [(name, time, None, f"early:{term}" if early else term) for term in terms]
+        further = [("cohort", None, term) for term in self.cohort_terms]
+        for name, time, own in further + [("departure", *label) for label in self.knots.labels]:
+            found += [(name, time, group, own) for group in groups]
+            found += [(name, time, None, f"{own}:{term}" if own else term) for term in terms]
         return found
 
     def further_map(
-        self, fitted: Responses, columns: np.ndarray, mapping: np.ndarray
+        self, fitted: Responses, columns: np.ndarray, mapping: np.ndarray, groups: int
     ) -> np.ndarray:
         """The free coordinates beyond the curve, as far as the `fitted` data identify them."""
-        further = self._beyond(columns, mapping, fitted.seen)
+        further = self._beyond(columns, mapping, groups, fitted)
         if fitted.ages is None:
             return further
         observed = crossed(self.columns(self.clock.elapsed, self.clock.entry), columns)[fitted.seen]
         curve = np.kron(self.free_map, mapping)
         return further[:, independent(observed @ np.hstack([curve, further]))[curve.shape[1] :]]
 
-    def _beyond(self, columns: np.ndarray, mapping: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """Cohort effects and departures from free coordinates, for each column of `mapping`.
+    def _beyond(
+        self, columns: np.ndarray, mapping: np.ndarray, groups: int, fitted: Responses
+    ) -> np.ndarray:
+        """Cohort effects and departures from free coordinates, for each column of `mapping`."""
+        size, orders = len(self.level), np.arange(1, len(self.cohort_terms) + 1)
+        per_gap = np.eye(size)[:, self.degree + orders] / self.clock.unit**orders
+        parts = []
+        for column, own in zip(
+            mapping.T, self._departures(columns, mapping, groups, fitted), strict=True
+        ):
+            departures = np.pad(own, ((size - len(own), 0), (0, 0), (0, 0)))
+            parts += [np.kron(per_gap, column[:, None]), np.concatenate(departures)]
+        return np.hstack(parts)
+
+    def _departures(
+        self, columns: np.ndarray, mapping: np.ndarray, groups: int, fitted: Responses
+    ) -> Iterator[np.ndarray]:
+        """For each column of `mapping`, an array of knot x coefficient x free coordinate.
 
         Departures are orthogonal to the curve, which so remains the one that fits the persons
-        best. Where a group was not seen, or a covariate did not vary, they are 0.
+        best. Where a covariate did not vary they are 0, and where a group was not seen they follow
+        the other groups'.
         """
-        size, at_knots = len(self.level), seen[:, self.knots]
-        columns = np.broadcast_to(columns, (*seen.shape, columns.shape[2]))
-        shown = [independent(columns[seen[:, t], t] @ mapping) for t in self.knots]
-        over_knots = self.shape.columns(self.places).T
+        if not self.knots:
+            yield from np.zeros((len(mapping), 0, len(mapping), 0))
+            return
+        near = self.knots.visits_near(self.clock.elapsed - self.clock.entry, fitted.seen)
+        columns = np.broadcast_to(columns, (*fitted.seen.shape, columns.shape[2]))
+        shown = np.array([independent(columns[own] @ mapping) for own in near]).T
+        if fitted.ages is not None:
+            visits = np.array([columns[own][:, :groups].sum(0) for own in near]).T
+            shown[:groups] &= visits >= np.minimum(LEAST_AT_KNOT, visits.max(1, keepdims=True) / 4)
         largest = np.abs(self.shape.columns(self.clock.schedule)).max(0).clip(1e-300)
-        curve = at_knots.sum(0) * over_knots / largest[:, None]
-        parts = []
-        for j, column in enumerate(mapping.T):
-            usable = np.flatnonzero([own[j] for own in shown])
-            over_time = np.eye(size)[:, size - len(self.knots) + usable]
-            if len(usable):
-                over_time = over_time @ null_space(curve[:, usable])
-            if self.cohort:
-                per_gap = np.eye(size)[self.degree + 1] / self.clock.unit
-                over_time = np.column_stack([per_gap, over_time])
-            parts.append(np.kron(over_time, column[:, None]))
-        return np.hstack(parts)
+        curve = np.sum(near, (1, 2)) * (self.shape.columns(self.knots.places) / largest).T
+        fill, shared = self.knots.completion(shown[:groups])
+        lacking = np.eye(len(self.knots)) - fill
+        for j, usable in enumerate(shown):
+            free = np.eye(len(usable))[:, usable]
+            free = free @ null_space(curve[:, usable]) if usable.any() else free
+            own = free[:, None] * mapping[:, j, None]
+            if j < groups:
+                own[:, j] = fill[j] @ free
+                own[:, :groups] += (lacking @ (shared[j] @ free)).swapaxes(0, 1)
+            yield own
 
 
 type Course = FreeMeans | Curve
@@ -184,26 +192,3 @@ def crossed(over_time: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Each column of the course times each of the person's, as person x time x coefficient."""
     products = over_time[..., None] * columns[..., None, :]
     return products.reshape(*products.shape[:2], -1)
-
-
-def departure_knots(data: Responses, degree: int) -> tuple[np.ndarray, float | None]:
-    """The occasions with departures, and any early time: none if the curve can pass through all."""
-    persons = data.seen.sum(0)
-    least = 1 if data.ages is None else min(LEAST_AT_KNOT, persons.max() / 2)
-    knots = np.flatnonzero(persons >= least)
-    chosen = np.linspace(0, len(knots) - 1, min(len(knots), MOST_KNOTS)).round().astype(int)
-    knots, early = knots[chosen], None
-    if data.ages is not None and knots[:2].tolist() == [0, 1]:
-        early = _early_time(data.ages[data.seen[:, :2].all(1), :2] @ np.array([-1, 1]))
-        knots = knots if early is None else np.insert(knots, 1, 1)
-    return (knots, early) if len(knots) > degree + 1 else (knots[:0], None)
-
-
-def _early_time(waits: np.ndarray) -> float | None:
-    """Where many first follow-ups come long before the usual one, the time of the earliest.
-
-    A line from entry to the usual time would miss an effect that sets in quickly.
-    """
-    if len(waits) == 0 or (waits < waits.mean() / 2).sum() < LEAST_AT_KNOT:
-        return None
-    return min(float(np.quantile(waits, 0.05)), waits.mean() / 2)

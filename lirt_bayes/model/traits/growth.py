@@ -25,11 +25,12 @@ from lirt_bayes.model.traits.correlations import (
     lagged_pairs,
     to_partials,
 )
-from lirt_bayes.model.traits.course import Curve, departure_knots
+from lirt_bayes.model.traits.course import Curve
 from lirt_bayes.model.traits.covariance import Covariance
 from lirt_bayes.model.traits.graph import CovarianceValues
 from lirt_bayes.model.traits.growth_checks import require_occasions, require_separable
 from lirt_bayes.model.traits.growth_keys import keys_shown, require_suited, with_defaults
+from lirt_bayes.model.traits.knots import Knots, departure_knots
 from lirt_bayes.model.traits.means import Means, mean_design
 from lirt_bayes.model.traits.shapes import Polynomial, Shape, Spline, among, shape_of
 from lirt_bayes.model.traits.spreads import spreads
@@ -80,6 +81,8 @@ class Growth(TraitModel[GMFML]):
         spec, curve = self.spec, self.curve.formula
         if spec.cohort:
             curve.append("c<sub>n</sub> entry<sub>n</sub>")
+        if spec.cohort and spec.growth == 1:
+            curve.append("c<sub>n1</sub> (entry<sub>n</sub> &minus; average entry) t")
         if spec.departures:
             curve.append("d<sub>nt</sub>")
         if spec.constant:
@@ -136,6 +139,8 @@ class Growth(TraitModel[GMFML]):
             lines.append(f"Autocorrelation is over a time difference of {clock.unit:.3g}.")
         if self.spec.cohort:
             lines.append("Linear growth is per time since entry, and 'cohort' per age at entry.")
+        if self.spec.cohort and self.spec.growth == 1:
+            lines.append("That growth is at the average entry; 'cohort (linear)' is how it varies.")
         if self.spec.departures:
             lines.append("The mean at each occasion is the growth curve plus its departure there.")
         return lines + super().assumptions()
@@ -162,10 +167,9 @@ class Growth(TraitModel[GMFML]):
         sample: Responses | None = None,
     ) -> Self:
         clock = read_clock(fitted)
-        shape, knots, early = shape_of(spec.growth, clock), np.zeros(0, int), None
-        if spec.departures:
-            knots, early = departure_knots(fitted, len(shape.terms) - 1)
-        course = Curve(shape, bool(spec.cohort), knots, clock, fitted.times, early)
+        shape = shape_of(spec.growth, clock)
+        knots = departure_knots(fitted, clock, len(shape.terms) - 1) if spec.departures else Knots()
+        course = Curve(shape, bool(spec.cohort), knots, clock, float(clock.entry.mean()))
         means = mean_design(spec, data, fitted, clock, course, location_is_known, sample=sample)
         return cls(spec, data, means, _covariance(spec, data, fitted, means), location_is_known)
 

@@ -9,7 +9,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.data.scales import item_position
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.traits.clock import read_clock
-from lirt_bayes.model.traits.course import departure_knots
+from lirt_bayes.model.traits.knots import departure_knots
 from lirt_bayes.model.traits.shapes import among, shape_of
 from lirt_bayes.model.traits.spreads import sd_defaults
 from lirt_bayes.spec.models import GMFML
@@ -43,14 +43,12 @@ def _sds(spec: GMFML, data: Responses) -> dict[str, Any]:
     if spec.ar is not None or not spec.residual:
         # The user has written out the residual process, which has one SD.
         return {"group_sd": False}
-    return sd_defaults(
-        spec, data, data.n_times > 1 and data.ages is None and not spec.random_coefficients
-    )
+    return sd_defaults(spec, data, data.n_times > 1 and not spec.random_coefficients)
 
 
 def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
-    occasions = int(data.seen.any(0).sum())
-    terms = len(among(shape_of(spec.growth, read_clock(data)), spec.random_coefficients))
+    occasions, clock = int(data.seen.any(0).sum()), read_clock(data)
+    terms = len(among(shape_of(spec.growth, clock), spec.random_coefficients))
     terms = max(terms, len(spec.random_coefficients))
     spare = occasions * (occasions + 1) // 2 - terms * (terms + 1) // 2
     repeated = data.seen.sum(1).max() > 1
@@ -58,11 +56,10 @@ def _growth(spec: GMFML, data: Responses) -> dict[str, Any]:
         "growth": min(1, occasions - 1),
         "ar": int(spec.residual and repeated and spare >= 2 and occasions > 1 + terms),
     }
-    has_knots = len(departure_knots(data, 1)[0]) > 0
+    has_knots = len(departure_knots(data, clock, 1)) > 0
     if occasions > 2 or has_knots:
         choices["departures"] = spec.growth is None and has_knots
     if occasions > 1 and data.ages is not None:
-        clock = read_clock(data)
         varies = np.ptp(clock.entry[data.seen.any(1)]) > 1e-6 * clock.unit
         choices["cohort"] = bool(spec.growth is None and varies)
     return choices

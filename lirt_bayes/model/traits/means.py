@@ -88,7 +88,7 @@ def mean_design(
     if len(tied) > len(free):
         # Each group departs by itself, so that one can lack an occasion.
         mapping[:n_groups, :n_groups] = np.eye(n_groups)
-        further = course.further_map(fitted, fitted_columns, mapping)
+        further = course.further_map(fitted, fitted_columns, mapping, n_groups)
         tied[len(free) :] = ~(np.abs(further) > 1e-12).any(1).reshape(tied.shape)[len(free) :]
         free_map = np.hstack([free_map, further])
         free_labels += [f"beyond the curve {k + 1}" for k in range(further.shape[1])]

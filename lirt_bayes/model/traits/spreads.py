@@ -84,9 +84,7 @@ def spreads(
     table = label_table(len(own), **labels)
     return Spreads(
         group=np.where(group >= 0, group, persons.sum(1).argmax()),
-        index=index
-        if times == data.n_times
-        else index[:, _nearest(data.time_values, fitted.time_values[:times])],
+        index=index[:, _nearest(data.time_values, fitted.time_values[:times])],
         labels=table[:free],
         unit=table[free:],
     )
