@@ -187,8 +187,7 @@ class _Detached(CFunc):
 class _Result(CompileResult):
     def _find_referenced_environments(self) -> list[Any]:
         # They hold Python objects, which the pieces of a graph do not use.
-        found = super()._find_referenced_environments()
-        return [own for own in found if not own.globals["__name__"].startswith("pytensor")]
+        return []
 
 
 @contextmanager
