@@ -126,6 +126,13 @@ class Design:
         """About the trait's SD, on the working scale."""
         return self.rough.sd / self._rough_slope
 
+    def at_the_ends(self, unit: np.ndarray, size: int) -> list[np.ndarray]:
+        """Whether each unit of responses is at the floor, and the ceiling, of what is measured."""
+        score, version = self.data.score, self.items.versions.of_response
+        low, high = self.items.score_range
+        inward = score > low[version], score < high[version]
+        return [np.bincount(unit, self.informative & away, size) == 0 for away in inward]
+
     def model(self, pooled: bool, lean: bool = False) -> Model:
         """The graph of the parameters. Only one that is `pooled` has effects drawn from a prior.
 

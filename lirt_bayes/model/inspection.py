@@ -132,7 +132,16 @@ def _range_used(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.DataF
 def _by_category(data: Responses, item: np.ndarray, used: np.ndarray) -> pd.DataFrame:
     """Counts headed by the codes if all items share them, in any order, and else by score."""
     shared = len({frozenset(scale) for scale in data.categories}) == 1
-    heads = list(data.categories[0]) if shared else [f"score {k}" for k in range(used.shape[1])]
+    plain = [
+        scale
+        for item, scale in zip(data.items, data.categories, strict=True)
+        if item not in data.reversed_items
+    ]
+    heads = (
+        list((plain or data.categories)[0])
+        if shared
+        else [f"score {k}" for k in range(used.shape[1])]
+    )
     rows = [
         dict(
             zip(data.categories[i] if shared else heads, row[: data.max_score[i] + 1], strict=False)

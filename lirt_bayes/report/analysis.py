@@ -8,8 +8,7 @@ import pandas as pd
 
 from lirt_bayes.analysis.checking.checks import Checks, checks
 from lirt_bayes.analysis.checking.person_report import with_results
-from lirt_bayes.analysis.each_trait import EachTrait
-from lirt_bayes.analysis.raters.report import RaterReport
+from lirt_bayes.analysis.raters.report import RaterReport, report_from
 from lirt_bayes.results.fit import Fit
 
 
@@ -28,12 +27,7 @@ class Analysis:
     @cached_property
     def raters(self) -> Any:
         """As `rater_report` gives it, or None without raters."""
-        if not self.fit.data.raters:
-            return None
-        if not self.fit.spec.traits:
-            return RaterReport(self.checks)
-        each = {own.fit: own for own in (self.checks[name] for name in self.fit.spec.traits)}
-        return EachTrait(self.fit, lambda one: RaterReport(each[one], True))
+        return report_from(self.checks) if self.fit.data.raters else None
 
     @cached_property
     def persons(self) -> pd.DataFrame:

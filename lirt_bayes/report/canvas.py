@@ -65,11 +65,12 @@ def panels(
     total = bottom + rows * height + (rows - 1) * between + top
     width = (WIDTH - left - 0.15 - (columns - 1) * gap) / columns
     figure, axes = Figure(figsize=(WIDTH, total)), []
+    size = 9 if max(len(str(title)) for title in titles) <= width * 14 else 7
     for i, title in enumerate(titles):
         row, column = divmod(i, columns)
         x, y = left + column * (width + gap), total - top - height - row * (height + between)
         panel = figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total))
-        panel.set_title(text(title, int(width * 14)), fontsize=9, y=1.0)
+        panel.set_title(text(title, int(width * 19)), fontsize=size, y=1.0)
         panel.spines[["top", "right"]].set_visible(False)
         panel.tick_params(labelsize=8, length=3)
         for axis, room in ((panel.xaxis, width), (panel.yaxis, height)):

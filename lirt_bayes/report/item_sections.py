@@ -20,6 +20,11 @@ def items_section(checks: Checks) -> list[Block]:
     fit, data = checks.fit, checks.fit.data
     caption = "Reliability and error of one occasion's responses. Model reliability is that of the "
     caption += "scores, which also use any other occasions, groups and covariates."
+    of_splits = (
+        ""
+        if fit.design.items.versions.baseline.all()
+        else ", with each split item's first parameters"
+    )
     return [
         _parameters(fit),
         *_changes(fit),
@@ -27,10 +32,10 @@ def items_section(checks: Checks) -> list[Block]:
             picture(item_plots.category_curves(fit, names), "The chance of each category.")
             for names in _drawn_items(checks)
         ),
-        picture(item_plots.information(fit), "Information, at the items' first parameters."),
+        picture(item_plots.information(fit), f"Information{of_splits}."),
         picture(
             item_plots.wright_map(checks),
-            "Wright map. A triangle marks a threshold beyond the range shown.",
+            "Wright map. Dots are thresholds, and any beyond the range shown are triangles.",
         ),
         table(checks.reliability.drop(columns=["time"] * (data.n_times == 1)), caption),
     ]

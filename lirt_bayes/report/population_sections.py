@@ -22,7 +22,7 @@ def population_section(course: Course, persons: pd.DataFrame) -> list[Block]:
     rows, caption = estimated(fit.table("population")), "The trait's distribution"
     caption += ", and the SDs of the random effects." if fit.design.terms else "."
     rows = rows.drop(columns=["ess_tail", *["time"] * (fit.data.n_times == 1)], errors="ignore")
-    if not fit.design.covariance.lags:
+    if not fit.design.covariance.lags or fit.design.trait.sd_by_time:
         rows = rows[rows.parameter != "innovation_sd"]
     if fit.data.n_times == 1 and "term" in rows:
         level = (rows.parameter == "growth") & (rows.term == "intercept")
@@ -44,10 +44,13 @@ def _effects(course: Course) -> list[Block]:
     reference = fit.spec.group_called(rows.reference.iloc[0])
     caption = (
         f"Change since {course.start}, less that in {reference}: "
-        "in SDs of the baseline trait, in points of the sum score, and on the trait. The tipping "
-        "shift is how far the trait of those who were absent would have to lie from the model's "
-        "prediction for the interval to reach 0."
+        "in SDs of the baseline trait, in points of the sum score, and on the trait."
     )
+    if rows.tipping_shift.notna().any():
+        caption += (
+            " The tipping shift is how far the trait of those who were absent would have to lie "
+            "from the model's prediction for the interval to reach 0."
+        )
     heads = {"standardised": "In SDs", "sum_score": "In points", "estimate": "On the trait"}
     heads |= {"time": fit.data.called("own_time" if course.real_times else "time")}
     return [table(rows[_OF_EFFECTS.split()], caption, **heads)]  # type: ignore[arg-type]
@@ -61,7 +64,9 @@ def _ranking(course: Course) -> list[Block]:
         return []
     ranks = group_ranks(fit)
     if len(ranks) == 2:
-        return [table(ranks.loc[:, :"upper"], "The groups' mean traits.")]
+        # A mean that defines the origin is no result, and the difference is in the next table.
+        shown = ranks.loc[:, :"upper"] if len(estimated(ranks)) == 2 else ranks[:0]
+        return [table(shown, "The groups' mean traits.")]
     caption = "The groups' mean traits, with their ranks and the chance of being first."
     return [
         picture(person_plots.ranking(fit), "The groups' mean traits, and the chance of each rank."),

@@ -174,7 +174,7 @@ def _covariates(fit: Fit) -> Iterator[str]:
 
 
 def _to_retrain(raters: RaterReport) -> Iterator[str]:
-    flagged, count = raters.flagged, int((raters.table.n_ratings > 0).sum())
+    flagged, count = raters.flagged, len(raters.active)
     names = [f"{row.rater} ({row.flag.replace(';', ',')})" for row in flagged.itertuples()]
     share, listed = f"{len(names):,} of the {count:,}", listing(names, 12)
     if len(names) > count / 2:
@@ -190,7 +190,7 @@ def _to_retrain(raters: RaterReport) -> Iterator[str]:
 
 
 def _severity(raters: RaterReport) -> Iterator[str]:
-    ranked = raters.table.query("n_ratings > 0").dropna(subset="severity").sort_values("severity")
+    ranked = raters.active.dropna(subset="severity").sort_values("severity")
     if len(ranked) > 1 and (ranked.se > 1e-9).any():
         mild, harsh = ranked.iloc[0], ranked.iloc[-1]
         if raters.summary.p > 0.05:

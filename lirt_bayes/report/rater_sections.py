@@ -37,10 +37,7 @@ def results_section(fit: Fit, persons: pd.DataFrame, mark: str) -> list[Block]:
 
 
 def raters_section(raters: RaterReport) -> list[Block]:
-    fit, rows = (
-        raters.fit,
-        raters.table.query("n_ratings > 0").sort_values("severity", ascending=False),
-    )
+    fit, rows = raters.fit, raters.active.sort_values("severity", ascending=False)
     if len(rows) > MOST_ROWS:
         rows = pd.concat([raters.flagged, rows[rows.flag == ""]])
 
@@ -52,6 +49,11 @@ def raters_section(raters: RaterReport) -> list[Block]:
 
     measures = raters.measures.query("facet != 'rater'").astype({"total_score": object})
     measures = measures[measures.facet.duplicated(keep=False)]
+    measures.attrs["right"] = ["total_score"]
+    meanings = {
+        "drift": " Drift is the range of severity over time.",
+        "halo": " Halo is the share of ratings with one score for all items.",
+    }
     names = set(names_of(Part.RATERS, Part.PRIOR)) - _SHOWN_ELSEWHERE
     others = fit.parameters()[fit.labels.parameter.isin(names)]
     biased = named(raters.contrasts.query("flagged").drop(columns="flagged"), "by")
@@ -69,9 +71,8 @@ def raters_section(raters: RaterReport) -> list[Block]:
         table(
             columns("noise slope stretch drift halo flag"),
             "How each rater behaves, whatever the model. Noise, slope and stretch are ratios to "
-            "the median rater's: a low slope is blunt, and a high stretch crowds the middle. Drift "
-            "is the range of severity over time. Halo is the share of ratings with one score for "
-            "all items.",
+            "the median rater's: a low slope is blunt, and a high stretch crowds the middle."
+            + "".join(text for name, text in meanings.items() if rows[name].notna().any()),
             rest="raters.csv",
         ),
         table(
@@ -109,8 +110,8 @@ def raters_section(raters: RaterReport) -> list[Block]:
         ),
         table(
             raters.unexpected.head(_MOST_LISTED // 2),
-            "The most unexpected responses. Those that lie three or more SDs from their expected "
-            f"score number {len(raters.unexpected):,}, and unexpected.csv has all.",
+            f"The most unexpected of the {len(raters.unexpected):,} responses that lie three or "
+            "more SDs from their expected score; unexpected.csv has all.",
         ),
         *_network(fit),
     ]

@@ -3,8 +3,6 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from lirt_bayes.backend.arrays import Array
 from lirt_bayes.errors import InputError, listing
 from lirt_bayes.model.component import Values
@@ -63,9 +61,8 @@ def _grid_is_dearer(grid: GridRoute) -> bool:
     design, data = grid.design, grid.design.data
     if design.trait.positions == 1 or design.floor:
         return False
-    most = np.bincount(data.visit, data.max_score[data.item])
-    total = np.bincount(data.visit, data.score)[most > 0]
-    if np.mean((total == 0) | (total == most[most > 0])) > _MANY_EXTREME:
+    floor, ceiling = design.at_the_ends(data.visit, data.seen.size)
+    if (floor | ceiling)[data.seen.ravel()].mean() > _MANY_EXTREME:
         return False
     shared = len(grid.observation.patterns.bundle_depth) < _SHARED_STEMS * data.n_persons
     return not shared and len(data) >= _LONG_TEST * data.seen.sum() * design.trait.count

@@ -7,7 +7,6 @@ import pandas as pd
 
 from lirt_bayes.analysis.checking.residuals import Residuals, critical_z, harshness
 from lirt_bayes.analysis.raters.drift import shared_drift
-from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends
 from lirt_bayes.data.responses import distinct_rows
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.labels import label_table, pick
@@ -114,7 +113,7 @@ class _Shifts:
     def _solve(self, cell: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each cell's shift, and each response's information there."""
         data, version = self.fit.data, self.fit.design.bank.of_response
-        floor, ceiling = at_the_ends(self.fit.design, cell, cell.max() + 1)
+        floor, ceiling = self.fit.design.at_the_ends(cell, cell.max() + 1)
         slope = np.bincount(cell, self.alpha) / np.maximum(np.bincount(cell), 1)
         inward = _INWARD * slope * (floor.astype(int) - ceiling)
         shift, last, own = np.zeros(len(slope)), np.zeros(len(slope)), np.zeros(len(data))

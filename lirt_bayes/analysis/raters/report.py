@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.checking.checks import Checks
+from lirt_bayes.analysis.checking.checks import Checks, checks
 from lirt_bayes.analysis.checking.findings import finding
 from lirt_bayes.analysis.checking.residuals import critical_z, harshness, shared_cells
 from lirt_bayes.analysis.each_trait import EachTrait
@@ -67,6 +67,11 @@ class RaterReport:
         )
         table = table.join(self._range_use())
         return table.assign(flag=flags(table, backwards, profiles.logit))
+
+    @property
+    def active(self) -> pd.DataFrame:
+        """The `table`'s raters who gave ratings. With several traits, some may not have here."""
+        return self.table[self.table.n_ratings > 0]
 
     @cached_property
     def by_time(self) -> pd.DataFrame:
@@ -228,6 +233,12 @@ def rater_report(fit: Fit, *, seed: int = 0) -> RaterReport | EachTrait:
     """
     if not fit.data.raters:
         raise InputError("These data have no raters. Name their column in 'rater' and fit again.")
-    if fit.spec.traits:
-        return EachTrait(fit, lambda one: RaterReport(Checks(one, seed), True))
-    return RaterReport(Checks(fit, seed))
+    return report_from(checks(fit, seed=seed))
+
+
+def report_from(found: Checks | EachTrait) -> RaterReport | EachTrait:
+    """It shares the checks' residuals."""
+    if isinstance(found, Checks):
+        return RaterReport(found)
+    each = {found[name].fit: found[name] for name in found.fit.spec.traits}
+    return EachTrait(found.fit, lambda one: RaterReport(each[one], is_one_of_several=True))

@@ -11,14 +11,6 @@ from lirt_bayes.model.linear import distinct_sets
 _ROWS = 5000
 
 
-def at_the_ends(design: Design, unit: np.ndarray, size: int) -> list[np.ndarray]:
-    """Whether each unit of responses is at the floor, and at the ceiling, of what is measured."""
-    data, version = design.data, design.items.versions.of_response
-    low, high = design.items.score_range
-    inward = data.score > low[version], data.score < high[version]
-    return [np.bincount(unit, design.informative & away, size) == 0 for away in inward]
-
-
 def likelihood_scores(
     design: Design, values: Values, weighted: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +48,7 @@ def likelihood_scores(
             carried = np.bincount(shared, by_response * sd[own])
             variance += np.bincount(owner[first], carried**2, size) / information**2
         found[:, a : a + _ROWS] = theta, np.sqrt(variance)
-    floor, ceiling = at_the_ends(design, data.visit, data.seen.size)
+    floor, ceiling = design.at_the_ends(data.visit, data.seen.size)
     blank = floor & ceiling if weighted else floor | ceiling
     estimate, se = np.where(blank, np.nan, found[:, row]).reshape(2, *data.seen.shape)
     return estimate, se

@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from lirt_bayes.analysis.scoring.conversion import Conversion
 from lirt_bayes.analysis.scoring.floor import floor_chance
 from lirt_bayes.analysis.scoring.known import known_fit
-from lirt_bayes.analysis.scoring.likelihood_scores import at_the_ends, likelihood_scores
+from lirt_bayes.analysis.scoring.likelihood_scores import likelihood_scores
 from lirt_bayes.analysis.scoring.summaries import (
     Columns,
     Marks,
@@ -265,7 +265,7 @@ def _observed(design: Design, converged: bool) -> Columns:
     data = design.data
     count = np.bincount(data.visit, minlength=data.seen.size)
     points = np.bincount(data.visit, data.points[data.item, data.score], data.seen.size)
-    floor, ceiling = at_the_ends(design, data.visit, data.seen.size)
+    floor, ceiling = design.at_the_ends(data.visit, data.seen.size)
     kinds = [count == 0, floor & ceiling, floor, ceiling]
     flag = np.select(kinds, ["no responses", "set aside", "floor", "ceiling"], "")
     if not converged:

@@ -230,7 +230,7 @@ class Items(Bank, Component):
         location += " + &Sigma; U<sub>j</sub>" if spec.terms or spec.testlets else ""
         slopes = f"Slopes are shared, except for {', '.join(spec.discrimination)}"
         if spec.discrimination == "free":
-            slopes = "Each has its own slope"
+            slopes = "Each item has its own slope"
         elif spec.discrimination == "common":
             slopes = "All items share one slope"
         steps = "shared by the items" if spec.steps == "shared" else "by item"

@@ -56,7 +56,8 @@ class Waves(TraitModel[LongitudinalGPCM]):
         sentences = self._sentences(f"The {what} has mean 0 and SD 1{where}.")
         if self.spec.correlation == "markov" and self.data.n_times > 2:
             sentences.append("Each occasion depends only on the one before.")
-        return [Equation("&theta;<sub>n</sub> ~ Normal(&mu;<sub>n</sub>, &Sigma;)", sentences)]
+        spread = "&Sigma;" if self.positions > 1 else "&sigma;<sup>2</sup>"
+        return [Equation(f"&theta;<sub>n</sub> ~ Normal(&mu;<sub>n</sub>, {spread})", sentences)]
 
     @classmethod
     def require_suited(cls, spec: LongitudinalGPCM, data: Responses) -> None:
