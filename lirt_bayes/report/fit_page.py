@@ -82,14 +82,15 @@ def _own_names(fit: Fit) -> dict[str, str]:
 def _data(inspection: Inspection) -> list[Block]:
     data, counts = inspection.data, inspection.counts
     codes = [name for name in counts if name not in ("item", "time", "missing", "item_rest")]
-    caption = "Responses in each category, and each item's correlation with the rest."
+    rest = ", and each item's correlation with the rest" * bool(counts.item_rest.notna().any())
+    caption = f"Responses in each category{rest}."
     if data.n_times == 1:
         counts = counts.drop(columns="time")
     elif len(counts) > MOST_ROWS and "lowest" not in codes:
         counts = counts.groupby("item", sort=False)[codes].sum().reset_index()
         caption = "Responses in each category, over all occasions."
     if "lowest" in codes:
-        caption = "The range of the responses, and each item's correlation with the rest."
+        caption = f"The range of the responses{rest}."
     return [
         bullets(data.notes),
         table(

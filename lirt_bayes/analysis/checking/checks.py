@@ -177,6 +177,7 @@ class Checks:
             *findings.on_extremes(self.extremes),
             *findings.on_severity(fit.design),
             *findings.on_items(self.items, fit.spec),
+            *findings.on_origin(fit),
             *findings.on_pairs(self.q3),
             *findings.on_sum_scores(self.predictive, fit.data),
             *findings.on_categories(self.categories),

@@ -11,11 +11,14 @@ from lirt_bayes.model.design import Design
 from lirt_bayes.model.labels import in_words, item_called
 from lirt_bayes.model.raters.raters import has_several_items
 from lirt_bayes.model.terms.defaults import needs_panels
+from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import PANEL
 
 # Fewer levels say too little about an SD, and cost little as fixed effects.
 FEWEST_CLUSTERS = 8
+# A difficulty's standard error, as a multiple of the usual one.
+_VAGUE = 8
 
 
 def finding(title: str, entries: list[str], remedy: str) -> list[str]:
@@ -229,4 +232,17 @@ def on_priors(table: pd.DataFrame) -> list[str]:
             for row in _largest_first(table[table.flagged], table["shift"]).itertuples()
         ],
         "Try others in 'priors', and report whether the conclusions hold.",
+    )
+
+
+def on_origin(fit: Fit) -> list[str]:
+    """Where the difficulties' mean is the origin, one vague difficulty blurs all the others."""
+    if not fit.design.items.slopes_set_unit or fit.spec.known:
+        return []
+    rows = fit.table("difficulty").sort_values("se", ascending=False)
+    rows = rows[rows.se > _VAGUE * rows.se.median()]
+    return finding(
+        "Items whose difficulty is so uncertain that it blurs the trait's origin and unit",
+        [f"{name} (SE {se:.1f})" for name, se in zip(in_words(rows), rows.se, strict=True)],
+        "Leave them out of 'items' for narrower intervals. Results in points or SDs are sound.",
     )
