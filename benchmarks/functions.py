@@ -3,6 +3,7 @@
 python benchmarks/functions.py
 """
 
+import sys
 import tempfile
 import warnings
 from contextlib import chdir
@@ -31,7 +32,9 @@ PLOTS = (
 
 class Stopwatch(dict):
     def __call__(self, function, *arguments, name=None, **keywords):
-        self[name or function.__name__], result = timed(function, *arguments, **keywords)
+        name = name or function.__name__
+        self[name], result = timed(function, *arguments, **keywords)
+        print(f"{name}: {self[name]:.2f}", file=sys.stderr)
         return result
 
 

@@ -59,7 +59,7 @@ def gradients():
             seconds, peak = np.median([large() / small() for _ in range(30)]), most / least
             print(
                 f"{make.__name__}, ten times the {name}: {seconds:.1f}x the "
-                f"time, {peak:.1f}x the memory (target 12)",
+                f"time, {peak:.1f}x the memory (target 11)",
                 flush=True,
             )
 
