@@ -42,7 +42,9 @@ def test_a_group_that_skips_an_occasion_follows_the_others_there():
         rng, faults.traits(rng, 1000, 4, 0.6) - np.array([0, 1, 0.2, 0]), {"arm": arm}
     )
     fit = lb.mml(G(group="arm"), data.select((data.person % 2 == 0) | (data.time != 1)))
-    assert no_effect(lb.treatment_effect(fit))
+    effects = lb.treatment_effect(fit)
+    assert list(effects.interpolated) == list(effects.estimate.isna()) == [True, False, False]
+    assert no_effect(lb.treatment_effect(fit, at=[1, 2, 3]))
 
 
 def no_effect(effects):
@@ -58,7 +60,9 @@ def test_arms_on_different_schedules_have_no_effect_between_their_visits():
     course = 2 * np.exp(-months / 5) - 1
     data = faults.panel(rng, faults.traits(rng, 1000, 7, 0.6) + course, {"arm": arm}, age=months)
     fit = lb.mml(G(group="arm"), data.select((months < 20)[data.person, data.time]))
-    assert no_effect(lb.treatment_effect(fit, at=[3, 6, 12, 16]))
+    effects = lb.treatment_effect(fit, at=[3, 6, 12, 16])
+    assert no_effect(effects) and list(effects.interpolated) == [True, True, True, False]
+    assert lb.group_means(fit)["at"].max() == pytest.approx(18, abs=0.1)
 
 
 def test_an_older_group_on_the_same_curve_has_no_effect():
@@ -106,6 +110,20 @@ def test_marking_the_fails_again_does_not_condemn_them(again):
     assert (
         (slope * scores.lower + level < trait) & (trait < slope * scores.upper + level)
     ).mean() > 0.92
+
+
+@pytest.mark.parametrize("twice", [10, 25])
+def test_teachers_in_a_ring_do_not_differ_by_their_classes(twice):
+    chances = []
+    for seed in range(4):
+        rng, pupil = np.random.default_rng(seed), np.arange(500)
+        trait = rng.normal(0, 0.5, 20).repeat(25) + rng.standard_normal(500)
+        again = pupil[pupil % 25 < twice]
+        person, rater = np.append(pupil, again), np.append(pupil // 25, (again // 25 + 1) % 20)
+        fit = lb.mml(FIXED, faults.ratings(rng, trait[person], person, rater))
+        assert fit.spec.random_effects == ("rater_panel",)
+        chances.append(lb.rater_report(fit).separation.p[0])
+    assert 0.01 < min(chances) < 0.9
 
 
 def test_an_adaptive_test_is_not_taken_for_a_broken_one():

@@ -53,7 +53,8 @@ class Course:
         """As `treatment_effect` gives them. Empty without groups or change."""
         if self.fit.data.n_times == 1 or len(self.fit.design.means.groups) == 1:
             return pd.DataFrame()
-        return estimated(treatment_effect(self.fit, at=self.real_times or None))
+        effects = treatment_effect(self.fit, at=self.real_times or None)
+        return estimated(effects[~effects.interpolated])
 
     @cached_property
     def changes(self) -> pd.DataFrame:

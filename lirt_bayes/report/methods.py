@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from lirt_bayes.inference.diagnostics import LEAST_ESS, MOST_R_HAT
 from lirt_bayes.results.fit import Fit
 from lirt_bayes.spec.models import GMFML, LongitudinalGPCM
+from lirt_bayes.spec.terms import PANEL
 
 # By how the text cites them.
 REFERENCES = {
@@ -163,6 +164,9 @@ def _raters(fit: Fit) -> Iterator[str]:
 
 def _effects(fit: Fit) -> Iterator[str]:
     names = [own.name + " (Cai, 2010)" * bool(own.items) for own in fit.design.terms.crossings]
+    if fit.method == "mml" and PANEL in names:
+        names.remove(PANEL)
+        yield "Persons with the same raters shared a fixed effect."
     if names:
         yield f"There were normal random effects of {_and(names)}."
     if len(fit.data) < len(fit.data.items) * fit.data.seen.size:

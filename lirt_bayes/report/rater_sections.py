@@ -72,7 +72,9 @@ def raters_section(raters: RaterReport) -> list[Block]:
             columns("noise slope stretch drift halo flag"),
             "How each rater behaves, whatever the model. Noise, slope and stretch are ratios to "
             "the median rater's: a low slope is blunt, and a high stretch crowds the middle."
-            + "".join(text for name, text in meanings.items() if rows[name].notna().any()),
+            + "".join(
+                text for name, text in meanings.items() if name in rows.dropna(axis=1, how="all")
+            ),
             rest="raters.csv",
         ),
         table(

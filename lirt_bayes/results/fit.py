@@ -179,6 +179,10 @@ class Fit:
             raise InputError(f"This fit has no table '{name}'. {suggestion(name, valid)}")
         return _without_empty(table[wanted].reset_index(drop=True))
 
+    def errors_of(self, function: derived.Function) -> np.ndarray:
+        """For MML, E such that E @ E.T is the covariance of this function of the parameters."""
+        return derived.along(lambda x: function(self.split(x)), self.matrix, self.error_factor)
+
     def summarise(self, labels: pd.DataFrame, function: derived.Function) -> pd.DataFrame:
         """Estimates and intervals of a function of the parameters, with a column per label."""
         found = function(self.split(self.matrix))
@@ -186,9 +190,7 @@ class Fit:
             estimate, se = found.mean(0), found.std(0, ddof=1)
             lower, upper = np.quantile(found, [0.025, 0.975], axis=0)
         else:
-            errors = derived.along(
-                lambda x: function(self.split(x)), self.matrix, self.error_factor
-            )
+            errors = self.errors_of(function)
             estimate, se = found[0], np.sqrt(np.einsum("ij,ij->i", errors, errors))
             unbounded = self.idata["errors"]["unbounded"].to_numpy()
             lost = np.isnan(function(self.split(np.where(unbounded, np.nan, self.matrix)))[0])

@@ -107,20 +107,25 @@ def _as_rated(fit: Fit, values: Values, location: np.ndarray) -> np.ndarray:
     )
 
 
-def separation(table: pd.DataFrame, is_shrunk: bool) -> pd.Series:
+def separation(fit: Fit, facet: Facet, table: pd.DataFrame) -> pd.Series:
     """How far a facet's elements differ, beside the errors of their measures.
 
     Posterior means are shrunk already, so their variance is what is left after the error. From
     that of other estimates the error variance is subtracted, as Facets does.
     """
     # A measure that is held at a known value says nothing about separation.
-    table = table[table.se > 1e-9]
+    table, is_shrunk = table[table.se > 1e-9], facet.name == "rater" and fit.method == "nuts"
     error, observed = (table.se**2).mean(), table.measure.var(ddof=0)
     true = observed if is_shrunk else max(observed - error, 0)
     with np.errstate(divide="ignore", invalid="ignore"):
         ratio, weight = np.sqrt(true / error), table.se**-2
         centre = (weight * table.measure).sum() / weight.sum()
         chi = (weight * (table.measure - centre) ** 2).sum()
+    if fit.method == "mml" and len(table) > 1:
+        # Wald's test. Raters who are linked in a chain have strongly correlated errors.
+        errors = fit.errors_of(facet.measure)[table.index]
+        apart = table.measure - table.measure.mean()
+        chi = np.sum(np.linalg.lstsq(errors - errors.mean(0), apart, 1e-6)[0] ** 2)
     return pd.Series(
         {
             "rmse": error**0.5,

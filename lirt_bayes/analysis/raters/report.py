@@ -95,9 +95,9 @@ class RaterReport:
     def separation(self) -> pd.DataFrame:
         """For each facet, how far its elements differ beside the errors of their measures."""
         each = {
-            name: separation(own, is_shrunk=name == "rater" and self.fit.method == "nuts")
-            for name, own in self._measures.items()
-            if name == "rater" or len(own) > 1
+            own.name: separation(self.fit, own, self._measures[own.name])
+            for own in facets(self.fit)
+            if own.name == "rater" or len(own.elements) > 1
         }
         return pd.DataFrame(each).T.astype({"df": int}).rename_axis("facet").reset_index()
 

@@ -23,10 +23,12 @@ from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.labels import label_table, position
 from lirt_bayes.model.linear import indicator
+from lirt_bayes.model.traits.course import Curve
 from lirt_bayes.model.traits.covariates import counted_persons
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
 
+_MOST_UNSEEN = 0.3
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
 
@@ -41,9 +43,10 @@ def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     labels, basis = _basis(cautioned(fit).design, times)
     design, groups = fit.design, fit.design.means.groups
     rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
-    return fit.summarise(
+    table = fit.summarise(
         rows, lambda values: design.trait.coefficients(values) @ basis.reshape(len(rows), -1).T
     )
+    return table if times is not None else _with_own_times(table, design)
 
 
 def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
@@ -147,6 +150,9 @@ def treatment_effect(
         model's prediction for the interval to reach 0, and `reference_tipping_shift` is the same
         for the reference group's drop-outs.
         Both are NaN where the interval holds 0 already, and infinite without drop-outs.
+        `interpolated` marks a time at which one of the groups was not seen. No interval allows for
+        that, so the row is empty unless `at` asked for it. With own times and no `at`, a row
+        averages over the times of one visit, whose mean is in the column `at`.
     """
     if fit.spec.traits:
         return for_each_trait(fit, lambda one: treatment_effect(one, time, reference, at=at))
@@ -187,6 +193,10 @@ def treatment_effect(
     for name, rows in (("sum_score", both[: len(g)]), ("standardised", both[len(g) :])):
         rows = rows.reset_index(drop=True).add_prefix(f"{name}_")
         table = table.join(rows.rename(columns={f"{name}_estimate": name}))
+    unseen = _unseen(design)
+    interpolated = unseen[g, t] | unseen[base, t]
+    if at is None:
+        table.loc[interpolated, "estimate":] = np.nan
     dropout = members.T @ absent
     margin = np.where(table.lower > 0, table.lower, np.where(table.upper < 0, table.upper, np.nan))
     with np.errstate(divide="ignore"):
@@ -194,7 +204,9 @@ def treatment_effect(
             "tipping_shift": -margin / dropout[g, t],
             "reference_tipping_shift": margin / dropout[base, t],
         }
-    return table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
+    table = table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
+    table = table.assign(interpolated=interpolated)
+    return table if at is not None else _with_own_times(table, design)
 
 
 def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
@@ -232,7 +244,7 @@ def _nearest_visit(design: Design, since: np.ndarray) -> np.ndarray:
 def _gone_by(design: Design, since: np.ndarray) -> np.ndarray:
     """Persons x these times since their own entry: who was last seen earlier."""
     data, clock = design.data, design.means.clock
-    last = np.where(data.seen, clock.elapsed - clock.entry, -np.inf).max(1)
+    last = np.where(data.seen, clock.since_entry, -np.inf).max(1)
     if data.ages is not None:
         # Own times scatter around the planned ones, and an early visit is no drop-out.
         since = since - np.diff(clock.schedule, prepend=0)[_nearest_visit(design, since)] / 2
@@ -311,10 +323,47 @@ def _shares(design: Design) -> np.ndarray:
     return counts / counts.sum()
 
 
+def _since_entry(design: Design) -> np.ndarray:
+    """By population and occasion. A missed visit falls when it did for those who came.
+
+    One that followed on the person's last could lie beyond the end of the study.
+    """
+    since, seen = design.means.clock.since_entry, design.data.seen
+    if design.data.ages is None:
+        return since
+    usual = (since * seen).sum(0) / seen.sum(0).clip(1)
+    return np.where(seen | ~seen.any(0), since, usual)
+
+
+def _with_own_times(table: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """A visit's number does not say when it was, so `at` has the persons' average time."""
+    if design.data.ages is None:
+        return table
+    clock = design.means.clock
+    times = clock.origin + _shares(design) @ (clock.entry + _since_entry(design))
+    return table.assign(at=table.time.map(dict(zip(design.data.times, times, strict=True))))
+
+
+def _unseen(design: Design) -> np.ndarray:
+    """Marks by group and occasion, where a mean rests on knots that the group was not seen at."""
+    means, course = design.means, design.means.course
+    if not isinstance(course, Curve) or not course.knots:
+        return np.zeros((len(means.groups), design.data.n_times), bool)
+    fitted = means.coding.fitted
+    members = means.coding.columns(fitted)[:, 0, : len(means.groups)]
+    attended = course.knots.attended(fitted, course.clock.since_entry, members)
+    shares = np.average(
+        course.knots.columns(_since_entry(design)),
+        1,
+        None if design.data.ages is None else _shares(design),
+    )
+    return ~attended @ shares > _MOST_UNSEEN
+
+
 def _as_each_group(design: Design) -> Iterator[np.ndarray]:
     """The design of the mean were everyone in each group: population x occasion x coefficient."""
     means = design.means
-    over_time = means.course.columns(means.clock.elapsed, means.clock.entry)
+    over_time = means.course.columns(means.clock.entry + _since_entry(design), means.clock.entry)
     for columns in means.coding.as_each_group(design.data):
         missed = _missed_change(design.data, columns) if means.coding.varies else 0
         yield means.coding.basis(over_time, columns[means.member] + missed)

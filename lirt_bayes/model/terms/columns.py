@@ -82,7 +82,7 @@ def column(name: str, spec: Spec, data: Responses) -> Column:
     return Column(name, Kind.CLUSTER, code[data.person], labels, code)
 
 
-def sets_of_raters(data: Responses) -> tuple[np.ndarray, list[np.ndarray]]:
+def _sets_of_raters(data: Responses) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each person's set of raters, and each set's members."""
     lead = data.rating_start
     pair = lead[distinct_rows(data.person[lead], data.rater[lead])[1]]
@@ -99,7 +99,7 @@ def panels(data: Responses) -> tuple[np.ndarray, list[Any]]:
     That is the person's set of raters, less any who were added to a class's own. Work is often
     marked again because of its first mark, and a panel of such work would read that as ability.
     """
-    code, members = sets_of_raters(data)
+    code, members = _sets_of_raters(data)
     persons, within = np.bincount(code), _classes_within(members, np.bincount(code))
     shared = persons @ within - persons
     for own, rows in pd.Series(code).groupby(code).indices.items():

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from lirt_bayes.data.responses import Responses, distinct_rows
-from lirt_bayes.model.terms.columns import LEAST_IN_CLASS, column, sets_of_raters
+from lirt_bayes.model.terms.columns import LEAST_IN_CLASS, column, panels
 from lirt_bayes.model.terms.crossings import Crossing, why_unidentified
 from lirt_bayes.spec.models import Spec
 from lirt_bayes.spec.terms import PANEL
@@ -43,20 +43,26 @@ def needs_panels(spec: Spec, data: Responses) -> bool:
 
 
 def _marks_own_pupils(data: Responses) -> bool:
-    """Whether most ratings are by raters who see mainly one class of the several."""
+    """Whether most ratings are by raters who see mainly one class of the several, or only two."""
     if len(data.raters) < 2:
         return False
-    lead, panel = data.rating_start, sets_of_raters(data)[0]
+    lead, panel = data.rating_start, panels(data)[0]
     rater, panel_of_rating = data.rater[lead], panel[data.person[lead]]
     pair, example = distinct_rows(rater, panel_of_rating)
-    count, ratings = np.bincount(pair), np.bincount(rater)[rater[example]]
-    most = 2 * count > ratings
-    # With three raters in random pairs, a rater has two panels of about half each.
-    runner_up = pd.Series(count * ~most).groupby(rater[example]).transform("max").to_numpy()
-    size = np.bincount(panel)[panel_of_rating[example]]
-    own = most & (count >= 2 * runner_up) & (size >= LEAST_IN_CLASS)
-    classes = np.unique(panel_of_rating[example[own]])
-    return len(classes) > 1 and 2 * ratings[own].sum() > len(lead)
+    large = np.bincount(panel)[panel_of_rating[example]] >= LEAST_IN_CLASS
+    pairs = pd.DataFrame({"rater": rater[example], "panel": panel_of_rating[example]})
+    pairs = pairs.assign(count=np.bincount(pair))[large].sort_values("count", ascending=False)
+    ratings = np.bincount(rater)
+    first, second = (pairs.groupby("rater").nth(k) for k in (0, 1))
+    most, next_most = (
+        np.bincount(own.rater, own["count"], len(ratings)) for own in (first, second)
+    )
+    own = (2 * most > ratings) & (most >= 2 * next_most)
+    if len(pairs.panel.unique()) > 3:
+        # Three raters in random pairs also see two panels each.
+        own |= most + next_most >= 0.9 * ratings
+    classes = first.panel[own[first.rater]].nunique()
+    return bool(classes > 1 and 2 * ratings[own].sum() > len(lead))
 
 
 def _is_new(spec: Spec, data: Responses) -> bool:

@@ -25,6 +25,10 @@ class Clock:
         """The column of `elapsed` for the first occasion."""
         return self.elapsed[:, :1]
 
+    @property
+    def since_entry(self) -> np.ndarray:
+        return self.elapsed - self.entry
+
 
 def read_clock(data: Responses, like: Clock | None = None) -> Clock:
     """The data's times, with the origin, unit and schedule of `like` if that is given."""

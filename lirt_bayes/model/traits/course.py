@@ -11,7 +11,7 @@ from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.linear import independent
 from lirt_bayes.model.traits.clock import Clock
-from lirt_bayes.model.traits.knots import LEAST_AT_KNOT, Knots
+from lirt_bayes.model.traits.knots import Knots
 from lirt_bayes.model.traits.shapes import Polynomial, Shape
 
 type Row = tuple[str, Any, Any, str | None]
@@ -165,12 +165,10 @@ class Curve:
         if not self.knots:
             yield from np.zeros((len(mapping), 0, len(mapping), 0))
             return
-        near = self.knots.visits_near(self.clock.elapsed - self.clock.entry, fitted.seen)
+        near = self.knots.visits_near(self.clock.since_entry, fitted.seen)
         columns = np.broadcast_to(columns, (*fitted.seen.shape, columns.shape[2]))
         shown = np.array([independent(columns[own] @ mapping) for own in near]).T
-        if fitted.ages is not None:
-            visits = np.array([columns[own][:, :groups].sum(0) for own in near]).T
-            shown[:groups] &= visits >= np.minimum(LEAST_AT_KNOT, visits.max(1, keepdims=True) / 4)
+        shown[:groups] = self.knots.attended(fitted, self.clock.since_entry, columns[:, 0, :groups])
         largest = np.abs(self.shape.columns(self.clock.schedule)).max(0).clip(1e-300)
         curve = np.sum(near, (1, 2)) * (self.shape.columns(self.knots.places) / largest).T
         fill, shared = self.knots.completion(shown[:groups])

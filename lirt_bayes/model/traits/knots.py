@@ -41,6 +41,13 @@ class Knots:
         """For each knot, marks by person and occasion."""
         return [seen & (share >= _NEAR) for share in self.columns(since)]
 
+    def attended(self, data: Responses, since: np.ndarray, members: np.ndarray) -> np.ndarray:
+        """Marks by group and knot. `members` marks the groups by person and group."""
+        visits = members.T @ np.sum(self.visits_near(since, data.seen), 2).T
+        if self.occasions is not None:
+            return visits > 0
+        return visits >= np.minimum(LEAST_AT_KNOT, visits.max(1, keepdims=True) / 4)
+
     def completion(self, own: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For groups that have their `own` departures d at some knots only, matrices F and S.
 
@@ -65,7 +72,7 @@ def departure_knots(data: Responses, clock: Clock, degree: int) -> Knots:
         seen = seen[np.linspace(0, len(seen) - 1, min(len(seen), MOST_KNOTS)).round().astype(int)]
         knots = Knots(clock.schedule[seen], [data.times[t] for t in seen])
     else:
-        knots = Knots(_own_places(clock.elapsed - clock.entry, data.seen))
+        knots = Knots(_own_places(clock.since_entry, data.seen))
     return knots if len(knots) > degree + 1 else Knots()
 
 
