@@ -103,7 +103,8 @@ def panels(data: Responses) -> tuple[np.ndarray, list[Any]]:
     persons, within = np.bincount(code), _classes_within(members, np.bincount(code))
     shared = persons @ within - persons
     for own, rows in pd.Series(code).groupby(code).indices.items():
-        if len(classes := within[[own]].indices):
+        # Work that many raters share is a panel of its own.
+        if 0 < len(classes := within[[own]].indices) <= 2:
             # A moderator shares far more persons than a teacher does. Equals take turns.
             classes = np.sort(classes[shared[classes] <= 2 * shared[classes].min()])
             code[rows] = np.resize(np.roll(classes, own), len(rows))
