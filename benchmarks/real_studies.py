@@ -9,7 +9,7 @@ import tempfile
 from contextlib import chdir
 from pathlib import Path
 
-from common import COMMAND, YARDSTICK, run, write
+from common import COMMAND, YARDSTICK, run, sleep_data, write
 from studies import STUDIES
 
 from lirt_bayes.results.migrations import spec_of_format_1
@@ -30,27 +30,14 @@ def main(*names):
     released = YARDSTICK / "released", "lirt-bayes"
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         # Neither is timed while it compiles.
-        for spec, read in (STUDIES[name] for name in ("epi", "summeval")):
+        brief = "--draws 20 --tune 20 --target-accept 0.8 --no-report --overwrite --out warm"
+        for spec, read in (
+            STUDIES["sdowave"],
+            STUDIES["summeval"],
+            (STUDIES["epi"][0], sleep_data),
+        ):
             for program in ([COMMAND], released):
-                options = (
-                    "--draws",
-                    20,
-                    "--tune",
-                    20,
-                    "--target-accept",
-                    0.8,
-                    "--no-report",
-                    "--overwrite",
-                )
-                run(
-                    *program,
-                    "fit",
-                    *write("warm", spec, read()),
-                    *options,
-                    "--out",
-                    "warm",
-                    status=(0, 3),
-                )
+                run(*program, "fit", *write("warm", spec, read()), *brief.split(), status=(0, 3))
         for name in names or STUDIES:
             spec, data = STUDIES[name][0], STUDIES[name][1]()
             ours, how = command([COMMAND], f"{name}_now", spec_of_format_1(spec, data), data)
