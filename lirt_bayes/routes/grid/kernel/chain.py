@@ -56,14 +56,17 @@ def propagate(
     start: int,
     stop: int,
 ) -> None:
-    """out[start:stop] = source[low:high] @ matrix[low:high, start:stop]"""
-    for j in span(start, stop):
-        out[j] = 0.0
-    for i in range(low, high, VECTOR):
-        a, b, c, d = source[i], source[i + 1], source[i + 2], source[i + 3]
-        p, q, r, s = matrix[i], matrix[i + 1], matrix[i + 2], matrix[i + 3]
-        for j in span(start, stop):
-            out[j] += a * p[j] + b * q[j] + c * r[j] + d * s[j]
+    """out[start:stop] = matrix[start:stop, low:high] @ source[low:high]"""
+    # Four sums at a time stay in registers, and share the reading of the source.
+    for j in range(start, stop, VECTOR):
+        p, q, r, s = matrix[j], matrix[j + 1], matrix[j + 2], matrix[j + 3]
+        a = b = c = d = 0.0
+        for i in span(low, high):
+            a += source[i] * p[i]
+            b += source[i] * q[i]
+            c += source[i] * r[i]
+            d += source[i] * s[i]
+        out[j], out[j + 1], out[j + 2], out[j + 3] = a, b, c, d
 
 
 @inline
@@ -94,7 +97,7 @@ def run_forward(
         if 0 < slot <= last:
             wide = slots if slot == last else slot
             propagate(
-                chain.filtered[t - 1], chain.low[t - 1], chain.high[t - 1], steps.forward[t - 1],
+                chain.filtered[t - 1], chain.low[t - 1], chain.high[t - 1], steps.backward[t - 1],
                 predicted, chain.low[wide], chain.high[wide],
             )  # fmt: skip
         norm = 0.0
@@ -137,9 +140,9 @@ def run_backward(
                 likelihood[q] *= weight
                 evidence[q] += likelihood[q]
         else:
-            propagate(chain.filtered[t], low, high, steps.by_rho[t], change, start, stop)
-            d_rho[t] += _dot(change[start:stop], evidence[start:stop])
-            propagate(evidence, start, stop, steps.backward[t], future, low, high)
+            propagate(evidence, start, stop, steps.by_rho[t], change, low, high)
+            d_rho[t] += _dot(change[low:high], chain.filtered[t, low:high])
+            propagate(evidence, start, stop, steps.forward[t], future, low, high)
             start, stop, weight = low, high, 1 / chain.norm[slot]
             for q in span(low, high):
                 likelihood[q] *= future[q] * weight
