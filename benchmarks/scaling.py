@@ -7,6 +7,7 @@ import sys
 import tempfile
 import tracemalloc
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,12 @@ def rated(persons=300, items=3, times=3, raters=10):
     return lb.GMFML(), lb.simulate(lb.GMFML(), design, values, seed=1)
 
 
+def in_sites(levels=30):
+    spec, data = waves(3000, times=2)
+    sites = pd.DataFrame({"site": np.arange(data.n_persons) % levels})
+    return spec.replace(random_effects=["site", "site:time"]), replace(data, covariates=sites)
+
+
 def gradients():
     def tune(spec, data):
         """A function that times a gradient of the tuned graph, and the peak memory of tuning."""
@@ -50,6 +57,7 @@ def gradients():
     for make, sizes in (
         (waves, {"persons": 5000, "items": 100, "times": 30}),
         (rated, {"persons": 3000, "items": 30, "times": 30, "raters": 100}),
+        (in_sites, {"levels": 300}),
     ):
         tune(*make())
         small, least = tune(*make())
