@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lirt_bayes.analysis.scoring.groups import mean_change, mean_entry, treatment_effect
+from lirt_bayes.analysis.scoring.averaging import mean_entry
+from lirt_bayes.analysis.scoring.groups import mean_change, treatment_effect
 from lirt_bayes.data.cells import tidy_number
 from lirt_bayes.data.responses import Responses
 from lirt_bayes.model.traits.course import Curve

@@ -1,34 +1,35 @@
 """Group means over time, and the effect of a treatment on change."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from lirt_bayes.analysis.each_trait import for_each_trait
+from lirt_bayes.analysis.scoring.averaging import (
+    as_each_group,
+    at_times,
+    mean_basis,
+    population_shares,
+    unseen_means,
+    with_own_times,
+)
 from lirt_bayes.analysis.scoring.scale import (
     expected_sum,
     facet_spread,
     lowest_sum,
     usual_conditions,
 )
-from lirt_bayes.data.cells import tidy_number
-from lirt_bayes.data.keywords import as_tuple
-from lirt_bayes.data.responses import Responses
 from lirt_bayes.errors import InputError
 from lirt_bayes.inference.packing import cautioned
 from lirt_bayes.model.component import Values, one_draw
 from lirt_bayes.model.design import Design
 from lirt_bayes.model.labels import label_table, position
 from lirt_bayes.model.linear import indicator
-from lirt_bayes.model.traits.course import Curve
-from lirt_bayes.model.traits.covariates import counted_persons
 from lirt_bayes.results.derived import Function
 from lirt_bayes.results.fit import Fit
 
-_MOST_UNSEEN = 0.3
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(41)
 
 
@@ -40,13 +41,13 @@ def group_means(fit: Fit, times: np.ndarray | None = None) -> pd.DataFrame:
     """
     if fit.spec.traits:
         return for_each_trait(fit, lambda one: group_means(one, times))
-    labels, basis = _basis(cautioned(fit).design, times)
+    labels, basis = mean_basis(cautioned(fit).design, times)
     design, groups = fit.design, fit.design.means.groups
     rows = label_table(group=(g for g in groups for _ in labels), time=labels * len(groups))
     table = fit.summarise(
         rows, lambda values: design.trait.coefficients(values) @ basis.reshape(len(rows), -1).T
     )
-    return table if times is not None else _with_own_times(table, design)
+    return table if times is not None else with_own_times(table, design)
 
 
 def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
@@ -64,7 +65,7 @@ def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
     design, groups = cautioned(fit).design, fit.design.means.groups
     if len(groups) < 2:
         raise InputError("Ranks need two or more groups. Name their column in 'group'.")
-    basis = _basis(design, None)[1][
+    basis = mean_basis(design, None)[1][
         :, -1 if time is None else position(time, fit.data.times, "occasion")
     ]
 
@@ -88,8 +89,8 @@ def group_ranks(fit: Fit, time: Any = None) -> pd.DataFrame:
 
 def mean_change(fit: Fit, at: float | None = None) -> pd.DataFrame:
     """Each group's, from the first occasion to the last, or from entry to the real time `at`."""
-    design = fit.design if at is None else _at_times(fit.design, at)[0]
-    basis = _basis(design, None)[1]
+    design = fit.design if at is None else at_times(fit.design, at)[0]
+    basis = mean_basis(design, None)[1]
     return fit.summarise(
         label_table(group=design.means.groups),
         lambda values: design.trait.coefficients(values) @ (basis[:, -1] - basis[:, 0]).T,
@@ -98,7 +99,7 @@ def mean_change(fit: Fit, at: float | None = None) -> pd.DataFrame:
 
 def group_differences(fit: Fit) -> pd.DataFrame:
     """Each group's mean less the reference group's, at the first occasion."""
-    design, basis = fit.design, _basis(fit.design, None)[1]
+    design, basis = fit.design, mean_basis(fit.design, None)[1]
     return fit.summarise(
         label_table(group=design.means.groups[1:]),
         lambda values: design.trait.coefficients(values) @ (basis[1:, 0] - basis[0, 0]).T,
@@ -116,7 +117,7 @@ def effect_on_change(
         reference=[groups[base]] * len(g),
         time=(design.data.times[i] for i in t),
     )
-    basis = np.moveaxis(_basis(design, None)[1], 2, 0)
+    basis = np.moveaxis(mean_basis(design, None)[1], 2, 0)
     contrast = np.hstack([_on_change(basis[..., k::count], g, t, base) for k in range(count)])
     if design.spec.traits:
         rows = pd.concat([rows.assign(trait=k) for k in design.spec.traits], ignore_index=True)
@@ -161,7 +162,7 @@ def treatment_effect(
     if at is not None:
         if time is not None:
             raise InputError("Give either an occasion in 'time', or real times in 'at'.")
-        design, absent = _at_times(design, at)
+        design, absent = at_times(design, at)
     g, t, base = _comparisons(design, time, reference)
     sizes = np.bincount(design.means.group, data.shares)
     members = data.shares[:, None] * np.eye(len(groups))[design.means.group] / sizes
@@ -193,7 +194,7 @@ def treatment_effect(
     for name, rows in (("sum_score", both[: len(g)]), ("standardised", both[len(g) :])):
         rows = rows.reset_index(drop=True).add_prefix(f"{name}_")
         table = table.join(rows.rename(columns={f"{name}_estimate": name}))
-    unseen = _unseen(design)
+    unseen = unseen_means(design)
     interpolated = unseen[g, t] | unseen[base, t]
     if at is None:
         table.loc[interpolated, "estimate":] = np.nan
@@ -206,59 +207,17 @@ def treatment_effect(
         }
     table = table.assign(dropout=dropout[g, t], reference_dropout=dropout[base, t], **tipping)
     table = table.assign(interpolated=interpolated)
-    return table if at is not None else _with_own_times(table, design)
-
-
-def _at_times(design: Design, at: Any) -> tuple[Design, np.ndarray]:
-    """The design were everyone seen at entry and at these times, and who had left by each."""
-    data, means, trait = design.data, design.means, design.trait
-    entry = means.clock.origin + mean_entry(design).item()
-    times = np.append(entry, np.unique(pd.to_numeric(pd.Series(as_tuple(at)), errors="coerce")))
-    if len(times) < 2 or not (np.isfinite(times).all() and (times[1:] > entry).all()):
-        raise InputError(f"'at' cannot be {at!r}. Give times after the entry, at {entry:g}.")
-    means.course.columns_between(times[None], mean_entry(design))
-    # Covariates that vary stay as they were at entry.
-    first = np.arange(data.n_persons).repeat(len(times)) * data.n_times
-    held = {
-        name: data.by_visit(name).array.take(first) for name in data.varying if means.coding.varies
-    }
-    # With own times, an SD is that of the visit which usually falls nearest.
-    visit = _nearest_visit(design, times - entry)
-    moved = replace(
-        data,
-        time=0 * data.time,
-        times=list(map(tidy_number, times)),
-        time_values=times if data.ages is None else data.time_values[visit],
-        ages=None if data.ages is None else np.tile(times, (data.n_persons, 1)),
-        varying=pd.DataFrame(held),
-    )
-    absent = _gone_by(design, times - entry)
-    trait = trait.on(trait.spec, moved, means.coding.fitted, trait.location_is_known)
-    return replace(design, data=moved, trait=trait), absent
-
-
-def _nearest_visit(design: Design, since: np.ndarray) -> np.ndarray:
-    return np.abs(np.subtract.outer(since, design.means.clock.schedule)).argmin(1)
-
-
-def _gone_by(design: Design, since: np.ndarray) -> np.ndarray:
-    """Persons x these times since their own entry: who was last seen earlier."""
-    data, clock = design.data, design.means.clock
-    last = np.where(data.seen, clock.since_entry, -np.inf).max(1)
-    if data.ages is not None:
-        # Own times scatter around the planned ones, and an early visit is no drop-out.
-        since = since - np.diff(clock.schedule, prepend=0)[_nearest_visit(design, since)] / 2
-    return last[:, None] < since - 1e-9 * clock.unit
+    return table if at is not None else with_own_times(table, design)
 
 
 def _group_moments(
     design: Design, members: np.ndarray
 ) -> Callable[[Values], tuple[np.ndarray, np.ndarray]]:
     """The function of one draw that gives the whole trait's mean and SD by group and occasion."""
-    covariance, shares = design.covariance, _shares(design)
+    covariance, shares = design.covariance, population_shares(design)
     by_covariance = members.T @ indicator(covariance.group, len(covariance.sd))
     centres, scatters = [], []
-    for own in _as_each_group(design):
+    for own in as_each_group(design):
         centres.append(np.tensordot(shares, own, 1))
         # Covariates and ages spread the trait around its group's mean too.
         apart = (np.sqrt(shares)[:, None, None] * (own - centres[-1])).swapaxes(0, 1)
@@ -292,91 +251,3 @@ def _comparisons(design: Design, time: Any, reference: Any) -> tuple[np.ndarray,
 def _on_change(level: np.ndarray, g: np.ndarray, t: np.ndarray, base: int) -> np.ndarray:
     change = level - level[..., :1]
     return change[..., g, t] - change[..., base, t]
-
-
-def _basis(design: Design, times: np.ndarray | None) -> tuple[list[Any], np.ndarray]:
-    """Labels of the times, and the design of the mean as group x time x coefficient.
-
-    Every group and occasion averages over the same persons, so drop-out cannot move it.
-    """
-    means, shares = design.means, _shares(design)
-    if times is None:
-        averages = [np.tensordot(shares, own, 1) for own in _as_each_group(design)]
-        return list(design.data.times), np.array(averages)
-    elapsed = np.asarray(times, float)[None] - means.clock.origin
-    columns = [
-        shares @ own[means.member].mean(1) for own in means.coding.as_each_group(design.data)
-    ]
-    over_time = means.course.columns_between(elapsed, mean_entry(design))
-    return list(times), means.coding.basis(over_time, np.array(columns)[:, None])
-
-
-def mean_entry(design: Design) -> np.ndarray:
-    """The persons' average time at the first occasion, counted from the clock's origin."""
-    entry = design.means.clock.entry
-    return entry[0] if design.data.ages is None else _shares(design) @ entry
-
-
-def _shares(design: Design) -> np.ndarray:
-    """Each population's share of the persons."""
-    counts = np.bincount(design.means.population, counted_persons(design.data))
-    return counts / counts.sum()
-
-
-def _since_entry(design: Design) -> np.ndarray:
-    """By population and occasion. A missed visit falls when it did for those who came.
-
-    One that followed on the person's last could lie beyond the end of the study.
-    """
-    since, seen = design.means.clock.since_entry, design.data.seen
-    if design.data.ages is None:
-        return since
-    usual = (since * seen).sum(0) / seen.sum(0).clip(1)
-    return np.where(seen | ~seen.any(0), since, usual)
-
-
-def _with_own_times(table: pd.DataFrame, design: Design) -> pd.DataFrame:
-    """A visit's number does not say when it was, so `at` has the persons' average time."""
-    if design.data.ages is None:
-        return table
-    clock = design.means.clock
-    times = clock.origin + _shares(design) @ (clock.entry + _since_entry(design))
-    return table.assign(at=table.time.map(dict(zip(design.data.times, times, strict=True))))
-
-
-def _unseen(design: Design) -> np.ndarray:
-    """Marks by group and occasion, where a mean rests on knots that the group was not seen at."""
-    means, course = design.means, design.means.course
-    if not isinstance(course, Curve) or not course.knots:
-        return np.zeros((len(means.groups), design.data.n_times), bool)
-    fitted = means.coding.fitted
-    members = means.coding.columns(fitted)[:, 0, : len(means.groups)]
-    attended = course.knots.attended(fitted, course.clock.since_entry, members)
-    shares = np.average(
-        course.knots.columns(_since_entry(design)),
-        1,
-        None if design.data.ages is None else _shares(design),
-    )
-    return ~attended @ shares > _MOST_UNSEEN
-
-
-def _as_each_group(design: Design) -> Iterator[np.ndarray]:
-    """The design of the mean were everyone in each group: population x occasion x coefficient."""
-    means = design.means
-    over_time = means.course.columns(means.clock.entry + _since_entry(design), means.clock.entry)
-    for columns in means.coding.as_each_group(design.data):
-        missed = _missed_change(design.data, columns) if means.coding.varies else 0
-        yield means.coding.basis(over_time, columns[means.member] + missed)
-
-
-def _missed_change(data: Responses, columns: np.ndarray) -> np.ndarray:
-    """What the columns' means lack by occasion, since a missed visit has an attended one's values.
-
-    The absent are taken to have changed as those did who came.
-    """
-    both = data.shares[:, None] * (data.seen[:, 1:] & data.seen[:, :-1])
-    steps = np.einsum("nt,ntk->tk", both / both.sum(0).clip(1e-300), np.diff(columns, axis=1))
-    course = np.pad(steps.cumsum(0), ((1, 0), (0, 0)))
-    attended = pd.DataFrame(np.where(data.seen, np.arange(data.n_times), np.nan))
-    source = attended.ffill(axis=1).bfill(axis=1).fillna(0).to_numpy(int)
-    return course - np.average(course[source], 0, counted_persons(data))
