@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from lirt_bayes.analysis.scoring.groups import group_means, group_ranks, mean_entry
+from lirt_bayes.analysis.scoring.averaging import mean_entry
+from lirt_bayes.analysis.scoring.groups import group_means, group_ranks
 from lirt_bayes.analysis.scoring.scores import scores
 from lirt_bayes.errors import InputError
 from lirt_bayes.model.labels import position
